@@ -1,0 +1,87 @@
+"""The data sets that the benchmarks share."""
+
+import gzip
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from sklearn.datasets import make_classification
+
+FASHION_MNIST = Path("/usr/share/datasets/fashion-mnist")  # Debian's package dataset-fashion-mnist
+
+
+@dataclass(frozen=True)
+class Workload:
+    source: str
+    n_trees: int
+    regression: bool = False
+
+    def max_features(self, n_features):
+        return max(1, n_features // 3 if self.regression else int(np.sqrt(n_features)))
+
+    @property
+    def needs_files(self):
+        return not self.source.startswith("synthetic")
+
+
+WORKLOADS = {
+    "synthetic_100k": Workload("synthetic:100000", 20),
+    "synthetic_1m": Workload("synthetic:1000000", 4),
+    "covertype": Workload("covertype_100k", 40),
+    "fashion_mnist": Workload("fashion_mnist", 10),
+    "letters": Workload("letters", 100),
+    "adult": Workload("adult", 100),
+    "protein": Workload("protein_casp", 40, regression=True),
+    "flights": Workload("nyc_flights", 10, regression=True),
+    "leukemia": Workload("leukemia_all", 500),
+    "diabetes": Workload("diabetes", 500),
+}
+
+
+def read_frame(folder, name):
+    """The inputs and the target of a set in the data folder."""
+    parquet = Path(folder, "large", f"{name}.parquet")
+    frame = pd.read_parquet(parquet) if parquet.exists() else pd.read_csv(Path(folder, "breiman", f"{name}.csv.gz"))
+    return frame.drop(columns="target"), frame["target"].to_numpy()
+
+
+def as_codes(frame, dtype=np.float32):
+    """Text becomes ordinal codes, with -1 for missing text. Missing numbers stay NaN."""
+    text = frame.select_dtypes(exclude="number")
+    coded = frame.assign(**{name: pd.factorize(text[name], sort=True)[0] for name in text})
+    return np.ascontiguousarray(coded.to_numpy(dtype))
+
+
+def synthetic(n_rows, n_features=28, **options):
+    options = {"n_informative": n_features // 2, "n_redundant": n_features // 7, "flip_y": 0.1} | options
+    X, y = make_classification(n_rows, n_features, random_state=0, **options)
+    return X.astype(np.float32), y
+
+
+def _fashion_mnist():
+    def read(kind, header):
+        files = (FASHION_MNIST / f"{part}-{kind}-ubyte.gz" for part in ("train", "t10k"))
+        return np.concatenate([np.frombuffer(gzip.decompress(f.read_bytes()), np.uint8, offset=header) for f in files])
+
+    return read("images-idx3", 16).reshape(-1, 784).astype(np.float32), read("labels-idx1", 8)
+
+
+def split_rows(n_rows, seed=0, test_share=0.2):
+    """Training and test row numbers."""
+    order, n_test = np.random.default_rng(seed).permutation(n_rows), round(n_rows * test_share)
+    return order[n_test:], order[:n_test]
+
+
+def load(workload, folder):
+    """X_train, y_train, X_test, y_test, as C-ordered float32 with whole-number classes."""
+    if not workload.needs_files:
+        X, y = synthetic(int(workload.source.partition(":")[2]))
+    elif workload.source == "fashion_mnist":
+        X, y = _fashion_mnist()
+    else:
+        frame, y = read_frame(folder, workload.source)
+        X = as_codes(frame)
+    y = y.astype(float) if workload.regression else np.unique(y, return_inverse=True)[1]
+    train, test = split_rows(len(X))
+    return X[train], y[train], X[test], y[test]

@@ -1,0 +1,1 @@
+"""Turns what users have (arrays, frames, dicts, sparse matrices) into the engine's `Matrix`."""

@@ -1,0 +1,173 @@
+"""One column of any library, reduced to NumPy arrays and a kind."""
+
+import datetime
+import decimal
+import numbers
+from dataclasses import dataclass
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+
+NUMBER, CATEGORY, DATE, INSTANT, DURATION, EMPTY = "number", "category", "date", "instant", "duration", "empty"
+DESCRIPTIONS = {
+    NUMBER: "numbers",
+    CATEGORY: "text or categories",
+    DATE: "dates without a time zone",
+    INSTANT: "dates with a time zone",
+    DURATION: "durations",
+    EMPTY: "no values",
+}
+
+
+@dataclass(frozen=True)
+class Column:
+    """`values` are numbers, datetime64 (in UTC for instants), timedelta64, or indices into `distinct`."""
+
+    kind: str
+    values: np.ndarray
+    missing: np.ndarray | None = None  # for what NaN, NaT or an index of -1 does not mark
+    distinct: list[Any] | None = None
+
+    def is_missing(self) -> np.ndarray:
+        marked = self.values < 0 if self.kind == CATEGORY else self.values != self.values
+        return marked if self.missing is None else marked | self.missing
+
+    def as_category(self) -> "Column":
+        if self.kind == CATEGORY:
+            return self
+        present, codes = ~self.is_missing(), np.full(len(self.values), -1)
+        distinct, codes[present] = np.unique(self.values[present], return_inverse=True)
+        if distinct.dtype.kind in "mM":
+            distinct = distinct.astype(f"{distinct.dtype.kind}8[us]")
+        return Column(CATEGORY, codes, distinct=[as_level(value) for value in distinct.tolist()])
+
+
+def as_level(value: Any) -> Any:
+    """Levels are text or numbers, so that they mean the same in every library and in a saved model."""
+    if isinstance(value, np.number | np.bool_):
+        return value.item()
+    if isinstance(value, decimal.Decimal):
+        return float(value)
+    if isinstance(value, datetime.date) and not isinstance(value, datetime.datetime):
+        value = datetime.datetime(value.year, value.month, value.day)
+    return value if type(value) in (int, float, bool) else str(value)
+
+
+def is_null(value: Any) -> bool:
+    """None, NaN, NaT or pandas' NA."""
+    same = value == value
+    return value is None or (not same if isinstance(same, bool | np.bool_) else type(same).__name__ == "NAType")
+
+
+def from_array(values: np.ndarray, name: Any, categorical: bool) -> Column:
+    """A NumPy column. Text is a category; numbers stay numbers until `as_category`."""
+    kind = values.dtype.kind
+    if kind in "biuf":
+        return Column(NUMBER, values)
+    if kind in "mM":
+        return Column(DURATION if kind == "m" else DATE, values)
+    if kind in "OUST":
+        return from_objects((values.astype(str) if kind == "S" else values).tolist(), name, categorical)
+    raise TypeError(f"Column {name!r} has the unsupported type {values.dtype}. Convert it or drop it.")
+
+
+def _kind_of_type(of: type) -> str | None:
+    if issubclass(of, datetime.timedelta | np.timedelta64 | datetime.time):
+        return DURATION
+    if issubclass(of, numbers.Real | decimal.Decimal | np.bool_):
+        return NUMBER
+    return CATEGORY if issubclass(of, str) else DATE if issubclass(of, datetime.date | np.datetime64) else None
+
+
+def from_objects(cells: list[Any], name: Any, categorical: bool) -> Column:
+    """Python values, which must all be of one kind unless the column is known to be `categorical`."""
+    missing = np.fromiter((type(cell) is not str and is_null(cell) for cell in cells), bool, len(cells))
+    present = [cell for cell, absent in zip(cells, missing, strict=True) if not absent] if missing.any() else cells
+    examples = {_kind_of_type(of): of for of in set(map(type, present))}
+    if None in examples and not (categorical and examples[None].__hash__):
+        raise TypeError(
+            f"Column {name!r} holds values of the unsupported type {examples[None].__name__}: each argument "
+            "must be a string, a real number, a date or a duration. Convert the column or drop it."
+        )
+    kind = next(iter(examples), EMPTY)
+    if len(examples) > 1 and not categorical:
+        first, second = (next(cell for cell in present if type(cell) is of) for of in list(examples.values())[:2])
+        raise ValueError(
+            f"Column {name!r} mixes kinds of values, such as {first!r} and {second!r}. "
+            "Make them all numbers or all text, or list the column in categorical_features."
+        )
+    if kind in (CATEGORY, None) or len(examples) > 1:
+        indices: dict[Any, int] = {}
+        codes = np.full(len(cells), -1)
+        codes[~missing] = [indices.setdefault(cell, len(indices)) for cell in present]
+        return Column(CATEGORY, codes, distinct=[as_level(value) for value in indices])
+    if kind == DATE:
+        kind = _date_kind(present, name)
+    found = _numbers(present) if kind in (NUMBER, EMPTY) else np.array([_as_numpy_time(cell) for cell in present])
+    values = np.zeros(len(cells), found.dtype)
+    values[~missing] = found
+    return Column(kind, values, missing)
+
+
+def _numbers(cells: list[Any]) -> np.ndarray:
+    """Integers stay integers, because float64 would merge large ones."""
+    if cells and all(isinstance(cell, numbers.Integral) for cell in cells):
+        for dtype in (np.int64, np.uint64):
+            if np.iinfo(dtype).min <= min(cells) and max(cells) <= np.iinfo(dtype).max:
+                return np.array(cells, dtype)
+    return np.array(cells, np.float64)
+
+
+def _date_kind(cells: list[Any], name: Any) -> str:
+    zoned = {getattr(cell, "tzinfo", None) is not None for cell in cells}
+    if len(zoned) > 1:
+        raise ValueError(f"Column {name!r} mixes dates with and without a time zone. Give them all one.")
+    return INSTANT if zoned.pop() else DATE
+
+
+def _as_numpy_time(cell: Any) -> Any:
+    if hasattr(cell, "to_numpy"):  # pandas' scalars, which have nanoseconds
+        return cell.to_numpy()
+    if isinstance(cell, datetime.time):
+        cell = datetime.datetime.combine(datetime.date.min, cell.replace(tzinfo=None)) - datetime.datetime.min
+    if getattr(cell, "tzinfo", None) is not None:
+        cell = cell.astimezone(datetime.UTC).replace(tzinfo=None)
+    return np.timedelta64(cell) if isinstance(cell, datetime.timedelta | np.timedelta64) else np.datetime64(cell)
+
+
+def from_series(series: nw.Series[Any], name: Any, categorical: bool) -> Column:
+    """A pandas, Polars or Arrow column."""
+    dtype, native = series.dtype, series.to_native()
+    if series.implementation.is_pandas_like() and (dtype in (nw.String, nw.Categorical, nw.Enum)):
+        codes, distinct = native.factorize()
+        # Narwhals judges an object column by its first rows.
+        if dtype != nw.String or all(isinstance(value, str) for value in distinct.tolist()):
+            return Column(CATEGORY, codes, distinct=[as_level(value) for value in distinct.tolist()])
+    elif dtype in (nw.String, nw.Categorical, nw.Enum):
+        return _factorize(series)
+    elif dtype.is_integer() or dtype == nw.Boolean:
+        missing = series.is_null().to_numpy() if series.null_count() else None
+        filled = series if missing is None else series.fill_null(False if dtype == nw.Boolean else 0)
+        if (values := filled.to_numpy()).dtype.kind in "biu":
+            return Column(NUMBER, values, missing)
+    elif dtype.is_float() or dtype in (nw.Datetime, nw.Date, nw.Duration):
+        if (values := series.to_numpy()).dtype.kind in "fmM":
+            column = from_array(values, name, categorical)
+            return Column(INSTANT, values) if getattr(dtype, "time_zone", None) else column
+    elif dtype.is_nested():
+        raise TypeError(f"Column {name!r} has the unsupported type {dtype}. Flatten it or drop it.")
+    return from_objects(series.to_list(), name, categorical)
+
+
+def _factorize(series: nw.Series[Any]) -> Column:
+    if series.implementation.is_pyarrow():
+        native = series.to_native()
+        encoded = native.cast(getattr(native.type, "value_type", native.type)).dictionary_encode().combine_chunks()
+        codes, distinct = encoded.indices.fill_null(-1).to_numpy(), encoded.dictionary.to_pylist()
+    else:
+        text = series.cast(nw.String)
+        distinct = text.drop_nulls().unique().to_list()
+        numbered = text.replace_strict(distinct, list(range(len(distinct))), default=-1, return_dtype=nw.Int32)
+        codes = numbered.fill_null(-1).to_numpy()
+    return Column(CATEGORY, codes, distinct=[as_level(value) for value in distinct])

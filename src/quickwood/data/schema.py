@@ -1,0 +1,246 @@
+"""`Schema`: what a model knows of its columns, and the one way that input becomes a `Matrix`."""
+
+import math
+import warnings
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from quickwood.data.columns import CATEGORY, DESCRIPTIONS, EMPTY, NUMBER, Column, as_level
+from quickwood.data.sources import ArraySource, Source, source_of
+from quickwood.matrix import EXACT_IN_FLOAT32, EXACT_IN_FLOAT64, Matrix, exact_floats
+from quickwood.nodes import UNSEEN
+
+_CHUNK_CELLS = 1 << 22
+_FEW_CELLS = 1 << 11
+_MOST_NAMED = 5
+Part = tuple[Any, np.ndarray, np.ndarray | None]  # which features, their values and their remainders
+Unseen = dict[int, list[Any]]
+
+
+class UnseenLevelWarning(UserWarning):
+    """A category column holds a level that the training data did not."""
+
+
+@dataclass(frozen=True, eq=False)
+class Schema:
+    """`kinds` lists the features that are not plain numbers.
+
+    A category becomes the place of its value among the feature's `levels`, which are sorted. A date becomes
+    the time since 1970 in UTC, and a duration its length, in microseconds or, if training needed them,
+    in nanoseconds.
+    """
+
+    n_features: int
+    names: tuple[Any, ...] | None = None
+    kinds: dict[int, str] = field(default_factory=dict)
+    levels: dict[int, list[Any]] = field(default_factory=dict)
+    in_nanoseconds: tuple[int, ...] = ()
+
+    @property
+    def n_levels(self) -> np.ndarray:
+        counts = np.zeros(self.n_features, np.int32)
+        counts[list(self.levels)] = [len(levels) for levels in self.levels.values()]
+        return counts
+
+    @cached_property
+    def display_names(self) -> list[str]:
+        return [str(name) for name in self.names] if self.names else [f"x{at}" for at in range(self.n_features)]
+
+    @cached_property
+    def codes(self) -> dict[int, dict[Any, int]]:
+        """For each category feature, the code of each level."""
+        return {feature: {level: code for code, level in enumerate(own)} for feature, own in self.levels.items()}
+
+    def name_of(self, feature: int) -> Any:
+        return self.names[feature] if self.names else feature
+
+    def encode(self, X: Any, model_name: str = "the model") -> Matrix:
+        """All of X as one matrix."""
+        ((_, matrix),) = self.encode_chunks(source_of(X), model_name, most_cells=None)
+        return matrix
+
+    def encode_known(self, X: Any, model_name: str) -> Matrix:
+        """X for growing more trees, which cannot learn new levels."""
+        source, unseen = source_of(X), Unseen()
+        matrix = self._encode(source, self._places(source, model_name), unseen)
+        if unseen:
+            raise ValueError(f"warm_start cannot add levels, but X has {self._name_levels(unseen)}. Fit afresh.")
+        return matrix
+
+    def encode_chunks(
+        self, source: Source, model_name: str, most_cells: int | None = _CHUNK_CELLS
+    ) -> Iterator[tuple[slice, Matrix]]:
+        """Rows in order, a bounded number at a time where encoding needs a copy. Warns once of unseen levels."""
+        n_rows, unseen = source.shape[0], Unseen()
+        self._places(source, model_name)
+        cells = source.cells if isinstance(source, ArraySource) and not self.kinds else None
+        no_copy = cells is not None and (sparse.issparse(cells) or cells.dtype in (np.float32, np.float64))
+        step = n_rows if no_copy or most_cells is None else max(1, most_cells // self.n_features)
+        for start in range(0, n_rows, step):
+            chunk = source if step >= n_rows else source.rows(start, start + step)
+            yield slice(start, start + step), self._encode(chunk, self._places(chunk, model_name), unseen)
+        if unseen:
+            message = f"Levels not seen at fit time: {self._name_levels(unseen)}."
+            warnings.warn(f"{message} They go with the rare levels, or else the larger side.", UnseenLevelWarning, stacklevel=5)
+
+    def _places(self, source: Source, model_name: str) -> np.ndarray:
+        """Where each feature is among the source's columns."""
+        if self.names and source.names:
+            place_of = {name: place for place, name in enumerate(source.names)}
+            absent = [name for name in self.names if name not in place_of]
+            if not absent:
+                return np.array([place_of[name] for name in self.names])
+            if any(isinstance(name, str) for name in self.names):
+                raise ValueError(f"X lacks the column{'s' * (len(absent) > 1)} {_listed(absent)}, seen at fit time.")
+        elif hasattr(source, "records"):
+            raise ValueError(f"A dict needs column names, but {model_name} was fitted without them. Pass an array.")
+        if source.shape[1] != self.n_features:
+            raise ValueError(
+                f"X has {source.shape[1]} features, but {model_name} is expecting {self.n_features} features as input."
+            )
+        return np.arange(self.n_features)
+
+    def _encode(self, source: Source, places: np.ndarray, unseen: Unseen) -> Matrix:
+        if isinstance(source, ArraySource):
+            refuse_sparse_categories(source, bool(self.kinds))
+            if not self.kinds and (source.cells.dtype != object or not self.names):
+                return Matrix.from_numbers(source.numbers())
+        if source.shape[0] * self.n_features <= _FEW_CELLS:
+            quick = self.encode_quickly(source.as_lists(places))
+            if quick is not None:
+                return Matrix(quick)
+        plain = np.setdiff1d(np.arange(self.n_features), list(self.kinds))
+        parts, rest = read_number_blocks(source, places, plain)
+        for feature in [*rest, *self.kinds]:
+            column = source.column(places[feature], self.name_of(feature), feature in self.levels)
+            parts.append((feature, *self.encode_column(feature, column, unseen)))
+        return assemble(parts, source.shape[0], self.n_features)
+
+    @cached_property
+    def _cell_codes(self) -> list[Mapping[Any, float] | None]:
+        """For each feature: None for a number, and otherwise the values that need no thought."""
+        return [
+            {None: math.nan, **self.codes.get(feature, {})} if feature in self.kinds else None
+            for feature in range(self.n_features)
+        ]
+
+    def encode_quickly(self, rows: Sequence[Iterable[Any]]) -> np.ndarray | None:
+        """A shortcut for a few rows of floats, small integers and known levels. None for anything else."""
+        encoded = []
+        try:
+            for row in rows:
+                for cell, codes in zip(row, self._cell_codes, strict=True):
+                    if isinstance(cell, float | np.float32) and (codes is None or cell != cell):
+                        encoded.append(cell)
+                    elif codes is not None:
+                        encoded.append(codes[cell])
+                    elif cell is None or (type(cell) in (int, bool, np.int64) and abs(cell) <= EXACT_IN_FLOAT64):
+                        encoded.append(cell)
+                    else:
+                        return None
+        except (KeyError, TypeError):
+            return None
+        return np.array(encoded, np.float64).reshape(-1, self.n_features)
+
+    def encode_column(self, feature: int, column: Column, unseen: Unseen) -> tuple[np.ndarray, np.ndarray | None]:
+        """Values and remainders."""
+        kind, missing = self.kinds.get(feature, NUMBER), column.is_missing()
+        if kind == EMPTY or missing.all():
+            return np.full(len(missing), np.nan, np.float32), None
+        if kind == CATEGORY:
+            return self._encode_levels(feature, column.as_category(), unseen), None
+        if kind == NUMBER and column.kind == CATEGORY and not any(isinstance(v, str) for v in column.distinct or ()):
+            column = Column(NUMBER, np.array(column.distinct)[column.values])
+        if column.kind != kind:
+            example = f", such as {column.distinct[0]!r}" if column.distinct else ""
+            raise ValueError(
+                f"Column {self.name_of(feature)!r} held {DESCRIPTIONS[kind]} at fit time, "
+                f"but now holds {DESCRIPTIONS[column.kind]}{example}."
+            )
+        if kind == NUMBER:
+            values, remainders = exact_floats(column.values)
+        else:
+            values, remainders = _encode_times(column.values, missing, feature in self.in_nanoseconds)
+        if column.missing is None and column.values.dtype.kind == "f" or not missing.any():
+            return values, remainders
+        return np.where(missing, np.nan, values), None if remainders is None else np.where(missing, 0, remainders)
+
+    def _encode_levels(self, feature: int, column: Column, unseen: Unseen) -> np.ndarray:
+        codes, distinct, levels = self.codes[feature], column.distinct or [], self.levels[feature]
+        dtype = np.float32 if len(levels) <= EXACT_IN_FLOAT32 else np.float64
+        lookup = np.array([*(codes.get(value, UNSEEN) for value in distinct), np.nan], dtype)
+        new = [distinct[at] for at in np.flatnonzero(lookup == UNSEEN)]
+        # Numbers sort before text, so the first and the last level show which kinds training had.
+        known_as_text = {isinstance(levels[0], str), isinstance(levels[-1], str)}
+        if strangers := [value for value in new if isinstance(value, str) not in known_as_text]:
+            raise ValueError(
+                f"Column {self.name_of(feature)!r} held {'text' if True in known_as_text else 'numbers'} at fit "
+                f"time, such as {levels[0]!r}, but now holds {strangers[0]!r}."
+            )
+        if new:
+            unseen[feature] = list(dict.fromkeys(unseen.get(feature, []) + new))[: _MOST_NAMED + 1]
+        return lookup[column.values]
+
+    def _name_levels(self, unseen: Unseen) -> str:
+        return "; ".join(f"{_listed(new)} in column {self.name_of(feature)!r}" for feature, new in unseen.items())
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "n_features": self.n_features,
+            "names": self.names and [as_level(name) for name in self.names],
+            "kinds": sorted(self.kinds.items()),
+            "levels": sorted(self.levels.items()),
+            "in_nanoseconds": self.in_nanoseconds,
+        }
+
+    @classmethod
+    def from_json(cls, saved: dict[str, Any]) -> "Schema":
+        names = saved["names"] and tuple(saved["names"])
+        return cls(saved["n_features"], names, dict(saved["kinds"]), dict(saved["levels"]), tuple(saved["in_nanoseconds"]))
+
+
+def _listed(values: list[Any]) -> str:
+    return ", ".join(map(repr, values[:_MOST_NAMED])) + " and more" * (len(values) > _MOST_NAMED)
+
+
+def _encode_times(times: np.ndarray, missing: np.ndarray, in_nanoseconds: bool) -> tuple[np.ndarray, np.ndarray | None]:
+    kind, present = times.dtype.kind, np.where(missing, np.zeros(1, times.dtype), times)
+    micro = present.astype(f"{kind}8[us]")
+    if in_nanoseconds and np.abs(micro.view(np.int64)).max() < 2**63 // 1000:
+        return exact_floats(present.astype(f"{kind}8[ns]").view(np.int64))
+    finer = (present - micro) / np.timedelta64(1, "us") if np.datetime_data(times.dtype)[0] == "ns" else np.zeros(1)
+    if in_nanoseconds or finer.any():
+        return (micro.view(np.int64) + finer) * (1000 if in_nanoseconds else 1), None
+    return exact_floats(micro.view(np.int64))
+
+
+def refuse_sparse_categories(source: ArraySource, has_categories: bool) -> None:
+    if has_categories and sparse.issparse(source.cells):
+        raise NotImplementedError("Categorical features not supported with sparse inputs. Pass a dense X.")
+
+
+def read_number_blocks(source: Source, places: np.ndarray, features: np.ndarray) -> tuple[list[Part], list[int]]:
+    """The parts for those of `features` that the source gives in bulk, and the features that are left."""
+    parts: list[Part] = [
+        (features[members], *exact_floats(block)) for members, block in source.number_blocks(places[features])
+    ]
+    return parts, np.setdiff1d(features, np.concatenate([[], *(part[0] for part in parts)])).tolist()
+
+
+def assemble(parts: list[Part], n_rows: int, n_features: int) -> Matrix:
+    if len(parts) == 1 and parts[0][1].ndim == 2:
+        return Matrix(*parts[0][1:])
+    values = np.empty((n_rows, n_features), np.result_type(*{part[1].dtype for part in parts}), order="F")
+    needs_remainders = any(part[2] is not None for part in parts)
+    remainders = np.zeros((n_rows, n_features), np.int16) if needs_remainders else None
+    while parts:
+        features, part_values, part_remainders = parts.pop()
+        values[:, features] = part_values
+        if remainders is not None and part_remainders is not None:
+            remainders[:, features] = part_remainders
+    return Matrix(values, remainders)

@@ -1,0 +1,163 @@
+"""Gives every accepted form of X the same few operations."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+from scipy import sparse
+
+from quickwood.data.columns import Column, from_array, from_objects, from_series
+
+_NUMBERS = "biuf"
+
+
+class ArraySource:
+    """A two-dimensional NumPy array or a sparse matrix. Its columns have no names."""
+
+    names: list[Any] | None = None
+
+    def __init__(self, cells: Any) -> None:
+        self.cells = cells
+        self.shape: tuple[int, int] = cells.shape
+
+    def rows(self, start: int, stop: int) -> "ArraySource":
+        return ArraySource(self.cells[start:stop])
+
+    def column(self, place: int, name: Any, categorical: bool) -> Column:
+        return from_array(self.cells[:, place], name, categorical)
+
+    def number_blocks(self, places: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Plain numbers among `places`, many columns at a time: which of `places`, and their values."""
+        if self.cells.dtype.kind in _NUMBERS:
+            yield np.arange(len(places)), self.cells[:, places]
+
+    def as_lists(self, places: np.ndarray) -> Sequence[Sequence[Any]]:
+        """Rows of Python values, which is the quickest way to read very few."""
+        return self.cells[:, places].tolist() if self.cells.dtype.kind not in "mM" else [list(row) for row in self.cells]
+
+    def numbers(self) -> Any:
+        """All of it as numbers, as scikit-learn reads an array of objects or of text."""
+        if self.cells.dtype.kind in _NUMBERS:
+            return self.cells
+        try:
+            return self.cells.astype(np.float64)
+        except ValueError as error:
+            raise ValueError(f"X is not numeric: {error}. List text columns in categorical_features.") from error
+
+
+class FrameSource:
+    """A pandas, Polars or Arrow table."""
+
+    def __init__(self, frame: Any) -> None:
+        self.native = frame
+        self.is_pandas = nw.dependencies.is_pandas_dataframe(frame)
+        self.names: list[Any] = frame.columns.tolist() if self.is_pandas else _column_names(frame)
+        self.shape: tuple[int, int] = frame.shape
+        if len(set(self.names)) < len(self.names):
+            repeated = [name for name, count in Counter(self.names).items() if count > 1]
+            raise ValueError(f"X has duplicate column names: {repeated}. Rename or drop them.")
+
+    @property
+    def frame(self) -> nw.DataFrame[Any]:
+        return nw.from_native(self.native, eager_only=True)
+
+    def rows(self, start: int, stop: int) -> "FrameSource":
+        return FrameSource(self.frame[start:stop].to_native())
+
+    def column(self, place: int, name: Any, categorical: bool) -> Column:
+        if self.is_pandas:
+            return from_series(nw.from_native(self.native.iloc[:, place], series_only=True), name, categorical)
+        return from_series(self.frame.get_column(self.names[place]), name, categorical)
+
+    def number_blocks(self, places: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        # A column at a time costs tens of microseconds, which on a wide frame is more than the fit.
+        dtypes = self.native.dtypes.tolist() if self.is_pandas else self.frame.schema.dtypes()
+        groups: dict[Any, list[int]] = {}
+        for at, place in enumerate(places.tolist()):
+            dtype = dtypes[place]
+            if isinstance(dtype, np.dtype) and dtype.kind in _NUMBERS if self.is_pandas else dtype.is_float():
+                groups.setdefault(dtype, []).append(at)
+        for members in groups.values():
+            chosen = places[members]
+            whole = np.array_equal(chosen, np.arange(self.shape[1]))
+            block = self.native if whole else self.native.iloc[:, chosen] if self.is_pandas else self.frame[:, chosen]
+            yield np.array(members), block.to_numpy() if self.is_pandas or not whole else self.frame.to_numpy()
+
+    def as_lists(self, places: np.ndarray) -> Sequence[Sequence[Any]]:
+        if self.is_pandas:
+            return self.native.to_numpy(object)[:, places].tolist()
+        return [[row[place] for place in places] for row in self.frame.rows()]
+
+
+def _column_names(frame: Any) -> list[Any]:
+    return frame.column_names if nw.dependencies.is_pyarrow_table(frame) else nw.from_native(frame).columns
+
+
+class RecordSource:
+    """Dicts, one for each row. The columns are the keys that every row has."""
+
+    def __init__(self, records: Sequence[Mapping[Any, Any]]) -> None:
+        if not all(isinstance(record, Mapping) for record in records):
+            raise TypeError("X mixes dicts with other kinds of rows.")
+        self.records = records
+        shared = set(records[0]).intersection(*records[1:])
+        self.names: list[Any] = [name for name in records[0] if name in shared]
+        self.shape = (len(records), len(self.names))
+
+    def rows(self, start: int, stop: int) -> "RecordSource":
+        return RecordSource(self.records[start:stop])
+
+    def column(self, place: int, name: Any, categorical: bool) -> Column:
+        return from_objects([record[self.names[place]] for record in self.records], name, categorical)
+
+    def number_blocks(self, places: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        yield from ()
+
+    def as_lists(self, places: np.ndarray) -> Sequence[Sequence[Any]]:
+        return [[record[self.names[place]] for place in places] for record in self.records]
+
+
+Source = ArraySource | FrameSource | RecordSource
+
+
+def source_of(X: Any) -> Source:
+    """Recognise X, and refuse it if it has no cells or not two dimensions."""
+    source = _recognise(X)
+    for size, noun in zip(source.shape, ("sample", "feature"), strict=True):
+        if size == 0:
+            raise ValueError(f"X has 0 {noun}(s) (shape={source.shape}) while a minimum of 1 is required.")
+    return source
+
+
+def _recognise(X: Any) -> Source:
+    if isinstance(X, Mapping):
+        return RecordSource([X])
+    if isinstance(X, list | tuple) and X and isinstance(X[0], Mapping):
+        return RecordSource(X)
+    if not isinstance(X, np.ndarray) and not sparse.issparse(X):
+        if nw.dependencies.is_into_dataframe(X):
+            return FrameSource(X.to_native() if isinstance(X, nw.DataFrame) else X)
+        if hasattr(X, "collect") or hasattr(X, "compute"):
+            raise TypeError(f"X is a lazy {type(X).__name__}. Collect it into memory first.")
+    cells = X if sparse.issparse(X) else _as_array(X)
+    if cells.ndim != 2:
+        raise ValueError(
+            f"Expected 2D array for X, got {cells.ndim}D array of shape {cells.shape} instead. Reshape your data "
+            "with X.reshape(-1, 1) if it has a single feature, or X.reshape(1, -1) if it is a single sample."
+        )
+    if cells.dtype.kind == "c":
+        raise ValueError("Complex data not supported in X.")
+    return ArraySource(sparse.csr_array(cells) if sparse.issparse(cells) else cells)
+
+
+def _as_array(X: Any) -> np.ndarray:
+    if isinstance(X, np.ma.MaskedArray) and X.mask.any():
+        return np.where(X.mask, np.nan, X.data if X.dtype.kind == "f" else X.data.astype(object))
+    try:
+        cells = np.asarray(X)
+    except ValueError as error:
+        raise ValueError(f"X must have the same number of values in every row: {error}") from error
+    # NumPy turns the numbers of a mixed list into text.
+    return np.asarray(X, object) if cells.dtype.kind in "US" and not isinstance(X, np.ndarray) else cells

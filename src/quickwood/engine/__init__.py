@@ -1,0 +1,1 @@
+"""Training: from a matrix and its targets to a `Forest`."""

@@ -1,0 +1,34 @@
+"""`class_weight="balanced_subsample"`: within each tree's sample, every class gets the same total weight."""
+
+import numpy as np
+
+from quickwood.engine.state import Growth
+from quickwood.native.routines import kernel, routine
+
+
+@kernel
+def _row_of(work: Growth, at: int) -> int:
+    """In the sparse search, an entry names its place in the template and not its row."""
+    row = work.entries.rows[at]
+    return work.template.rows[row] if work.routines.search_sparse else row
+
+
+@routine
+def balance_classes(work: Growth) -> int:
+    """With several outputs, a row's factors are multiplied."""
+    entries, totals, by_row = work.entries, work.node.totals, work.scratch.by_row
+    n_rows = np.int64(entries.size / work.n_outputs)
+    for group in range(work.n_groups):
+        totals[group] = 0.0
+    for at in range(entries.size):
+        totals[entries.groups[at]] += entries.weights[at]
+        by_row[_row_of(work, at)] = entries.weights[at]
+    for first in range(0, entries.size, n_rows):
+        n_present = n_draws = 0.0
+        for group in range(entries.groups[first], entries.groups[first + n_rows - 1] + 1):
+            n_present, n_draws = n_present + (totals[group] > 0), n_draws + totals[group]
+        for at in range(first, first + n_rows):
+            by_row[_row_of(work, at)] *= n_draws / (n_present * totals[entries.groups[at]])
+    for at in range(entries.size):
+        work.row_weights[entries.rows[at]] = by_row[_row_of(work, at)]
+    return 0

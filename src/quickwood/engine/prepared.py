@@ -1,0 +1,131 @@
+"""Prepares a problem for the grower: ranks, entries in order, and the routines of the right variant."""
+
+from typing import Any
+
+import numpy as np
+
+from quickwood.engine import flags, state
+from quickwood.engine.balancing import balance_classes
+from quickwood.engine.categories import order_levels, plan_levels, record_levels
+from quickwood.engine.combinations import combine, inverse_deviations, record_combination
+from quickwood.engine.grower import grow_depth_first, grow_trees
+from quickwood.engine.leaves import describe_children
+from quickwood.engine.medians import search_medians
+from quickwood.engine.packing import pack_tree
+from quickwood.engine.problem import Problem, Settings
+from quickwood.engine.pruning import grow_best_first, prune
+from quickwood.engine.ranks import add_copy_by_rows, rank_columns, sorted_values
+from quickwood.engine.sampling import draw_rows
+from quickwood.engine.search import search
+from quickwood.engine.sparse import is_mostly_zero, rank_stored, search_sparse
+from quickwood.engine.splitting import split_node
+from quickwood.engine.summary import summarise
+from quickwood.native.routines import Variant, variant_of
+
+_MOST_WHOLE_WEIGHT = 2**30
+
+
+def _with_padding(values: np.ndarray, dtype: Any) -> np.ndarray:
+    padded = np.zeros(values.size + state.PADDING, dtype)
+    padded[: values.size] = values.ravel()
+    return padded
+
+
+class Prepared:
+    """What all threads share. It is only read, so any number of batches can be grown from it."""
+
+    def __init__(self, problem: Problem, settings: Settings, n_threads: int) -> None:
+        self.problem, self.settings = problem, settings
+        self.n_rows, self.n_outputs = problem.targets.shape
+        self.n_features = len(problem.n_levels)
+        self.n_groups = sum(problem.n_classes) or self.n_outputs
+        self.is_regression = not problem.n_classes
+        self.has_real_weights = settings.balance_each_sample or not self._weights_are_whole()
+        self.has_levels = bool(problem.n_levels.any())
+        self.is_combined = settings.n_combined_features > 1
+        self.template = self._template()
+        drawn = min(self.n_rows, problem.sampling.n_draws + 1) if problem.sampling else self.n_rows
+        self.most_entries = drawn * self.n_outputs
+        self.most_leaves = min(drawn, 1 << min(settings.max_depth, 31), 2 * (settings.max_leaf_nodes or drawn))
+        self.stored: state.Stored | None = None
+        if not self.has_levels and not self.is_combined and is_mostly_zero(problem.matrix):
+            rows = self.template.held["rows"][: self.template.size]
+            self.ranks, self.stored = rank_stored(problem.matrix, rows, settings.max_features, n_threads)
+        else:
+            self.ranks = rank_columns(problem.matrix, problem.n_levels, n_threads)
+            add_copy_by_rows(self.ranks, n_threads)
+        self.sorted_values = sorted_values(self.ranks) if settings.random_cuts else np.empty(0)
+        row_weights = problem.sampling.weights if problem.sampling else problem.weights
+        self.scales = inverse_deviations(problem.matrix, row_weights) if self.is_combined else np.empty(0)
+        self.variant = self._variant()
+        self.routines = self._routines()
+
+    def _weights_are_whole(self) -> bool:
+        weights = self.problem.weights
+        if weights is None:
+            return True
+        return bool(weights.sum() * self.n_outputs <= _MOST_WHOLE_WEIGHT and (weights == np.rint(weights)).all())
+
+    def _template(self) -> state.Entries:
+        """Entries by output, then by class. Absolute error needs them by target."""
+        targets = self.problem.targets.T
+        if self.is_regression and self.settings.criterion != "absolute_error":
+            rows = np.tile(np.arange(self.n_rows, dtype=np.int32), (self.n_outputs, 1))
+        else:
+            # A stable sort of 16-bit numbers is a radix sort.
+            narrow = not self.is_regression and self.n_groups < 2**16
+            rows = np.argsort(targets.astype(np.uint16) if narrow else targets, axis=1, kind="stable")
+            targets = np.take_along_axis(targets, rows, axis=1)
+        template = state.Entries(size=rows.size, rows=_with_padding(rows, np.int32))
+        if self.is_regression:
+            groups = np.repeat(np.arange(self.n_outputs, dtype=np.int32), self.n_rows)
+            template.fill(targets=_with_padding(targets, np.float64))
+        else:
+            groups = targets + (np.cumsum(self.problem.n_classes) - self.problem.n_classes)[:, None]
+        template.fill(groups=_with_padding(groups, np.int32))
+        return template
+
+    def _variant(self) -> Variant:
+        settings = self.settings
+        # A missing category is just a level. A combination can be NaN through infinities alone.
+        missing = (self.ranks.held["missing_ranks"] >= 0) & (self.problem.n_levels == 0)
+        return variant_of(
+            {
+                flags.REGRESSION: self.is_regression,
+                flags.DIVERGENCE: settings.criterion in ("entropy", "poisson"),
+                flags.MEDIANS: settings.criterion == "absolute_error",
+                flags.REAL_WEIGHTS: self.has_real_weights,
+                flags.REAL_AMOUNTS: self.has_real_weights or self.is_regression,
+                flags.COUNTED: settings.min_samples_leaf > 1,
+                flags.MISSING: self.is_combined or missing.any(),
+                flags.MONOTONIC: settings.monotonic is not None,
+                flags.RANDOM_CUTS: settings.random_cuts,
+            }
+        )
+
+    def _routines(self) -> state.Routines:
+        settings, medians = self.settings, flags.MEDIANS in self.variant
+        needed = {
+            "grow": grow_best_first if settings.max_leaf_nodes else grow_depth_first,
+            "split": split_node,
+            "summarise": summarise,
+            "search": search_medians if medians else search,
+            "pack": pack_tree,
+        }
+        if self.has_levels:
+            needed.update(plan_levels=plan_levels, order_levels=order_levels, record_levels=record_levels)
+        if self.is_combined:
+            needed.update(combine=combine, record_combination=record_combination)
+        if self.stored is not None:
+            needed.update(search_sparse=search_sparse)
+        if settings.balance_each_sample:
+            needed.update(balance=balance_classes)
+        if medians or settings.monotonic is not None:
+            needed.update(describe_children=describe_children)
+        if settings.max_leaf_nodes or settings.ccp_alpha:
+            needed.update(prune=prune)
+        routines = state.Routines(**{name: routine.address(self.variant) for name, routine in needed.items()})
+        if self.problem.sampling:
+            routines.sample = draw_rows.address(self.problem.sampling.variant)
+        grow_trees.address()
+        return routines

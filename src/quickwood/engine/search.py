@@ -1,0 +1,251 @@
+"""Finds the exact best cut of one feature in one node.
+
+Each path fills a table with what lies left of some cuts, and hands it to the same scoring.
+
+- small: compare every entry with every key, many keys at a time. No order is needed.
+- histogram: with few distinct keys, a bin for each key is already exact.
+- bounded: otherwise score the edges of wider bins, and bound what each bin could hide.
+- sorted: sort only the entries of the bins whose bound reaches the best score so far.
+"""
+
+import os
+
+import numpy as np
+
+from quickwood.engine.flags import COUNTED, MISSING, RANDOM_CUTS, REAL_AMOUNTS, REGRESSION
+from quickwood.engine.random_cuts import draw_cut
+from quickwood.engine.scoring import open_bins, score_cuts
+from quickwood.engine.sorting import order_by_key
+from quickwood.engine.state import MISSING_KEY, Growth, Table
+from quickwood.matrix import count_below
+from quickwood.native.lanes import (
+    LANES,
+    Lanes,
+    count,
+    lane_numbers,
+    larger,
+    last_lane,
+    load,
+    load_double,
+    magnitude,
+    running_sum,
+    select,
+    smaller,
+    store,
+    store_selected,
+    zeros,
+)
+from quickwood.native.primitives import bit_length
+from quickwood.native.routines import kernel, routine
+
+SMALL_NODE = int(os.environ.get("Q1", 96))
+_SMALL_REAL_NODE = int(os.environ.get("Q2", 64))
+_BIN_RATE = int(os.environ.get("Q3", 4))
+_MOST_WIDE_BINS = int(os.environ.get("Q4", 512))
+FINE_CUTS = 128
+
+
+@kernel
+def _tally(work: Growth, cuts: Lanes, at: int) -> None:
+    """Fill the coarse table for these cuts, from its place `at` on, in one pass over the entries."""
+    column, n_groups, stride, left = work.column, work.node.n_groups, work.coarse.stride, work.coarse.left + at
+    keys, amounts, starts = column.keys, column.amounts, column.group_starts
+    weight = counted = zeros(amounts, cuts)
+    for group in range(n_groups):
+        sums = zeros(amounts, cuts)
+        for entry in range(starts[group], starts[group + 1]):
+            goes_left = keys[entry] <= cuts
+            sums = select(goes_left, sums + amounts[entry], sums)
+            if REGRESSION:
+                weight = select(goes_left, weight + column.weights[entry], weight)
+            if COUNTED:
+                counted = select(goes_left, counted + column.counts[entry], counted)
+        store(left, group * stride, sums)
+        if not REGRESSION:
+            weight += sums
+    store(left, n_groups * stride, weight)
+    if COUNTED:
+        store(left, (n_groups + 1) * stride, counted)
+
+
+@kernel
+def _tally_cuts(work: Growth, n_cuts: int) -> None:
+    if n_cuts <= LANES:
+        _tally(work, load(work.coarse.cuts, 0), 0)
+    else:
+        for at in range(0, n_cuts, 2 * LANES):
+            _tally(work, load_double(work.coarse.cuts, at), at)
+
+
+@kernel
+def _clear(table: Table, n_planes: int, n_cuts: int) -> None:
+    left, stride = table.left, table.stride
+    for plane in range(n_planes):
+        for at in range(0, n_cuts, LANES):
+            store(left, plane * stride + at, 0)
+
+
+@kernel
+def _accumulate(table: Table, n_planes: int, n_cuts: int) -> None:
+    """Turn what lies at each cut into what lies at or left of it."""
+    for plane in range(n_planes):
+        left = table.left + plane * table.stride
+        carry = zeros(left, lane_numbers())
+        for at in range(0, n_cuts, LANES):
+            sums = running_sum(load(left, at))
+            store(left, at, sums + carry)
+            carry += last_lane(sums)
+
+
+@kernel
+def _bin_of(work: Growth, key: int, low: int, shift: int) -> int:
+    # The last place of each plane is never read as a cut, so missing values can be dropped there.
+    return smaller((key - low) >> shift, work.coarse.stride - 2) if MISSING else (key - low) >> shift
+
+
+@kernel
+def _histogram(work: Growth, shift: int, n_bins: int) -> None:
+    column, node, table, low = work.column, work.node, work.coarse, work.column.low
+    keys, amounts, starts, stride = column.keys, column.amounts, column.group_starts, table.stride
+    weights = table.left + node.n_groups * stride
+    _clear(table, node.n_planes + node.n_groups if REGRESSION else node.n_planes, n_bins)
+    for group in range(node.n_groups):
+        sums, spreads = table.left + group * stride, table.left + (node.n_planes + group) * stride
+        share, entry_weights, counts = node.totals[group] * work.n_outputs / node.weight, column.weights, column.counts
+        for entry in range(starts[group], starts[group + 1]):
+            place, amount = _bin_of(work, keys[entry], low, shift), amounts[entry]
+            sums[place] += amount
+            if REGRESSION:
+                weight = entry_weights[entry]
+                weights[place] += weight
+                if shift:
+                    spreads[place] += magnitude(amount - share * weight)
+            if COUNTED:
+                weights[stride + place] += counts[entry]
+        if not REGRESSION:
+            for at in range(0, n_bins, LANES):
+                store(weights, at, load(weights, at) + load(sums, at))
+    _accumulate(table, node.n_planes, n_bins)
+
+
+@kernel
+def _collect_open(work: Growth, shift: int, folded: int) -> int:
+    """List the entries that lie in open bins, with their keys and groups. Return how many there are."""
+    column, scratch, low = work.column, work.scratch, work.column.low
+    keys, positions, n_near = column.keys, scratch.positions, 0
+    for at in range(0, column.size, LANES):
+        lanes = load(keys, at)
+        near = (folded >> ((lanes - low) >> shift & 31) & 1 != 0) & (lane_numbers() < column.size - at)
+        if MISSING:
+            near &= lanes != MISSING_KEY
+        store_selected(positions, n_near, lane_numbers() + at, near)
+        n_near += count(near)
+    n_open, open_keys, marks = 0, scratch.keys, scratch.marks
+    for at in range(n_near):
+        entry = positions[at]
+        positions[n_open], open_keys[n_open] = entry, keys[entry]
+        n_open += marks[(keys[entry] - low) >> shift]
+    return n_open
+
+
+@kernel
+def _fill_fine(work: Growth, shift: int, first: int, n_open: int) -> tuple[int, int]:
+    """Put the sorted open entries from `first` on into the fine table, a place for each key, while they fit.
+
+    Returns the next entry and the places used. The bins that are skipped enter as lumps.
+    """
+    column, scratch, fine, coarse, node = work.column, work.scratch, work.fine, work.coarse, work.node
+    left, stride, n_groups, keys, order = fine.left, fine.stride, node.n_groups, scratch.keys, scratch.order
+    previous = keys[order[first - 1]] if first else column.low - 1
+    place = -1
+    for at in range(first, n_open):
+        key, entry = keys[order[at]], scratch.positions[order[at]]
+        place += key != previous
+        if place == FINE_CUTS:
+            return at, place
+        this_bin, last_bin = (key - column.low) >> shift, (previous - column.low) >> shift
+        if this_bin > last_bin + 1:
+            for plane in range(node.n_planes):
+                edges = coarse.left + plane * coarse.stride
+                left[plane * stride + place] += edges[this_bin - 1] - edges[last_bin]
+        amount = column.amounts[entry]
+        left[(count_below(column.group_starts, n_groups, entry + 1) - 1) * stride + place] += amount
+        left[n_groups * stride + place] += column.weights[entry] if REGRESSION else amount
+        if COUNTED:
+            left[(n_groups + 1) * stride + place] += column.counts[entry]
+        fine.cuts[place] = previous = key
+    return n_open, place + 1
+
+
+@kernel
+def _search_open_bins(work: Growth, shift: int, folded: int) -> None:
+    fine, n_planes = work.fine, work.node.n_planes
+    n_open = _collect_open(work, shift, folded)
+    order_by_key(work.scratch, work.scratch.keys, n_open, work.column.low, work.column.high)
+    done = n_cuts = 0
+    while done < n_open:
+        for plane in range(n_planes):
+            work.scratch.carry[plane] = fine.left[plane * fine.stride + n_cuts - 1] if done else 0
+        _clear(fine, n_planes, smaller(n_open - done, FINE_CUTS))
+        for plane in range(n_planes):
+            fine.left[plane * fine.stride] = work.scratch.carry[plane]
+        done, n_cuts = _fill_fine(work, shift, done, n_open)
+        store(fine.cuts, n_cuts, MISSING_KEY)
+        _accumulate(fine, n_planes, n_cuts)
+        score_cuts(work, fine, n_cuts)
+
+
+@kernel
+def _choose_shift(work: Growth) -> int:
+    """How many low bits of a key its bin ignores. A bin costs about as much as an entry for each plane."""
+    column = work.column
+    affordable = larger(LANES, np.int64(column.size * _BIN_RATE / (work.node.n_planes + 5)))
+    if column.high - column.low < smaller(3 * affordable, work.scratch.most_bins):
+        return 0
+    most = smaller(affordable, smaller(_MOST_WIDE_BINS, work.scratch.most_bins))
+    shift = bit_length(column.high - column.low) - bit_length(most)
+    return shift + ((column.high - column.low) >> shift >= most)
+
+
+@kernel
+def _sum_missing(work: Growth) -> None:
+    """The missing values are what the highest cut leaves on its right."""
+    table, at = work.coarse, 0
+    while table.cuts[at] < work.column.high:
+        at += 1
+    for plane in range(work.node.n_planes):
+        work.scratch.missing[plane] = work.node.totals[plane] - table.left[plane * table.stride + at]
+
+
+@routine
+def search(work: Growth) -> int:
+    """Offer the best cut of `work.column` to `work.best`."""
+    column, cuts, shift = work.column, work.coarse.cuts, 0
+    n_cuts = column.high - column.low + 1
+    if RANDOM_CUTS:
+        n_cuts = 2
+        store(cuts, 0, select(lane_numbers() == 0, draw_cut(work), column.high))
+        _tally_cuts(work, n_cuts)
+    elif column.size <= smaller(n_cuts, _SMALL_REAL_NODE if REAL_AMOUNTS else SMALL_NODE):
+        n_cuts = column.size
+        for at in range(0, n_cuts, LANES):
+            store(cuts, at, smaller(load(column.keys, at), column.high))
+        _tally_cuts(work, n_cuts)
+    else:
+        shift = _choose_shift(work)
+        n_cuts = ((n_cuts - 1) >> shift) + 1
+        for at in range(0, n_cuts, LANES):
+            ends = (smaller(lane_numbers() + at, n_cuts - 1) + 1) << shift
+            store(cuts, at, smaller(ends - 1, column.high - column.low) + column.low)
+        if n_cuts <= 2 * LANES and shift == 0:
+            _tally_cuts(work, n_cuts)
+        else:
+            _histogram(work, shift, n_cuts)
+    if MISSING and column.has_missing:
+        _sum_missing(work)
+    score_cuts(work, work.coarse, n_cuts)
+    if not RANDOM_CUTS and shift:
+        folded = open_bins(work, n_cuts)
+        if folded:
+            _search_open_bins(work, shift, folded)
+    return 0

@@ -1,0 +1,236 @@
+"""Splits one node: draws features, has each searched, and divides the entries by the winner."""
+
+import os
+
+import numpy as np
+
+from quickwood.engine.state import CHILD, DRAFT_FIELDS, FEATURE, HIGH, LEAF, LOW, MISSING_KEY, Column, Growth
+from quickwood.native.lanes import (
+    LANES,
+    count,
+    gather_words,
+    ints,
+    lane_max,
+    lane_min,
+    lane_numbers,
+    lane_sum,
+    larger,
+    load,
+    select,
+    smaller,
+    store,
+    store_selected,
+)
+from quickwood.native.memory import Span, call, is_raised, view
+from quickwood.native.primitives import below, random_bits
+from quickwood.native.routines import kernel, routine
+
+_ROW_ORDER_BYTES = int(os.environ.get("Q5", 1 << 19))
+_LINE = 64
+NO_SCORE = -1e300
+
+
+@kernel
+def mark_missing(column: Column, missing_rank: int) -> None:
+    """Give missing values their key, and find the highest of the others."""
+    keys, highs = column.keys, ints(column.low)
+    for at in range(0, column.size, LANES):
+        lanes = load(keys, at)
+        highs = select(lanes == missing_rank, highs, larger(highs, lanes))
+        store(keys, at, select(lanes == missing_rank, MISSING_KEY, lanes))
+    column.high, column.has_missing = lane_max(highs), True
+
+
+@kernel
+def read_keys(column: Column, source: Span[np.uint8], rows: Span[np.int32], stride: int, mask: int) -> None:
+    """Look up each row's key, and find their range. The last lanes are filled up with the first key."""
+    keys, size, first = column.keys, column.size, view(source + rows[0] * stride, np.int32)[0] & mask
+    lows = highs = ints(first)
+    for at in range(0, size, LANES):
+        lanes = select(lane_numbers() < size - at, gather_words(source, rows + at, stride) & mask, first)
+        store(keys, at, lanes)
+        lows, highs = smaller(lows, lanes), larger(highs, lanes)
+    column.low, column.high, column.has_missing = lane_min(lows), lane_max(highs), False
+
+
+@kernel
+def gather_ranks(work: Growth, feature: int) -> None:
+    ranks, stride = work.ranks, work.ranks.widths[feature]
+    source, mask = ranks.by_column + ranks.column_starts[feature], (1 << 8 * stride) - 1
+    if ranks.row_width and work.column.size * larger(ranks.row_width, _LINE) <= _ROW_ORDER_BYTES:
+        source, stride = ranks.by_row + ranks.row_offsets[feature], ranks.row_width
+    read_keys(work.column, source, work.entries.rows + work.node.start, stride, mask)
+
+
+@kernel
+def set_aside(features: Span[np.int32], at: int, n_constant: int) -> int:
+    """Move a feature that is constant to the front, where the node's descendants skip it."""
+    features[at], features[n_constant] = features[n_constant], features[at]
+    return n_constant + 1
+
+
+@kernel
+def draw_feature(work: Growth, features: Span[np.int32], n_features: int, n_drawn: int) -> int:
+    """One step of a Fisher-Yates shuffle."""
+    pick = n_drawn + below(random_bits(work.node.key, n_drawn), n_features - n_drawn)
+    feature = features[pick]
+    features[pick], features[n_drawn] = features[n_drawn], feature
+    work.column.feature = feature
+    return feature
+
+
+@kernel
+def try_column(work: Growth) -> bool:
+    """Search the column. Return whether that ends the node's search."""
+    best, column = work.best, work.column
+    best.tie_cut = -1
+    call(work.routines.search, work)
+    if best.tie_cut >= 0:
+        best.feature, best.has_missing = column.feature, column.has_missing
+        best.recipe, best.threshold = column.recipe, column.threshold
+        best.keys, column.keys = column.keys, best.keys
+    return best.score >= work.node.perfect_score or is_raised(work.stop)
+
+
+@kernel
+def _load_column(work: Growth, feature: int, n_left: int) -> bool:
+    """Fill `work.column`. Return False if the feature is of no use here or in any descendant."""
+    column, routines = work.column, work.routines
+    gather_ranks(work, feature)
+    if column.low == column.high:
+        return False
+    if routines.order_levels and work.levels.n_levels[feature]:
+        return call(routines.order_levels, work) != 0
+    if routines.combine:
+        column.recipe = random_bits(work.node.key, -2 - n_left)
+        call(routines.combine, work)
+    elif column.high == work.ranks.missing_ranks[feature]:
+        mark_missing(column, column.high)
+    return True
+
+
+@kernel
+def _search_dense(work: Growth) -> None:
+    node, column, features, routines = work.node, work.column, work.features, work.routines
+    column.size = node.end - node.start
+    n_drawn, n_left = node.n_constant, work.limits.max_features
+    n_left_last_round = n_left
+    while n_left and n_drawn < work.n_features:
+        if not _load_column(work, draw_feature(work, features, work.n_features, n_drawn), n_left):
+            node.n_constant = set_aside(features, n_drawn, node.n_constant)
+        elif column.low < column.high or column.has_missing:
+            n_left = 0 if try_column(work) else n_left - 1
+        n_drawn += 1
+        if routines.combine and n_drawn == work.n_features and n_left < n_left_last_round:
+            n_drawn, n_left_last_round = node.n_constant, n_left  # there are more combinations than features
+
+
+@kernel
+def _partition(plane: Span[np.int32], spare: Span[np.int32], keys: Span[np.int32], size: int, cut: int) -> int:
+    """Move the elements whose key is at most `cut` to the front, keeping their order. Return how many."""
+    beyond, n_left, n_right = load(plane, size), 0, 0
+    for at in range(0, size, LANES):
+        lanes, lane_keys, inside = load(plane, at), load(keys, at), lane_numbers() < size - at
+        left, right = (lane_keys <= cut) & inside, (lane_keys > cut) & inside
+        store_selected(plane, n_left, lanes, left)
+        store_selected(spare, n_right, lanes, right)
+        n_left += count(left)
+        n_right += count(right)
+    for at in range(0, n_right, LANES):
+        store(plane, n_left + at, load(spare, at))
+    store(plane, size, beyond)
+    return n_left
+
+
+@kernel
+def weight_between(work: Growth, start: int, end: int) -> float:
+    entries, weight = work.entries, 0.0
+    for at in range(start, end):
+        weight += work.row_weights[entries.rows[at]] if work.has_real_weights else entries.weights[at]
+    return weight
+
+
+@kernel
+def _describe_cut(work: Growth, split: Span[np.int32]) -> None:
+    """Note the keys on either side of the cut and, if training did not decide it, where missing values go."""
+    best, node, size = work.best, work.node, work.node.end - work.node.start
+    keys, weights, cut = best.keys, work.entries.weights + node.start, best.cut
+    lefts, rights, lead = ints(0), ints(MISSING_KEY), ints(0)
+    for at in range(0, size, LANES):
+        lanes, inside = load(keys, at), lane_numbers() < size - at
+        lefts = select((lanes <= cut) & inside, larger(lefts, lanes), lefts)
+        rights = select((lanes > cut) & inside, smaller(rights, lanes), rights)
+        lead += select(inside, select(lanes <= cut, load(weights, at), 0 - load(weights, at)), 0)
+        if best.missing_left:
+            store(keys, at, select(lanes == MISSING_KEY, cut, lanes))
+    split[FEATURE], split[LOW], split[HIGH] = best.feature, lane_max(lefts), lane_min(rights)
+    left_lead = lane_sum(lead) * 1.0
+    if work.has_real_weights:
+        left_lead = 0.0
+        for at in range(size):
+            weight = work.row_weights[work.entries.rows[node.start + at]]
+            left_lead += select(keys[at] <= cut, weight, -weight)
+    best.heavier_left = left_lead > 0
+    work.draft.missing_left[node.number] = best.missing_left if best.has_missing else best.heavier_left
+
+
+@kernel
+def add_leaf(work: Growth, start: int, end: int) -> None:
+    leaf = work.draft.nodes + work.draft.size * DRAFT_FIELDS
+    leaf[FEATURE], leaf[LOW], leaf[HIGH] = LEAF, start, end
+    work.draft.size += 1
+
+
+@kernel
+def _apply_split(work: Growth) -> None:
+    node, best, entries, routines = work.node, work.best, work.entries, work.routines
+    split, start, size = work.draft.nodes + node.number * DRAFT_FIELDS, node.start, node.end - node.start
+    _describe_cut(work, split)
+    if routines.record_levels and work.levels.n_levels[best.feature]:
+        call(routines.record_levels, work)
+    elif routines.record_combination:
+        call(routines.record_combination, work)
+    if work.has_random_cuts:
+        work.draft.thresholds[node.number] = best.threshold
+    if routines.prune:
+        work.draft.gains[node.number] = best.gain
+    spare = work.scratch.spare
+    n_left = _partition(entries.rows + start, spare, best.keys, size, best.cut)
+    _partition(entries.weights + start, spare, best.keys, size, best.cut)
+    if work.n_groups > 1:
+        _partition(entries.groups + start, spare, best.keys, size, best.cut)
+    if work.is_regression:
+        _partition(entries.targets + start, work.scratch.reals, best.keys, size, best.cut)
+    split[CHILD] = work.draft.size
+    add_leaf(work, start, start + n_left)
+    add_leaf(work, start + n_left, node.end)
+    if routines.describe_children:
+        call(routines.describe_children, work)
+
+
+@kernel
+def may_split(work: Growth, number: int, depth: int) -> bool:
+    """The tests that need no pass over a leaf's entries. A group is one class unless this is regression."""
+    leaf, groups = work.draft.nodes + number * DRAFT_FIELDS, work.entries.groups
+    mixed = (groups[leaf[LOW]] != groups[leaf[HIGH] - 1]) | (work.is_regression != 0)
+    return mixed & (leaf[HIGH] - leaf[LOW] >= work.limits.min_split) & (depth < work.limits.max_depth)
+
+
+@routine
+def split_node(work: Growth) -> int:
+    """Try to split the leaf `work.node.number`. Return whether it now has children."""
+    node, best = work.node, work.best
+    leaf = work.draft.nodes + node.number * DRAFT_FIELDS
+    node.start, node.end, node.key = leaf[LOW], leaf[HIGH], random_bits(work.tree_key, 1 + node.number)
+    if not call(work.routines.summarise, work):
+        return 0
+    best.score, best.feature = NO_SCORE, -1
+    if work.routines.search_sparse:
+        call(work.routines.search_sparse, work)
+    else:
+        _search_dense(work)
+    best.gain = larger(0.0, (best.score - node.parent_score) * node.gain_unit / work.tree_weight)
+    if best.feature < 0 or best.gain * (1 + 1e-12) < work.limits.min_decrease:
+        return 0
+    _apply_split(work)
+    return 1

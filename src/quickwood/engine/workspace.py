@@ -1,0 +1,188 @@
+"""Allocates what one thread works in. Much of it is room for the worst case, which is never touched."""
+
+from typing import Any
+
+import numpy as np
+
+from quickwood.engine import flags, state
+from quickwood.engine.prepared import Prepared
+from quickwood.engine.problem import NO_LIMIT
+from quickwood.engine.sampling import Sampler
+from quickwood.engine.search import FINE_CUTS
+from quickwood.engine.sorting import MOST_DIGITS
+from quickwood.engine.sparse import with_scratch
+from quickwood.engine.state import PADDING, Growth
+from quickwood.native.lanes import LANES
+from quickwood.nodes import column_bits
+
+_MOST_BINS = 2048
+_MOST_TABLE_CELLS = 1 << 17
+
+
+def _padded(size: int, dtype: Any = np.int32) -> np.ndarray:
+    return np.zeros(size + PADDING, dtype)
+
+
+def new_workspace(prepared: Prepared, stop: np.ndarray) -> Growth:
+    size, n_groups, is_regression = prepared.most_entries, prepared.n_groups, prepared.is_regression
+    amount = np.float64 if flags.REAL_AMOUNTS in prepared.variant else np.int32
+    n_planes = 2 * n_groups + 2 if is_regression else n_groups + 2
+    most_bins = min(_MOST_BINS, max(2 * PADDING, _MOST_TABLE_CELLS // n_planes // LANES * LANES))
+
+    def planes() -> dict[str, np.ndarray]:
+        weights = _padded(size * is_regression, amount)
+        return {"group_starts": _padded(n_groups), "amounts": _padded(size, amount), "weights": weights}
+
+    node_planes = planes()
+    condensed = prepared.stored is not None and flags.MEDIANS not in prepared.variant
+    work = Growth(
+        stop=stop,
+        n_features=prepared.n_features,
+        n_outputs=prepared.n_outputs,
+        n_groups=n_groups,
+        is_regression=is_regression,
+        has_real_weights=prepared.has_real_weights,
+        has_random_cuts=prepared.settings.random_cuts,
+        row_weights=_row_weights(prepared),
+        sorted_values=prepared.sorted_values,
+        features=_padded(prepared.n_features),
+        ranks=prepared.ranks,
+        sampler=_sampler(prepared),
+        template=prepared.template,
+        entries=state.Entries(
+            rows=_padded(size),
+            weights=_padded(size),
+            groups=_padded(size),
+            targets=_padded(size * is_regression, np.float64),
+        ),
+        limits=_limits(prepared),
+        node=state.Node(totals=_padded(n_planes, np.float64), **node_planes),
+        column=state.Column(
+            keys=_padded(size),
+            counts=np.ones(size * (flags.COUNTED in prepared.variant) + 1, amount),
+            **(planes() if condensed else node_planes),
+        ),
+        coarse=_table(n_planes, most_bins, amount),
+        fine=_table(n_planes, FINE_CUTS, amount),
+        scratch=state.Scratch(
+            most_bins=most_bins,
+            missing=_padded(n_planes, np.float64),
+            carry=_padded(n_planes, np.float64),
+            marks=_padded(most_bins),
+            digits=_padded(MOST_DIGITS),
+            reals=_padded(size * is_regression, np.float64),
+            by_row=np.empty(prepared.n_rows * prepared.settings.balance_each_sample),
+            **{name: _padded(size) for name in ("positions", "keys", "order", "spare")},
+        ),
+        best=state.Best(keys=_padded(size)),
+        draft=_draft(prepared),
+        levels=_levels(prepared, amount),
+        routines=prepared.routines,
+    )
+    if prepared.stored is not None:
+        work.fill(stored=with_scratch(prepared.stored, size))
+    if prepared.is_combined:
+        work.fill(combinations=_combinations(prepared))
+    if flags.MEDIANS in prepared.variant:
+        by_cut = {name: _padded(size, np.float64) for name in ("scores", "left_weights", "left_medians", "right_medians")}
+        work.fill(medians=state.Medians(before=_padded(size), after=_padded(size), **by_cut))
+    return work
+
+
+def _row_weights(prepared: Prepared) -> np.ndarray:
+    weights, template = prepared.problem.weights, prepared.template
+    if weights is None:
+        return np.empty(template.size * prepared.settings.balance_each_sample)
+    return weights if prepared.stored is None else weights[template.held["rows"]]
+
+
+def _sampler(prepared: Prepared) -> Sampler:
+    """Without sampling, the counts are fixed: whole weights, or 1 for each row that has any weight."""
+    weights = prepared.problem.weights
+    if prepared.problem.sampling:
+        return prepared.problem.sampling.sampler()
+    if weights is None:
+        return Sampler(counts=np.ones(prepared.n_rows, np.int32))
+    return Sampler(counts=(weights > 0 if prepared.has_real_weights else weights).astype(np.int32))
+
+
+def _limits(prepared: Prepared) -> state.Limits:
+    settings, min_leaf = prepared.settings, min(prepared.settings.min_samples_leaf, prepared.n_rows)
+    limits = state.Limits(
+        max_features=min(settings.max_features, NO_LIMIT),
+        max_depth=min(settings.max_depth, NO_LIMIT),
+        min_split=max(min(settings.min_samples_split, NO_LIMIT), 2 * min_leaf) * prepared.n_outputs,
+        min_leaf=min_leaf * prepared.n_outputs,
+        min_weight_fraction=settings.min_weight_fraction_leaf,
+        min_decrease=settings.min_impurity_decrease,
+        max_leaves=min(settings.max_leaf_nodes or NO_LIMIT, NO_LIMIT),
+        ccp_alpha=settings.ccp_alpha,
+    )
+    if settings.monotonic is not None:
+        limits.fill(directions=settings.monotonic)
+    return limits
+
+
+def _table(n_planes: int, n_cuts: int, amount: Any) -> state.Table:
+    # Each plane is preceded by a zero, which stands for what lies left of the first bin.
+    stride = n_cuts + 3 * LANES
+    left = np.zeros(n_planes * stride + 2 * PADDING, amount)
+    aligned = LANES + -left.ctypes.data % 64 // left.itemsize
+    return state.Table(stride=stride, cuts=_padded(n_cuts), left=(left, aligned))
+
+
+def _draft(prepared: Prepared) -> state.Draft:
+    n_nodes, routines = 2 * prepared.most_leaves, prepared.routines
+    return state.Draft(
+        nodes=np.empty(n_nodes * state.DRAFT_FIELDS, np.int32),
+        missing_left=np.empty(n_nodes, np.uint8),
+        thresholds=np.empty(n_nodes * prepared.settings.random_cuts),
+        gains=np.empty(n_nodes * bool(routines.prune)),
+        bounds=np.empty(2 * n_nodes * (flags.MONOTONIC in prepared.variant)),
+        statistics=np.empty(n_nodes * (prepared.n_groups + 1) * bool(routines.describe_children)),
+        stack=np.empty(3 * prepared.most_leaves + PADDING, np.int32),
+    )
+
+
+def _levels(prepared: Prepared, amount: Any) -> state.Levels:
+    levels = state.Levels(n_levels=prepared.problem.n_levels, may_gamble=prepared.settings.is_ensemble)
+    if prepared.has_levels:
+        size = int(prepared.problem.n_levels.max())
+        levels.fill(
+            pool_sizes=_padded(prepared.n_features),
+            shuffled=_padded(prepared.n_features * 2 * LANES),
+            level_weights=_padded(size, amount),
+            **{name: _padded(size) for name in ("level_counts", "keys", "seen", "counts")},
+            **{name: _padded(size, np.float64) for name in ("level_sums", "weights", "sums")},
+        )
+    return levels
+
+
+def _combinations(prepared: Prepared) -> state.Combinations:
+    numeric = np.flatnonzero(prepared.problem.n_levels == 0).astype(np.int32)
+    n_terms = min(prepared.settings.n_combined_features, len(numeric))
+    return state.Combinations(
+        n_terms=n_terms,
+        n_numeric=len(numeric),
+        numeric=numeric,
+        scales=prepared.scales,
+        features=_padded(n_terms),
+        coefficients=np.empty(n_terms),
+        sums=_padded(prepared.most_entries, np.float64),
+    )
+
+
+def new_output(prepared: Prepared, n_trees: int, values_room: int, records_room: int) -> state.Output:
+    n_leaves = n_trees * prepared.most_leaves
+    return state.Output(
+        column_bits=column_bits(prepared.n_features),
+        values_room=values_room,
+        records_room=records_room,
+        nodes=np.empty((2 * n_leaves, 2), np.int32),
+        leaf_counts=np.empty(n_leaves, np.int32),
+        leaf_weights=np.empty(n_leaves),
+        values=np.empty((values_room + 1, prepared.n_groups)),
+        impurities=np.empty(values_room + 1),
+        records=np.empty(records_room + PADDING, np.int32),
+        ends=np.zeros((n_trees, 3), np.int64),
+    )

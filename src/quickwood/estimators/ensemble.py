@@ -1,0 +1,233 @@
+"""What forests add to a `TreeModel`: sampling, warm starts, out-of-bag results and their list of trees."""
+
+import dataclasses
+import warnings
+from dataclasses import KW_ONLY, dataclass
+from numbers import Integral
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from quickwood.engine.prepared import Prepared
+from quickwood.engine.training import grow_forest, tree_seeds
+from quickwood.estimators.base import Training, TreeModel
+from quickwood.estimators.parameters import check_parameters, check_sampling, resolve_sampling, seed_of
+from quickwood.estimators.trees import Tree
+from quickwood.forest import Forest, join
+from quickwood.parallel import thread_count
+from quickwood.prediction.out_of_bag import Bags, OutOfBag
+from quickwood.progress import progress_bar
+from quickwood.structure import Structure
+
+# n_estimators="auto" looks at the out-of-bag loss at these sizes. Each is twice the one two before it.
+AUTO_SIZES = (32, 48, 64, 96, 128, 192, 256, 384, 512, 768, 1024, 1536, 2048)
+_SETTLED = 0.01
+
+
+@dataclass(repr=False, eq=False)
+class Ensemble(TreeModel):
+    n_estimators: Any = 100
+    _: KW_ONLY
+    bootstrap: bool = True
+    replace: bool = True
+    max_samples: float | None = None
+    oob_score: Any = False
+    warm_start: bool = False
+    n_jobs: int | None = None
+    verbose: int = 0
+
+    splitter: ClassVar[str] = "best"
+    _tree_class: ClassVar[type[Tree]]
+    _caches = (*TreeModel._caches, "_estimators", "_estimators_as_built")
+
+    # The task's side of out-of-bag results, in `quickwood.estimators.forests`.
+
+    def _check_out_of_bag(self, training: Training) -> None:
+        """Refuse targets that have no out-of-bag score."""
+
+    def _set_out_of_bag(self, training: Training, means: np.ndarray, scored: np.ndarray) -> None:
+        raise NotImplementedError
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Grow the trees. With `bootstrap`, a row's `sample_weight` sets its chance of being drawn."""
+        is_warm = bool(self.warm_start) and self.__sklearn_is_fitted__()
+        training = self._read_forest_training(X, y, sample_weight, is_warm)
+        earlier = self._fitted_forest() if is_warm else None
+        n_earlier = earlier.n_trees if earlier else 0
+        # Only an int names the same stream twice, so otherwise a warm start goes on with the first one.
+        keeps_seed = is_warm and not isinstance(self.random_state, Integral)
+        seed = self._seed if keeps_seed else seed_of(self.random_state)
+        is_auto = self.n_estimators == "auto"
+        sizes = AUTO_SIZES if is_auto else (self._checked_size(n_earlier),)
+        new_run = (max(0, sizes[-1] - n_earlier), training.problem.sampling)
+        bags = Bags(len(training.problem.targets), (*(self._bags.runs if is_warm else ()), new_run))
+        if self.oob_score and sizes[-1] == n_earlier and hasattr(self, "oob_score_"):
+            return self
+        forest, out_of_bag = self._grow(training, earlier, tree_seeds(seed, sizes[-1]), sizes, bags)
+        runs = tuple((end - first, sampling) for first, end, sampling in bags.between(0, forest.n_trees))
+        self._finish_fit(training, forest, seed, Bags(bags.n_rows, runs), out_of_bag)
+        return self
+
+    def _read_forest_training(self, X: Any, y: Any, sample_weight: Any, is_warm: bool = False) -> Training:
+        check_parameters(self)
+        check_sampling(self)
+        training = self._read_training(X, y, sample_weight, self._schema if is_warm else None)
+        problem = training.problem
+        if is_warm:
+            self._check_same_task(training)
+        if self.oob_score:
+            self._check_out_of_bag(training)
+        if self.bootstrap:
+            sampling = resolve_sampling(self, *problem.targets.shape, problem.weights)
+            problem = dataclasses.replace(problem, weights=None, sampling=sampling)
+        return dataclasses.replace(training, problem=problem)
+
+    def _check_same_task(self, training: Training) -> None:
+        same_outputs = training.problem.targets.shape[1] == self.n_outputs_
+        if not (same_outputs and all(map(np.array_equal, training.classes, self._classes))):
+            raise ValueError("warm_start needs a y with the same outputs and classes as before. Set warm_start=False.")
+        if training.settings.criterion != self._forest.criterion:
+            raise ValueError(f"warm_start cannot change the criterion from {self._forest.criterion!r}. Set warm_start=False.")
+
+    def _checked_size(self, n_earlier: int) -> int:
+        if self.n_estimators < n_earlier:
+            raise ValueError(
+                f"n_estimators={self.n_estimators} must be larger or equal to len(estimators_)={n_earlier} "
+                "when warm_start==True"
+            )
+        if self.n_estimators == n_earlier:
+            warnings.warn("Warm-start fitting without increasing n_estimators does not fit new trees.", stacklevel=3)
+        return int(self.n_estimators)
+
+    def _grow(
+        self, training: Training, forest: Any, seeds: np.ndarray, sizes: tuple[int, ...], bags: Bags
+    ) -> tuple[Forest, OutOfBag]:
+        """Grow to each of the sizes in turn, until the out-of-bag loss has settled."""
+        problem, n_threads, losses = training.problem, thread_count(self.n_jobs), []
+        prepared = Prepared(problem, training.settings, n_threads)
+        out_of_bag = OutOfBag(problem.matrix, prepared.n_groups)
+        n_grown = forest.n_trees if forest else 0
+        with progress_bar(sizes[0] - n_grown if len(sizes) == 1 else None, "tree", self.verbose) as advance:
+            for size in sizes:
+                if size > n_grown:
+                    more = grow_forest(prepared, seeds[n_grown:size], n_threads, advance)
+                    forest, n_grown = join([forest, more], n_threads) if forest else more, size
+                if len(sizes) > 1:
+                    self._vote_out_of_bag(out_of_bag, size, forest, bags)
+                    losses.append(_squared_loss(training, out_of_bag))
+                    # The loss falls as 1 / trees, so what the last doubling gained is also what is left to gain.
+                    if len(losses) > 2 and losses[-3] - losses[-1] <= _SETTLED * max(losses[-1], _SETTLED):
+                        break
+        return forest, out_of_bag
+
+    def _vote_out_of_bag(self, out_of_bag: OutOfBag, stop: int, forest: Forest, bags: Bags) -> None:
+        out_of_bag.add_up_to(stop, forest, bags, getattr(self, "voting", "soft") == "hard", self.n_jobs)
+
+    def _finish_fit(self, training: Training, forest: Forest, seed: int, bags: Bags, out_of_bag: OutOfBag) -> None:
+        if self.oob_score:
+            self._vote_out_of_bag(out_of_bag, forest.n_trees, forest, bags)
+        self._adopt(forest, training.schema, training.classes)
+        self._seed, self._bags = seed, bags
+        if self.oob_score:
+            scored = out_of_bag.n_votes > 0
+            if not scored.all():
+                warnings.warn(
+                    f"Some inputs do not have OOB scores: {np.count_nonzero(~scored)} of {len(scored)} rows were in "
+                    "every tree's sample. They are NaN, and are left out of oob_score_. More trees would cover them.",
+                    stacklevel=3,
+                )
+            self._set_out_of_bag(training, out_of_bag.means(), scored)
+
+    def apply(self, X: Any) -> np.ndarray:
+        """The number of the leaf that each row reaches in each tree, as (rows, trees)."""
+        return self._leaves(X)
+
+    def decision_path(self, X: Any) -> tuple[Any, np.ndarray]:
+        """A sparse (rows, nodes) matrix with a 1 for each node that a row passes, and where each tree starts."""
+        forest = self._fitted_forest()
+        return Structure(forest).paths(self._leaves(X)), forest.node_starts.copy()
+
+    @property
+    def estimator_(self) -> Tree:
+        """An unfitted tree with this forest's parameters."""
+        self._fitted_forest()
+        shared = {name: getattr(self, name) for name in self._tree_class._get_param_names()}
+        return self._tree_class(**{name: shared[name] for name in shared.keys() - {"class_weight", "random_state"}})
+
+    @property
+    def estimators_(self) -> list[Tree]:
+        """The trees, as working estimators that share this forest's memory. Changing the list changes the forest."""
+        forest = self._fitted_forest()
+        if "_estimators" not in vars(self):
+            trees, template = [], self.estimator_
+            for number, seed in enumerate(forest.seeds.tolist()):
+                trees.append(dataclasses.replace(template, random_state=seed))
+                trees[-1]._adopt(forest.trees(number, number + 1), self._schema, self._classes)
+            self._estimators, self._estimators_as_built = trees, trees.copy()
+        return self._estimators
+
+    @estimators_.setter
+    def estimators_(self, trees: Any) -> None:
+        trees, forest = list(trees), self._forest
+        for tree in trees:
+            if not (isinstance(tree, Tree) and tree.__sklearn_is_fitted__() and self._can_hold(tree)):
+                raise ValueError("estimators_ takes fitted quickwood trees with this forest's columns, classes and criterion.")
+        if not trees:
+            raise ValueError("estimators_ needs at least one tree.")
+        # A tree from elsewhere is taken to have seen every row, so it never counts as out of bag.
+        own = {forest.seeds[at]: run for first, end, run in self._bags.between(0, forest.n_trees) for at in range(first, end)}
+        self._bags = Bags(self._bags.n_rows, tuple((1, own.get(tree._forest.seeds[0])) for tree in trees))
+        self._adopt(join([tree._forest for tree in trees]), self._schema, self._classes)
+        self._estimators, self._estimators_as_built = trees, trees.copy()
+
+    def _can_hold(self, tree: Tree) -> bool:
+        same_schema = tree._schema is self._schema or tree._schema.to_json() == self._schema.to_json()
+        same_task = (tree._forest.criterion, tree._forest.width) == (self._forest.criterion, self._forest.width)
+        return same_schema and same_task and all(map(np.array_equal, tree._classes, self._classes))
+
+    def _fitted_forest(self) -> Forest:
+        trees = vars(self).get("_estimators")
+        if trees is not None and trees != self._estimators_as_built:
+            self.estimators_ = trees
+            self._estimators = trees
+        return super()._fitted_forest()
+
+    @property
+    def estimators_samples_(self) -> list[np.ndarray]:
+        """The rows that each tree drew, in order of row, with repeats."""
+        forest, samples = self._fitted_forest(), []
+        for first, end, sampling in self._bags.between(0, forest.n_trees):
+            rows = np.arange(sampling.n_rows if sampling else self._bags.n_rows, dtype=np.int32)
+            samples += [rows.repeat(sampling.counts(seed) if sampling else 1) for seed in forest.seeds[first:end].tolist()]
+        return samples
+
+    def __len__(self) -> int:
+        return self._fitted_forest().n_trees
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.estimators_[index]
+
+    def __iter__(self) -> Any:
+        return iter(self.estimators_)
+
+    def __getstate__(self) -> dict[str, Any]:
+        if self.__sklearn_is_fitted__():
+            self._fitted_forest()
+        return super().__getstate__()
+
+
+def _squared_loss(training: Training, out_of_bag: OutOfBag) -> float:
+    """The Brier score, or the squared error, as a share of what predicting the mean would have."""
+    problem, scored = training.problem, out_of_bag.n_votes > 0
+    errors, targets = out_of_bag.means()[scored], problem.targets[scored]
+    if not scored.any():
+        return 0.0
+    if problem.n_classes:
+        groups = targets + (np.cumsum(problem.n_classes) - problem.n_classes)
+        errors[np.arange(len(errors))[:, None], groups] -= 1
+        shares = np.bincount(groups.ravel()) / len(groups)
+        baseline = shares @ (1 - shares)
+    else:
+        scale = np.abs(targets).max() or 1.0
+        errors, baseline = errors / scale - targets / scale, (targets / scale).var(axis=0).sum()
+    return float((errors**2).sum() / len(errors) / baseline) if baseline > 0 else 0.0

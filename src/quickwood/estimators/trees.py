@@ -1,0 +1,85 @@
+"""Single trees."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.utils import Bunch
+from sklearn.utils.metadata_routing import UNUSED
+
+from quickwood.engine.prepared import Prepared
+from quickwood.engine.training import grow_forest
+from quickwood.estimators.base import TreeModel
+from quickwood.estimators.parameters import resolve_max_features, seed_of
+from quickwood.estimators.tasks import Classifier, Regressor
+from quickwood.estimators.tree_view import TreeView
+from quickwood.parallel import thread_count
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class Tree(TreeModel):
+    """`check_input` is accepted for scikit-learn's sake. Kernels trust their input, so it is always checked."""
+
+    splitter: str = "best"
+    max_features: Any = None
+
+    _caches = (*TreeModel._caches, "_view")
+    __metadata_request__fit: ClassVar = {"check_input": UNUSED}
+    __metadata_request__predict: ClassVar = {"check_input": UNUSED}
+    __metadata_request__predict_proba: ClassVar = {"check_input": UNUSED}
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
+        """Grow the tree on every row of X that has a weight above 0."""
+        training = self._read_training(X, y, sample_weight)
+        prepared = Prepared(training.problem, training.settings, thread_count(None))
+        self._adopt(grow_forest(prepared, np.array([seed_of(self.random_state)]), 1), training.schema, training.classes)
+        return self
+
+    def predict(self, X: Any, check_input: bool = True) -> np.ndarray:
+        """The value, or the leading class, of the leaf that each row reaches."""
+        return super().predict(X)
+
+    def apply(self, X: Any, check_input: bool = True) -> np.ndarray:
+        """The number of the leaf that each row reaches."""
+        return self._leaves(X)[:, 0]
+
+    def decision_path(self, X: Any, check_input: bool = True) -> Any:
+        """A sparse (rows, nodes) matrix, with a 1 for each node that a row passes."""
+        return self.tree_.structure.paths(self._leaves(X))
+
+    @property
+    def tree_(self) -> TreeView:
+        """A read-only view with scikit-learn's array names."""
+        if "_view" not in vars(self):
+            self._view = TreeView(self._fitted_forest())
+        return self._view
+
+    @property
+    def max_features_(self) -> int:
+        return resolve_max_features(self.max_features, self._fitted_forest().n_features)
+
+    def get_depth(self) -> int:
+        return self.tree_.max_depth
+
+    def get_n_leaves(self) -> int:
+        return self.tree_.n_leaves
+
+    def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> Bunch:
+        """The `ccp_alphas` at which the tree loses a subtree, and the leaves' total `impurities` at each."""
+        alphas, impurities = clone(self).set_params(ccp_alpha=0.0).fit(X, y, sample_weight).tree_.pruning_path()
+        return Bunch(ccp_alphas=alphas, impurities=impurities)
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class DecisionTreeClassifier(Tree, Classifier):
+    """An exact CART tree for classification, with the parameters of scikit-learn's."""
+
+    def predict_proba(self, X: Any, check_input: bool = True) -> Any:
+        """The class shares of the leaf that each row reaches. With several outputs, a list of them."""
+        return super().predict_proba(X)
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class DecisionTreeRegressor(Tree, Regressor):
+    """An exact CART tree for regression, with the parameters of scikit-learn's."""

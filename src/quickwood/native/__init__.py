@@ -1,0 +1,1 @@
+"""What kernels are written in: Numba, extended with spans, structs, vector lanes and variants."""

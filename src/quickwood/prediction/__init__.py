@@ -1,0 +1,1 @@
+"""Prediction: from a `Forest` and a matrix to leaves and their values."""

@@ -1,0 +1,48 @@
+"""Decides the splits that do not fit in a node. These read the input itself, not its keys."""
+
+import numpy as np
+
+from quickwood.matrix import Cells, count_below, read_cell
+from quickwood.native.lanes import first_lane, ints, select
+from quickwood.native.memory import Span, view
+from quickwood.native.routines import kernel
+from quickwood.nodes import (
+    BODY,
+    COMBINED,
+    HASHED,
+    KIND,
+    LISTED,
+    MASKED,
+    MISSING_LEFT,
+    RECORD_FEATURE,
+    UNSEEN_BIT,
+    hash_levels,
+)
+
+
+@kernel
+def _combination(cells: Cells, row: int, body: Span[np.int32]) -> float:
+    total = 0.0
+    for term in range(body[2]):
+        words = body + (3 + 3 * term)
+        total += view(words + 1, np.float64)[0] * read_cell(cells, row, words[0])[0]
+    return total
+
+
+@kernel
+def record_goes_left(record: Span[np.int32], cells: Cells, row: int) -> bool:
+    kind, body = record[KIND], record + BODY
+    value, remainder = read_cell(cells, row, record[RECORD_FEATURE])
+    if kind == COMBINED:
+        value = _combination(cells, row, body)
+    if value != value:
+        return record[MISSING_LEFT] != 0
+    if kind == LISTED:
+        levels, code = body + 2, np.int64(value)
+        return body[0] != (levels[count_below(levels, body[1] - 1, code)] == code)
+    if kind == HASHED:
+        return select(value < 0, body[0], first_lane(hash_levels(ints(value), body[1])) <= body[2]) != 0
+    if kind == MASKED:
+        return body[0] >> np.int64(select(value < 0, UNSEEN_BIT, value)) & 1 == 0
+    threshold = view(body, np.float64)[0]
+    return value < threshold or (value == threshold and (kind == COMBINED or remainder <= body[2]))

@@ -1,0 +1,133 @@
+"""The one walker. Many (row, tree) pairs step down together, so that no step waits for another.
+
+With many rows a tile is one tree and `TILE` rows; with few, it is all the rows and many trees.
+"""
+
+import numpy as np
+
+from quickwood.native.lanes import larger, smaller
+from quickwood.native.memory import Span, is_raised, view
+from quickwood.native.primitives import is_below
+from quickwood.native.routines import kernel, routine
+from quickwood.nodes import LEAST_CLASS, OFFSET, RECORD
+from quickwood.prediction.encoding import encode_dense, scatter_sparse
+from quickwood.prediction.records import record_goes_left
+from quickwood.prediction.state import LEAVES, MASKS, OUT_OF_BAG, RECORDS, SPARSE, TILE, Walk
+
+_LOW_WORD = 2**32 - 1
+
+
+@kernel
+def _step(nodes: Span[np.uint32], keys: Span[np.uint32], at: int, mask: int, shift: int, stride: int) -> int:
+    """The next node. A link of 0 leads to itself."""
+    link, payload = nodes[2 * at], nodes[2 * at + 1]
+    key = keys[(link & mask) * stride if SPARSE else link & mask]
+    if MASKS:
+        is_mask = 0 - (link >> (shift - 1) & 1)
+        key, payload = key & (payload | ~is_mask), payload & ~is_mask
+    return at + (link >> shift) + is_below(payload, key)
+
+
+@kernel
+def is_record(nodes: Span[np.uint32], at: int) -> bool:
+    return (nodes[2 * at] == 0) & (view(nodes, np.int32)[2 * at + 1] < LEAST_CLASS)
+
+
+@kernel
+def _step_by_record(walk: Walk, at: int, pair: int) -> int:
+    trees = walk.trees
+    place = view(trees.nodes, np.int32)[2 * at + 1] - RECORD
+    record = trees.records + (trees.record_starts[walk.pair_trees[pair]] + place)
+    return at + record[OFFSET] + 1 - record_goes_left(record, walk.cells, walk.pair_rows[pair])
+
+
+@kernel
+def _descend(walk: Walk, n_walking: int) -> None:
+    """Take every pair to its leaf. Those that have arrived drop out of the list, without a branch."""
+    nodes, places, tags, reached = walk.trees.nodes, walk.places, walk.tags, walk.reached
+    keys, mask, shift, stride = walk.keys, walk.column_mask, walk.trees.column_bits + 2, walk.column_stride
+    while n_walking:
+        n_kept = 0
+        for pair in range(n_walking):
+            at, tag = places[pair], tags[pair]
+            row_keys = keys + (tag & _LOW_WORD)
+            at = _step(nodes, row_keys, at, mask, shift, stride)
+            at = _step(nodes, row_keys, at, mask, shift, stride)
+            if RECORDS and is_record(nodes, at):
+                at = _step_by_record(walk, at, tag >> 32)
+            places[n_kept], tags[n_kept], reached[tag >> 32] = at, tag, at
+            n_kept += (nodes[2 * at] != 0) | is_record(nodes, at) if RECORDS else nodes[2 * at] != 0
+        n_walking = n_kept
+
+
+@kernel
+def _start_pairs(walk: Walk, first_tree: int, end_tree: int, block: int, first: int, end: int) -> int:
+    places, tags, rows, row_stride, n_pairs = walk.places, walk.tags, walk.pair_rows, walk.row_stride, 0
+    for tree in range(first_tree, end_tree):
+        root = walk.trees.node_starts[tree]
+        for row in range(first, end):
+            places[n_pairs], tags[n_pairs], rows[n_pairs] = root, n_pairs << 32 | (row - block) * row_stride, row
+            if RECORDS:
+                walk.pair_trees[n_pairs] = tree
+            if OUT_OF_BAG:
+                n_pairs -= walk.in_bag[tree * walk.in_bag_stride + (row >> 3)] >> (row & 7) & 1
+            n_pairs += 1
+        walk.tree_ends[tree - first_tree + 1] = n_pairs
+    return n_pairs
+
+
+@kernel
+def _add_leaves(walk: Walk, tree: int, first: int, end: int) -> None:
+    trees, rows, reached, width = walk.trees, walk.pair_rows, walk.reached, walk.trees.width
+    payloads, values = view(trees.nodes, np.int32) + 1, trees.values + trees.value_starts[tree] * width
+    all_sums, first_row = walk.sums, walk.first_row
+    for pair in range(first, end):
+        row = rows[pair] - first_row
+        if LEAVES:
+            walk.leaves[row * trees.n_trees + tree] = reached[pair] - trees.node_starts[tree]
+            continue
+        payload, sums = payloads[2 * reached[pair]], all_sums + row * width
+        if payload < 0:
+            sums[-1 - payload] += 1.0
+        elif width == 1:
+            sums[0] += values[payload]
+        else:
+            for group in range(width):
+                sums[group] += values[payload * width + group]
+        if OUT_OF_BAG:
+            walk.n_votes[row] += 1
+
+
+@kernel
+def _walk_block(walk: Walk, block: int, block_end: int) -> None:
+    """Values are added row by row in the order of the trees, so the batch size cannot change a sum."""
+    n_trees, tile_trees = walk.trees.n_trees, larger(1, np.int64(TILE / (block_end - block)))
+    for first_tree in range(0, n_trees, tile_trees):
+        end_tree = smaller(first_tree + tile_trees, n_trees)
+        for first in range(block, block_end, TILE):
+            _descend(walk, _start_pairs(walk, first_tree, end_tree, block, first, smaller(first + TILE, block_end)))
+            for tree in range(first_tree, end_tree):
+                _add_leaves(walk, tree, walk.tree_ends[tree - first_tree], walk.tree_ends[tree - first_tree + 1])
+        if is_raised(walk.stop):
+            break
+
+
+@routine
+def walk_rows(walk: Walk) -> int:
+    """Fill `leaves`, or put the mean of the trees' values in `sums`. Out of bag, add to `sums` instead."""
+    width = walk.trees.width
+    for block in range(walk.first_row, walk.end_row, walk.block_rows):
+        block_end = smaller(block + walk.block_rows, walk.end_row)
+        sums, n_sums = walk.sums + (block - walk.first_row) * width, 0 if LEAVES or OUT_OF_BAG else (block_end - block) * width
+        for at in range(n_sums):
+            sums[at] = 0.0
+        if SPARSE:
+            scatter_sparse(walk, block, block_end, False)
+        else:
+            encode_dense(walk, block, block_end)
+        _walk_block(walk, block, block_end)
+        if SPARSE:
+            scatter_sparse(walk, block, block_end, True)
+        for at in range(n_sums):
+            sums[at] /= walk.trees.n_trees
+    return 0
