@@ -24,7 +24,9 @@ def loss(criterion, y, weights):
     for column in y.T:
         if criterion in ("gini", "entropy"):
             shares = np.bincount(column.astype(int), weights) / total
-            losses.append(total * (1 - shares @ shares if criterion == "gini" else -xlogy(shares, shares).sum() / np.log(2)))
+            losses.append(
+                total * (1 - shares @ shares if criterion == "gini" else -xlogy(shares, shares).sum() / np.log(2))
+            )
         elif criterion == "poisson":
             mean = node_value(criterion, column, weights)
             losses.append(weights @ xlogy(column, column / mean) if mean > 0 else np.inf)
@@ -50,7 +52,10 @@ def goes_left(tree, node, rows):
         left = tree.levels_left(node)[np.nan_to_num(values).astype(int)]
     else:
         if tree.structure.kinds[node] == 3:
-            values = sum(weight * rows[:, feature].astype(float) for feature, weight in zip(*tree.structure.terms(node), strict=True))
+            values = sum(
+                weight * rows[:, feature].astype(float)
+                for feature, weight in zip(*tree.structure.terms(node), strict=True)
+            )
         left = values <= tree.threshold[node]
     return np.where(np.isnan(values), bool(tree.missing_go_to_left[node]), left)
 
@@ -60,7 +65,10 @@ def rows_by_node(tree, X, rows=None):
     reached = {0: np.arange(len(X)) if rows is None else rows}
     for node in np.flatnonzero(tree.children_left >= 0):
         left = goes_left(tree, node, X[reached[node]])
-        reached[tree.children_left[node]], reached[tree.children_right[node]] = reached[node][left], reached[node][~left]
+        reached[tree.children_left[node]], reached[tree.children_right[node]] = (
+            reached[node][left],
+            reached[node][~left],
+        )
     return reached
 
 
@@ -111,5 +119,7 @@ def check_tree(model, X, y, weights=None):
         assert split_loss(node, feature, left, -1e-9) <= min(best + 1e-10 * own_loss, np.finfo(float).max)
         (low, high), children = bounds[node], (tree.children_left[node], tree.children_right[node])
         middle = np.mean([node_value(criterion, y[side, 0], weights[side]) for side in (rows[left], rows[~left])])
-        halves = [(low, middle), (middle, high)][:: int(directions[feature])] if directions[feature] else [(low, high)] * 2
+        halves = (
+            [(low, middle), (middle, high)][:: int(directions[feature])] if directions[feature] else [(low, high)] * 2
+        )
         bounds.update(zip(children, halves, strict=True))

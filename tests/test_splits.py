@@ -24,8 +24,12 @@ seeds = st.integers(0, 2**32)
 
 def make_problem(seed, criterion, n_rows, n_outputs=1, n_classes=None, missing=False):
     rng = np.random.default_rng(seed)
-    X = np.column_stack([COLUMNS[kind](rng, n_rows) for kind in ["continuous", *rng.choice(list(COLUMNS), 2)]]).astype(float)
-    signal = rng.choice([0, 0.3, 3]) * np.sin(X @ rng.normal(size=(3, n_outputs))) + rng.normal(size=(n_rows, n_outputs))
+    X = np.column_stack([COLUMNS[kind](rng, n_rows) for kind in ["continuous", *rng.choice(list(COLUMNS), 2)]]).astype(
+        float
+    )
+    signal = rng.choice([0, 0.3, 3]) * np.sin(X @ rng.normal(size=(3, n_outputs))) + rng.normal(
+        size=(n_rows, n_outputs)
+    )
     if criterion in ("gini", "entropy"):
         cuts = np.quantile(signal, np.sort(rng.random((n_classes or rng.choice([2, 2, 3, 9])) - 1)))
         y = np.column_stack([np.unique(np.searchsorted(cuts, column), return_inverse=True)[1] for column in signal.T])
@@ -88,7 +92,9 @@ def test_splits_are_optimal_with_several_outputs(criterion, n_rows, seed, n_outp
 @given(seed=seeds)
 def test_splits_are_optimal_under_monotonic_constraints(criterion, n_rows, seed):
     X, y, rng = make_problem(seed, criterion, n_rows, n_classes=2)
-    check_tree(tree_for(criterion, n_rows, monotonic_cst=[rng.choice([-1, 1]), *rng.integers(-1, 2, 2)]).fit(X, y), X, y)
+    check_tree(
+        tree_for(criterion, n_rows, monotonic_cst=[rng.choice([-1, 1]), *rng.integers(-1, 2, 2)]).fit(X, y), X, y
+    )
 
 
 @pytest.mark.parametrize("criterion", CRITERIA)

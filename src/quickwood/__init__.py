@@ -1,21 +1,42 @@
 """Fast, exact random forests with scikit-learn's interface."""
 
-from quickwood.data.schema import UnseenLevelWarning
-from quickwood.estimators.forests import (
-    ExtraTreesClassifier,
-    ExtraTreesRegressor,
-    RandomForestClassifier,
-    RandomForestRegressor,
-)
-from quickwood.estimators.trees import DecisionTreeClassifier, DecisionTreeRegressor
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from quickwood.data.schema import UnseenLevelWarning as UnseenLevelWarning
+    from quickwood.estimators.forests import ExtraTreesClassifier as ExtraTreesClassifier
+    from quickwood.estimators.forests import ExtraTreesRegressor as ExtraTreesRegressor
+    from quickwood.estimators.forests import RandomForestClassifier as RandomForestClassifier
+    from quickwood.estimators.forests import RandomForestRegressor as RandomForestRegressor
+    from quickwood.estimators.quantile import QuantileForestRegressor as QuantileForestRegressor
+    from quickwood.estimators.trees import DecisionTreeClassifier as DecisionTreeClassifier
+    from quickwood.estimators.trees import DecisionTreeRegressor as DecisionTreeRegressor
+    from quickwood.store import load as load
 
 __version__ = "0.1.0"
-__all__ = [
-    "DecisionTreeClassifier",
-    "DecisionTreeRegressor",
-    "ExtraTreesClassifier",
-    "ExtraTreesRegressor",
-    "RandomForestClassifier",
-    "RandomForestRegressor",
-    "UnseenLevelWarning",
-]
+
+# Imported on first use, so that the command line answers --help, or a bad path, at once.
+_HOMES = {
+    "DecisionTreeClassifier": "estimators.trees",
+    "DecisionTreeRegressor": "estimators.trees",
+    "ExtraTreesClassifier": "estimators.forests",
+    "ExtraTreesRegressor": "estimators.forests",
+    "QuantileForestRegressor": "estimators.quantile",
+    "RandomForestClassifier": "estimators.forests",
+    "RandomForestRegressor": "estimators.forests",
+    "UnseenLevelWarning": "data.schema",
+    "load": "store",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'quickwood' has no attribute {name!r}")
+    globals()[name] = getattr(importlib.import_module(f"quickwood.{_HOMES[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_HOMES})

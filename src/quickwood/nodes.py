@@ -34,6 +34,8 @@ COMBINED = 4  # threshold (float64), n, then n times: feature, coefficient (floa
 
 # In a mask, bit 31 stands for unseen levels and bit 30 for missing values.
 MASK_LEVELS, MISSING_BIT, UNSEEN_BIT = 30, 30, 31
+ZERO_KEY = 2**31  # the key of 0.0
+HASH_RANGE = 2**24
 UNSEEN = -1  # the code of a level that training never saw
 
 
@@ -60,4 +62,4 @@ def hash_levels(codes: Any, salt: int) -> Ints:
     mixed = (codes ^ salt) * 0x2C1B3C6D
     mixed = (mixed ^ (mixed >> 15 & 0x1FFFF)) * 0x297A2D39
     mixed = (mixed ^ (mixed >> 15 & 0x1FFFF)) * 0x2C1B3C6D
-    return mixed >> 8 & 0xFFFFFF
+    return mixed >> 8 & (HASH_RANGE - 1)

@@ -30,7 +30,9 @@ def _sum_upwards(sweep: _Sweep) -> int:
     table, width = sweep.table, sweep.width
     for node in range(sweep.size - 1, -1, -1):
         for at in range(width if sweep.left[node] >= 0 else 0):
-            table[node * width + at] += table[sweep.left[node] * width + at] + table[(sweep.left[node] + 1) * width + at]
+            table[node * width + at] += (
+                table[sweep.left[node] * width + at] + table[(sweep.left[node] + 1) * width + at]
+            )
     return 0
 
 
@@ -76,7 +78,9 @@ class Structure:
 
     def record_of(self, node: int) -> np.ndarray:
         """The words from the start of a node's record on."""
-        return self.forest.records[self.forest.record_starts[self.trees[node]] + int(self._payloads[node]) - nodes.RECORD :]
+        return self.forest.records[
+            self.forest.record_starts[self.trees[node]] + int(self._payloads[node]) - nodes.RECORD :
+        ]
 
     @cached_property
     def left(self) -> np.ndarray:
@@ -138,7 +142,9 @@ class Structure:
             return int(self._payloads[node]) >> np.where(codes < 0, nodes.UNSEEN_BIT, codes) & 1 == 0
         rows = np.broadcast_to(codes[:, None].astype(np.float64), (len(codes), self.forest.n_features))
         goes_left = np.empty(len(codes), np.uint8)
-        _route_rows(_Routing(record=self.record_of(node), cells=Matrix(rows).cells(), n_rows=len(codes), goes_left=goes_left))
+        _route_rows(
+            _Routing(record=self.record_of(node), cells=Matrix(rows).cells(), n_rows=len(codes), goes_left=goes_left)
+        )
         return goes_left.view(bool)
 
     def terms(self, node: int) -> tuple[np.ndarray, np.ndarray]:
@@ -194,7 +200,9 @@ class Structure:
             return self.forest.values
         shares = (self.weights / self.weights[self.forest.node_starts[self.trees]])[:, None]
         with np.errstate(invalid="ignore"):  # a leaf's share can underflow, but then its own value is used
-            return np.where(self.is_leaf[:, None], self.leaf_values, self.sum_upwards(self.leaf_values * shares) / shares)
+            return np.where(
+                self.is_leaf[:, None], self.leaf_values, self.sum_upwards(self.leaf_values * shares) / shares
+            )
 
     @property
     def _n_outputs(self) -> int:

@@ -67,11 +67,15 @@ def _chosen_features(source: Source, given: Any) -> list[int]:
     items, n_features = [] if given is None else list(given), source.shape[1]
     if all(isinstance(item, bool | np.bool_) for item in items):
         if items and len(items) != n_features:
-            raise ValueError(f"categorical_features set as a boolean mask must have shape ({n_features},), got {len(items)}.")
+            raise ValueError(
+                f"categorical_features set as a boolean mask must have shape ({n_features},), got {len(items)}."
+            )
         return np.flatnonzero(items).tolist()
     if all(isinstance(item, int | np.integer) for item in items):
         if min(items) < 0 or max(items) >= n_features:
-            raise ValueError(f"categorical_features set as integer indices must be in [0, n_features - 1], got {items}.")
+            raise ValueError(
+                f"categorical_features set as integer indices must be in [0, n_features - 1], got {items}."
+            )
         return sorted(set(map(int, items)))
     if not all(isinstance(item, str) for item in items):
         raise ValueError(f"categorical_features must be an array-like of bool, int or str, got {items!r}.")

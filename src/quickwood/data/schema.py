@@ -86,7 +86,9 @@ class Schema:
             yield slice(start, start + step), self._encode(chunk, self._places(chunk, model_name), unseen)
         if unseen:
             message = f"Levels not seen at fit time: {self._name_levels(unseen)}."
-            warnings.warn(f"{message} They go with the rare levels, or else the larger side.", UnseenLevelWarning, stacklevel=5)
+            warnings.warn(
+                f"{message} They go with the rare levels, or else the larger side.", UnseenLevelWarning, stacklevel=5
+            )
 
     def _places(self, source: Source, model_name: str) -> np.ndarray:
         """Where each feature is among the source's columns."""
@@ -166,7 +168,7 @@ class Schema:
             values, remainders = exact_floats(column.values)
         else:
             values, remainders = _encode_times(column.values, missing, feature in self.in_nanoseconds)
-        if column.missing is None and column.values.dtype.kind == "f" or not missing.any():
+        if (column.missing is None and column.values.dtype.kind == "f") or not missing.any():
             return values, remainders
         return np.where(missing, np.nan, values), None if remainders is None else np.where(missing, 0, remainders)
 
@@ -201,7 +203,9 @@ class Schema:
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> "Schema":
         names = saved["names"] and tuple(saved["names"])
-        return cls(saved["n_features"], names, dict(saved["kinds"]), dict(saved["levels"]), tuple(saved["in_nanoseconds"]))
+        return cls(
+            saved["n_features"], names, dict(saved["kinds"]), dict(saved["levels"]), tuple(saved["in_nanoseconds"])
+        )
 
 
 def _listed(values: list[Any]) -> str:

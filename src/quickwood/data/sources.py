@@ -35,7 +35,9 @@ class ArraySource:
 
     def as_lists(self, places: np.ndarray) -> Sequence[Sequence[Any]]:
         """Rows of Python values, which is the quickest way to read very few."""
-        return self.cells[:, places].tolist() if self.cells.dtype.kind not in "mM" else [list(row) for row in self.cells]
+        return (
+            self.cells[:, places].tolist() if self.cells.dtype.kind not in "mM" else [list(row) for row in self.cells]
+        )
 
     def numbers(self) -> Any:
         """All of it as numbers, as scikit-learn reads an array of objects or of text."""
@@ -132,7 +134,7 @@ def source_of(X: Any) -> Source:
 
 
 def _recognise(X: Any) -> Source:
-    if isinstance(X, Mapping):
+    if isinstance(X, Mapping) and not sparse.issparse(X):
         return RecordSource([X])
     if isinstance(X, list | tuple) and X and isinstance(X[0], Mapping):
         return RecordSource(X)

@@ -26,7 +26,9 @@ def as_table(y: Any, n_rows: int, warn_of_column: bool) -> np.ndarray:
     if table.ndim not in (1, 2) or table.size == 0:
         raise ValueError(f"y must have shape (n_samples,) or (n_samples, n_outputs), got {table.shape}.")
     if len(table) != n_rows:
-        raise ValueError(f"Found input variables with inconsistent numbers of samples: X has {n_rows}, y has {len(table)}.")
+        raise ValueError(
+            f"Found input variables with inconsistent numbers of samples: X has {n_rows}, y has {len(table)}."
+        )
     if table.dtype.kind == "c":
         raise ValueError("Complex data not supported in y.")
     if warn_of_column and table.shape[1:] == (1,):
@@ -90,7 +92,9 @@ def _refuse_continuous(classes: np.ndarray) -> None:
     if classes.dtype.kind == "f" and np.isinf(classes).any():
         raise ValueError("Input y contains infinity. Drop or replace those rows.")
     if classes.dtype.kind == "f" and (classes != np.rint(classes)).any():
-        raise ValueError("Unknown label type: continuous. y holds fractions, so use a regressor, or make the labels text.")
+        raise ValueError(
+            "Unknown label type: continuous. y holds fractions, so use a regressor, or make the labels text."
+        )
 
 
 def checked_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
@@ -102,12 +106,16 @@ def checked_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
         raise ValueError(f"sample_weight must be numeric: {error}") from error
     weights = np.full(n_rows, weights) if weights.ndim == 0 else weights
     if weights.shape != (n_rows,):
-        raise ValueError(f"sample_weight must have one weight for each row, shape ({n_rows},), but has {weights.shape}.")
+        raise ValueError(
+            f"sample_weight must have one weight for each row, shape ({n_rows},), but has {weights.shape}."
+        )
     with np.errstate(over="ignore"):
         if not np.isfinite(weights.sum()):
             raise ValueError("sample_weight contains NaN or infinity, or its sum overflows. Replace or rescale it.")
     if weights.min() < 0:
-        raise ValueError(f"Negative values in data passed to sample_weight, first in row {np.argmax(weights < 0)}. Use 0 or more.")
+        raise ValueError(
+            f"Negative values in data passed to sample_weight, first in row {np.argmax(weights < 0)}. Use 0 or more."
+        )
     if not weights.any():
         raise ValueError("sample_weight is all zero. Sample weights must contain at least one non-zero number.")
     return weights

@@ -2,15 +2,9 @@
 
 import numpy as np
 
+from quickwood.engine.splitting import row_of
 from quickwood.engine.state import Growth
-from quickwood.native.routines import kernel, routine
-
-
-@kernel
-def _row_of(work: Growth, at: int) -> int:
-    """In the sparse search, an entry names its place in the template and not its row."""
-    row = work.entries.rows[at]
-    return work.template.rows[row] if work.routines.search_sparse else row
+from quickwood.native.routines import routine
 
 
 @routine
@@ -22,13 +16,13 @@ def balance_classes(work: Growth) -> int:
         totals[group] = 0.0
     for at in range(entries.size):
         totals[entries.groups[at]] += entries.weights[at]
-        by_row[_row_of(work, at)] = entries.weights[at]
+        by_row[row_of(work, entries.rows[at])] = entries.weights[at]
     for first in range(0, entries.size, n_rows):
         n_present = n_draws = 0.0
         for group in range(entries.groups[first], entries.groups[first + n_rows - 1] + 1):
             n_present, n_draws = n_present + (totals[group] > 0), n_draws + totals[group]
         for at in range(first, first + n_rows):
-            by_row[_row_of(work, at)] *= n_draws / (n_present * totals[entries.groups[at]])
+            by_row[row_of(work, entries.rows[at])] *= n_draws / (n_present * totals[entries.groups[at]])
     for at in range(entries.size):
-        work.row_weights[entries.rows[at]] = by_row[_row_of(work, at)]
+        work.row_weights[entries.rows[at]] = by_row[row_of(work, entries.rows[at])]
     return 0

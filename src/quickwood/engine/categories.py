@@ -16,9 +16,9 @@ from quickwood.engine.state import DRAFT_FIELDS, HAS_MASK, HAS_RECORD, HIGH, LOW
 from quickwood.native.lanes import (
     LANES,
     Lanes,
+    count,
     ints,
     lane_max,
-    lane_min,
     lane_numbers,
     lane_or,
     lane_sum,
@@ -34,12 +34,14 @@ from quickwood.native.lanes import (
 from quickwood.native.memory import call, view
 from quickwood.native.primitives import below, random_bits
 from quickwood.native.routines import kernel, routine
-from quickwood.nodes import BODY, HASHED, LISTED, MASK_LEVELS, MISSING_BIT, hash_levels
+from quickwood.nodes import BODY, HASH_RANGE, HASHED, LISTED, MASK_LEVELS, MISSING_BIT, hash_levels
 
 PRIOR_WEIGHT = 20.0
 LARGEST_POOL_SIZE = 30
 RANDOM_ORDER = -1  # in place of a pool size
-_NO_POOL = -1
+_NO_POOL, _AT_RANDOM = -1, -2
+_FEWEST_REPEATS = 0.25  # a column in which fewer rows repeat a level is taken for ids or free text
+_SMALLEST_FOR_MEANS = 32
 _MOST_UNRANKED = 64
 _ORDER_STREAM = 1 << 41
 
@@ -93,6 +95,7 @@ def plan_levels(work: Growth) -> int:
     """Decide, for this tree, how far each category column's level means can be trusted."""
     node, levels = work.node, work.levels
     node.start, node.end, work.column.size = 0, work.entries.size, work.entries.size
+    work.column.keys = work.keys
     if not call(work.routines.summarise, work):
         return 0
     for feature in range(work.n_features):
@@ -100,12 +103,13 @@ def plan_levels(work: Growth) -> int:
             gather_ranks(work, feature)
             enough = larger(2048, 64 * levels.n_levels[feature]) * work.n_outputs
             ratio, repeats = _noise_ratio(work, 1 + np.int64(node.end / enough) if work.n_outputs == 1 else 1)
-            id_like = repeats < 0.25
-            pool_size = larger(1 + id_like, math.ceil(smaller(2 * ratio, LARGEST_POOL_SIZE)))
-            gambles = ratio > 1 and not id_like and (work.has_random_cuts or _tree_bits(work, feature) < 0)
-            levels.pool_sizes[feature] = RANDOM_ORDER if gambles and levels.may_gamble else pool_size
-            if levels.n_levels[feature] <= MASK_LEVELS:
-                _shuffle_few_levels(work, feature)
+            levels.id_like[feature] = id_like = repeats < _FEWEST_REPEATS
+            # The fewer the levels, the fewer ways there are to overfit them.
+            needed = smaller(2 * ratio, smaller(levels.n_levels[feature] / 4, LARGEST_POOL_SIZE))
+            gambles = ratio > 1 and not id_like and levels.may_gamble and _tree_bits(work, feature) < 0
+            levels.pool_sizes[feature] = RANDOM_ORDER if gambles else larger(1 + id_like, math.ceil(needed))
+            if not id_like:
+                _shuffle_levels(work, feature)
     return 0
 
 
@@ -192,39 +196,52 @@ def _key_by_mean(work: Growth, target: int, n_seen: int, pool_size: int) -> bool
 @kernel
 def _assign_keys(work: Growth, n_seen: int) -> None:
     """Note each level's key. In a large node keys become ranks, so that a short histogram is exact."""
-    levels, keys, column = work.levels, work.scratch.keys, work.column
-    if column.size <= _MOST_UNRANKED:
+    levels, keys, seen, pool_key = work.levels, work.scratch.keys, work.levels.seen, work.column.recipe
+    if work.column.size <= _MOST_UNRANKED:
         for at in range(n_seen):
-            levels.keys[levels.seen[at]] = keys[at]
+            levels.keys[seen[at]] = keys[at]
         return
-    order_by_key(work.scratch, keys, n_seen, 0, 2**31 - 2)
-    rank, previous, pool_key = -1, -1, column.recipe
-    for place in range(n_seen):
-        at = work.scratch.order[place]
-        rank += keys[at] != previous
-        levels.keys[levels.seen[at]], previous = rank, keys[at]
-        column.recipe = select(previous == pool_key, rank, column.recipe)
+    pool_rank = n_trusted = 0
+    for at in range(0, n_seen, LANES):
+        pool_rank += count((load(keys, at) < pool_key) & (lane_numbers() < n_seen - at))
+    for at in range(n_seen):  # most levels of a large column are pooled, and need no sorting
+        code, key = seen[at], keys[at]
+        levels.keys[code], seen[n_trusted], keys[n_trusted] = pool_rank, code, key
+        n_trusted += key != pool_key
+    order_by_key(work.scratch, keys, n_trusted, 0, 2**31 - 2)
+    for place in range(n_trusted):
+        levels.keys[seen[work.scratch.order[place]]] = place + (place >= pool_rank)
+    work.column.recipe = _NO_POOL if pool_key == _NO_POOL else pool_rank
+
+
+@kernel
+def _order_by_mean(work: Growth, pool_size: int) -> bool:
+    """Return False, and change no key, if every level is in the pool."""
+    column, target, n_seen = work.column, _target_group(work), work.column.high - work.column.low + 1
+    if n_seen <= LANES:
+        _sum_few_levels(work, target, lane_numbers() + column.low, 0)
+    else:
+        n_seen = _sum_many_levels(work, target)
+    if not _key_by_mean(work, target, n_seen, pool_size):
+        return False
+    _assign_keys(work, n_seen)
+    read_keys(column, view(work.levels.keys, np.uint8), column.keys, 4, -1)
+    return True
 
 
 @routine
 def order_levels(work: Growth) -> int:
     """Turn the codes in `work.column` into keys. Return 0 if no descendant can use the column either."""
     column, levels, pool_size = work.column, work.levels, work.levels.pool_sizes[work.column.feature]
-    column.recipe, n_seen = _NO_POOL, column.high - column.low + 1
-    if pool_size == RANDOM_ORDER:
-        _order_at_random(work)
+    column.recipe, id_like = _NO_POOL, levels.id_like[column.feature]
+    if levels.n_levels[column.feature] <= 2 and column.high == column.low + 1:
         return 1
-    if n_seen == 2 and levels.n_levels[column.feature] <= 2:
-        return 1
-    target = _target_group(work)
-    if n_seen <= LANES:
-        _sum_few_levels(work, target, lane_numbers() + column.low, 0)
-    else:
-        n_seen = _sum_many_levels(work, target)
-    if not _key_by_mean(work, target, n_seen, pool_size):
-        return 0
-    _assign_keys(work, n_seen)
-    read_keys(column, view(levels.keys, np.uint8), column.keys, 4, -1)
+    too_small = column.size < _SMALLEST_FOR_MEANS and levels.may_gamble and not id_like
+    if pool_size == RANDOM_ORDER or too_small or not _order_by_mean(work, pool_size):
+        if id_like:
+            return 0
+        column.recipe = _AT_RANDOM
+        read_keys(column, view(levels.shuffled + levels.shuffled_starts[column.feature], np.uint8), column.keys, 4, -1)
     return 1
 
 
@@ -234,28 +251,27 @@ def _salt(work: Growth, feature: int) -> int:
 
 
 @kernel
-def _order_at_random(work: Growth) -> None:
-    """One order for the whole tree. A split on it is stored as a salt and a cut, whatever the level count."""
-    column, levels = work.column, work.levels
-    if levels.n_levels[column.feature] > MASK_LEVELS:
-        salt, keys = _salt(work, column.feature), column.keys
-        lows = highs = hash_levels(ints(keys[0]), salt)
-        for at in range(0, column.size, LANES):
-            lanes = hash_levels(load(keys, at), salt)
-            store(keys, at, lanes)
-            lows, highs = smaller(lows, lanes), larger(highs, lanes)
-        column.low, column.high = lane_min(lows), lane_max(highs)
-    else:
-        read_keys(column, view(levels.shuffled + column.feature * 2 * LANES, np.uint8), column.keys, 4, -1)
+def _shuffle_levels(work: Growth, feature: int) -> None:
+    """The tree's random order is that of a salted hash, so a split on it is stored in constant space."""
+    levels, hashes, n_codes = work.levels, work.scratch.keys, work.levels.n_levels[feature] + 1
+    for at in range(0, n_codes, LANES):
+        store(hashes, at, hash_levels(lane_numbers() + at, _salt(work, feature)))
+    order_by_key(work.scratch, hashes, n_codes, 0, HASH_RANGE - 1)
+    shuffled, order, rank = levels.shuffled + levels.shuffled_starts[feature], work.scratch.order, 0
+    for place in range(n_codes):
+        rank += hashes[order[place]] != hashes[order[larger(place - 1, 0)]]
+        shuffled[order[place]] = rank
 
 
 @kernel
-def _shuffle_few_levels(work: Growth, feature: int) -> None:
-    shuffled, key = work.levels.shuffled + feature * 2 * LANES, _tree_bits(work, feature)
-    for code in range(work.levels.n_levels[feature] + 1):
-        other = below(random_bits(key, code), code + 1)
-        shuffled[code] = shuffled[other]
-        shuffled[other] = code
+def _hash_at_cut(work: Growth) -> int:
+    best, highest = work.best, ints(0)
+    for at in range(0, work.column.size, LANES):
+        goes_left = (load(best.keys, at) <= best.cut) & (lane_numbers() < work.column.size - at)
+        highest = larger(
+            highest, select(goes_left, hash_levels(load(work.column.keys, at), _salt(work, best.feature)), 0)
+        )
+    return lane_max(highest)
 
 
 @kernel
@@ -267,7 +283,9 @@ def _mask_of_split(work: Growth, others_left: int, missing_code: int) -> int:
         bits = select(lane_numbers() < work.column.size - at, 1 << select(lanes == missing_code, MISSING_BIT, lanes), 0)
         goes_left = load(best.keys, at) <= best.cut
         lefts, rights = lefts | select(goes_left, bits, 0), rights | select(goes_left, 0, bits)
-    absent_right = select(others_left != 0, 0, ~(1 << MISSING_BIT)) | select(best.heavier_left != 0, 0, 1 << MISSING_BIT)
+    absent_right = select(others_left != 0, 0, ~(1 << MISSING_BIT)) | select(
+        best.heavier_left != 0, 0, 1 << MISSING_BIT
+    )
     return lane_or(rights) | (absent_right & ~lane_or(lefts))
 
 
@@ -299,7 +317,7 @@ def record_levels(work: Growth) -> int:
     """Describe the winning split by its levels. Absent ones follow the pool, or else the heavier child."""
     best, number, missing_code = work.best, work.node.number, work.levels.n_levels[work.best.feature]
     split = work.draft.nodes + number * DRAFT_FIELDS
-    others_left = best.heavier_left if best.recipe == _NO_POOL else np.int64(best.recipe <= best.cut)
+    others_left = best.heavier_left if best.recipe < 0 else np.int64(best.recipe <= best.cut)
     gather_ranks(work, best.feature)
     if missing_code <= MASK_LEVELS:
         split[LOW], split[HIGH] = _mask_of_split(work, others_left, missing_code), HAS_MASK
@@ -310,10 +328,10 @@ def record_levels(work: Growth) -> int:
         while work.column.keys[entry] != missing_code:
             entry += 1
         work.draft.missing_left[number] = best.keys[entry] <= best.cut
-    if work.levels.pool_sizes[best.feature] == RANDOM_ORDER:
+    if best.recipe == _AT_RANDOM:
         record, place = new_record(work.output, HASHED, 3)
         record[BODY], record[BODY + 1] = others_left, _salt(work, best.feature)
-        record[BODY + 2] = (split[LOW] + split[HIGH]) >> 1
+        record[BODY + 2] = _hash_at_cut(work)
     else:
         place = _list_levels(work, others_left, missing_code)
     split[LOW], split[HIGH] = place, HAS_RECORD

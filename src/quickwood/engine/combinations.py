@@ -4,7 +4,16 @@ import numpy as np
 
 from quickwood.engine.packing import new_record
 from quickwood.engine.splitting import mark_missing
-from quickwood.engine.state import DRAFT_FIELDS, HAS_RECORD, HIGH, LOW, MISSING_KEY, Combinations, Growth
+from quickwood.engine.state import (
+    DRAFT_FIELDS,
+    HAS_RECORD,
+    HIGH,
+    LOW,
+    MISSING_KEY,
+    ONLY_MISSING,
+    Combinations,
+    Growth,
+)
 from quickwood.matrix import Matrix, read_cell
 from quickwood.native.lanes import (
     LANES,
@@ -62,7 +71,7 @@ def _compute_sums(work: Growth, lead: int, key: int) -> None:
     """In the same order of operations as the walker, so that both get the same bits."""
     terms, rows, size = work.combinations, work.entries.rows + work.node.start, work.node.end - work.node.start
     _draw_terms(terms, lead, key)
-    sums, cells = terms.sums, work.ranks.cells
+    sums, cells = terms.sums, work.cells
     for at in range(0, size, LANES):
         store(sums, at, 0.0)
     for term in range(terms.n_terms):
@@ -107,7 +116,7 @@ def record_combination(work: Growth) -> int:
         low = larger(low, select(goes_left, terms.sums[entry], np.nan))
         high = smaller(high, select(goes_left, np.nan, terms.sums[entry]))
     middle = low * 0.5 + high * 0.5
-    threshold = np.inf if split[HIGH] == MISSING_KEY else middle if low < middle < high else low
+    threshold = np.inf if split[HIGH] == ONLY_MISSING else middle if low < middle < high else low
     record, place = new_record(work.output, COMBINED, 3 + 3 * terms.n_terms)
     if work.output.n_records <= work.output.records_room:
         view(record + BODY, np.float64)[0], record[BODY + 2] = threshold, terms.n_terms

@@ -85,7 +85,9 @@ def search_medians(work: Growth) -> int:
                 lanes = given = load(column.keys, group * size + at)
                 if RANDOM_CUTS:
                     lanes = select(given <= only_cut, only_cut, column.high)
-                store(keys, at, select(given == MISSING_KEY, column.low - 1 if missing_left else column.high + 1, lanes))
+                store(
+                    keys, at, select(given == MISSING_KEY, column.low - 1 if missing_left else column.high + 1, lanes)
+                )
             order_by_key(work.scratch, keys, size, column.low - 1, column.high + 1)
             _shrink(work, group, size, True, work.medians.right_medians)
             work.node.parent_score -= _shrink(work, group, size, False, work.medians.left_medians)

@@ -4,8 +4,7 @@ import numpy as np
 
 from quickwood.engine.flags import MEDIANS, MONOTONIC, RANDOM_CUTS, REGRESSION
 from quickwood.engine.leaves import describe, total_weight
-from quickwood.engine.random_cuts import ranked_column
-from quickwood.engine.ranks import value_of_rank
+from quickwood.engine.splitting import row_of
 from quickwood.engine.state import (
     CHILD,
     DRAFT_FIELDS,
@@ -16,12 +15,13 @@ from quickwood.engine.state import (
     HIGH,
     LEAF,
     LOW,
-    MISSING_KEY,
+    ONLY_MISSING,
     Growth,
     Output,
 )
+from quickwood.matrix import read_cell
 from quickwood.native.lanes import first_lane, larger, reals, select, smaller
-from quickwood.native.memory import Span, view
+from quickwood.native.memory import Span, prefetch, view
 from quickwood.native.primitives import bits_of, from_bits
 from quickwood.native.routines import kernel, routine
 from quickwood.nodes import (
@@ -37,7 +37,7 @@ from quickwood.nodes import (
 )
 
 _SHORT_MASK = -(1 << 29)  # keeps as many bits of a float64 as a float32 has
-_LOOK_AHEAD = 16
+_BATCH = 256
 
 
 @kernel
@@ -61,14 +61,12 @@ def _shorten(value: float) -> float:
 def _threshold(work: Growth, number: int) -> tuple[float, int]:
     """The midpoint of the values beside the cut. It is shortened to a float32 where that hardly moves it."""
     split = work.draft.nodes + number * DRAFT_FIELDS
-    if split[HIGH] == MISSING_KEY:
+    if split[HIGH] == ONLY_MISSING:
         return np.inf, 0
-    column = ranked_column(work, split[FEATURE])
-    low, low_remainder = value_of_rank(work.ranks, column, split[LOW])
-    high, high_remainder = value_of_rank(work.ranks, column, split[HIGH])
-    middle = low * 0.5 + high * 0.5
-    if RANDOM_CUTS and low < work.draft.thresholds[number] < high:
-        middle = work.draft.thresholds[number]
+    low, low_remainder = read_cell(work.cells, row_of(work, split[LOW]), split[FEATURE])
+    high, high_remainder = read_cell(work.cells, row_of(work, split[HIGH]), split[FEATURE])
+    part = work.draft.cut_parts[number] if RANDOM_CUTS else 0.5
+    middle = low * (1 - part) + high * part
     if not low < middle < high:
         return low, (low_remainder + high_remainder) >> 1 if low == high else low_remainder
     short = _shorten(middle)
@@ -130,6 +128,8 @@ def _pack_leaf(work: Growth, number: int, first_value: int) -> int:
     output.leaf_counts[output.n_leaves] = (end - start) / work.n_outputs
     output.leaf_weights[output.n_leaves] = weight
     output.n_leaves += 1
+    if MEDIANS:
+        return _place_of(work, number)
     if not REGRESSION:
         differing = 0
         # Entries of a pruned subtree are no longer in order of group.
@@ -141,23 +141,43 @@ def _pack_leaf(work: Growth, number: int, first_value: int) -> int:
     return output.n_values - 1 - first_value
 
 
+@kernel
+def _fetch_values(work: Growth, splits: Span[np.int32], n_splits: int) -> None:
+    """Each value beside a cut is a cache miss. Let a batch of them overlap."""
+    cells = work.cells
+    for at in range(n_splits):
+        split = work.draft.nodes + splits[at] * DRAFT_FIELDS
+        first = cells.origin + split[FEATURE] * cells.column_stride
+        prefetch(cells.memory, first + split[LOW] * cells.row_stride)
+        prefetch(cells.memory, first + split[HIGH] * cells.row_stride)
+
+
+@kernel
+def _place_of(work: Growth, number: int) -> int:
+    """Pruning has left each remaining node's new number in the stack."""
+    return work.draft.stack[number] if work.routines.prune else number
+
+
 @routine
 def pack_tree(work: Growth) -> int:
-    """Append the draft to the output. Pruning has left each remaining node's new number in the stack."""
-    draft, output, renumbered = work.draft, work.output, work.draft.stack
-    first_value = output.n_values
-    for number in range(draft.size):
-        drafted = draft.nodes + number * DRAFT_FIELDS
-        if drafted[FEATURE] == DROPPED:
-            continue
-        if drafted[FEATURE] == LEAF:
-            link, payload = 0, _pack_leaf(work, number, first_value)
-        else:
-            child = drafted[CHILD]
-            offset = renumbered[child] - renumbered[number] if work.routines.prune else child - number
-            link, payload = _pack_split(work, number, offset)
-            if MEDIANS:  # medians cannot be derived from the leaves, so every node has a row
+    """Append the draft to the output. A batch is first sorted into splits and leaves, to spare a branch."""
+    draft, output, first_value = work.draft, work.output, work.output.n_values
+    nodes, splits, leaves = output.nodes + 2 * output.n_nodes, work.scratch.digits, work.scratch.digits + _BATCH
+    for first in range(0, draft.size, _BATCH):
+        n_splits = n_leaves = 0
+        for number in range(first, smaller(first + _BATCH, draft.size)):
+            feature = draft.nodes[number * DRAFT_FIELDS + FEATURE]
+            splits[n_splits] = leaves[n_leaves] = number
+            n_splits, n_leaves = n_splits + (feature >= 0), n_leaves + (feature == LEAF)
+            if MEDIANS and feature != DROPPED:  # medians cannot be derived from the leaves, so each node has a row
                 _add_values(work, number, 0.0)
-        output.nodes[2 * output.n_nodes], output.nodes[2 * output.n_nodes + 1] = link, payload
-        output.n_nodes += 1
+        _fetch_values(work, splits, n_splits)
+        for at in range(n_leaves):
+            place = _place_of(work, leaves[at])
+            nodes[2 * place], nodes[2 * place + 1] = 0, _pack_leaf(work, leaves[at], first_value)
+        for at in range(n_splits):
+            place = _place_of(work, splits[at])
+            offset = _place_of(work, draft.nodes[splits[at] * DRAFT_FIELDS + CHILD]) - place
+            nodes[2 * place], nodes[2 * place + 1] = _pack_split(work, splits[at], offset)
+        output.n_nodes += n_splits + n_leaves
     return 0

@@ -14,7 +14,7 @@ from quickwood.engine.medians import search_medians
 from quickwood.engine.packing import pack_tree
 from quickwood.engine.problem import Problem, Settings
 from quickwood.engine.pruning import grow_best_first, prune
-from quickwood.engine.ranks import add_copy_by_rows, rank_columns, sorted_values
+from quickwood.engine.ranks import add_copy_by_rows, rank_columns
 from quickwood.engine.sampling import draw_rows
 from quickwood.engine.search import search
 from quickwood.engine.sparse import is_mostly_zero, rank_stored, search_sparse
@@ -50,11 +50,11 @@ class Prepared:
         self.stored: state.Stored | None = None
         if not self.has_levels and not self.is_combined and is_mostly_zero(problem.matrix):
             rows = self.template.held["rows"][: self.template.size]
-            self.ranks, self.stored = rank_stored(problem.matrix, rows, settings.max_features, n_threads)
+            self.ranks, self.stored = rank_stored(problem.matrix, rows, settings, n_threads)
         else:
-            self.ranks = rank_columns(problem.matrix, problem.n_levels, n_threads)
+            self.ranks = rank_columns(problem.matrix, problem.n_levels, settings.random_cuts, n_threads)
             add_copy_by_rows(self.ranks, n_threads)
-        self.sorted_values = sorted_values(self.ranks) if settings.random_cuts else np.empty(0)
+        self.cells = problem.matrix.cells()
         row_weights = problem.sampling.weights if problem.sampling else problem.weights
         self.scales = inverse_deviations(problem.matrix, row_weights) if self.is_combined else np.empty(0)
         self.variant = self._variant()
@@ -102,6 +102,16 @@ class Prepared:
                 flags.RANDOM_CUTS: settings.random_cuts,
             }
         )
+
+    def splits_pairs(self) -> bool:
+        """Whether two entries are always best split by the first feature drawn that parts them."""
+        settings, routines = self.settings, self.routines
+        plain = (
+            self.variant <= {flags.REGRESSION, flags.REAL_AMOUNTS, flags.MISSING, flags.RANDOM_CUTS}
+            and self.n_outputs == 1
+        )
+        needs_scores = settings.min_weight_fraction_leaf or settings.min_impurity_decrease or routines.prune
+        return plain and not (needs_scores or self.has_levels or self.is_combined or self.stored is not None)
 
     def _routines(self) -> state.Routines:
         settings, medians = self.settings, flags.MEDIANS in self.variant

@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from quickwood.matrix import Cells, Matrix, read_cell, read_dense
+from quickwood.matrix import Cells, Matrix, read_dense
 from quickwood.native.lanes import (
     LANES,
+    ints,
     lane_max,
     lane_min,
     larger,
@@ -15,6 +16,7 @@ from quickwood.native.lanes import (
     mask_bits,
     reals,
     rounded,
+    select,
     smaller,
     store,
 )
@@ -28,17 +30,21 @@ _MOST_BLOCK_CELLS = 1 << 20
 _ROW_TILE = 64
 _WORD = 4  # ranks of any width are read and written as four bytes
 _CACHED_BYTES = 1 << 20
+_SPACING = 1.7 * 2**30  # with the most ranks that there can be, it still fits 31 bits
 _PENDING, _DONE = 1, 0
 
 
 class Ranks(Struct):
-    """Equal values share a rank, and ranks have no gaps. NaN, if there is any, has a column's last rank.
+    """Equal values share a rank. NaN, if there is any, has a column's highest rank.
+
+    Ranks have no gaps, unless they are `spaced` for extra trees: then they grow in proportion to the values,
+    so that a cut drawn evenly between two ranks is even between their values too.
 
     A column's ranks take one to four bytes each. They are stored column by column, which suits large
     nodes, and for large inputs row by row as well, which suits small nodes.
     """
 
-    cells: Cells
+    spaced: int
     n_rows: int
     n_columns: int
     by_column: Span[np.uint8]
@@ -47,16 +53,8 @@ class Ranks(Struct):
     by_row: Span[np.uint8]
     row_width: int  # 0 if there is no copy by rows
     row_offsets: Span[np.int64]
-    n_ranks: Span[np.int32]
     missing_ranks: Span[np.int32]  # -1 for a column without NaN
-    witnesses: Span[np.int32]  # for each rank, a row that has it
-    witness_starts: Span[np.int64]
-    used: Span[np.int64]  # how much of `by_column` and of `witnesses` is taken
-
-
-@kernel
-def value_of_rank(ranks: Ranks, column: int, rank: int) -> tuple[float, int]:
-    return read_cell(ranks.cells, ranks.witnesses[ranks.witness_starts[column] + rank], column)
+    used: Span[np.int64]  # how much of `by_column` is taken
 
 
 class _Block(Struct):
@@ -72,7 +70,7 @@ class _Block(Struct):
     sortable: Span[np.int64]  # a value's leading bits, then its row
     states: Span[np.int32]
     row_ranks: Span[np.int32]
-    witnesses: Span[np.int32]
+    table: Span[np.int32]
     table_size: int
 
 
@@ -82,36 +80,30 @@ def _commit(block: _Block, column: int, n_ranks: int, has_missing: bool) -> None
     ranks, n = block.ranks, block.ranks.n_rows
     width = (bit_length(larger(n_ranks - 1, 1)) + 7) >> 3
     ranks.column_starts[column] = start = reserve(ranks.used, n * width + _WORD)
-    ranks.widths[column], ranks.n_ranks[column] = width, n_ranks
+    ranks.widths[column] = width
     ranks.missing_ranks[column] = n_ranks - 1 if has_missing else -1
     packed, row_ranks = ranks.by_column + start, block.row_ranks
     for row in range(n):
         view(packed + row * width, np.int32)[0] = row_ranks[row]
-    ranks.witness_starts[column] = start = reserve(ranks.used + 1, n_ranks)
-    witnesses, found = ranks.witnesses + start, block.witnesses
-    for rank in range(n_ranks):
-        witnesses[rank] = found[rank]
 
 
 @kernel
 def _rank_by_table(block: _Block, column: int, values: Span[np.float64], low: float, size: int) -> None:
     """Whole numbers in a short range need no sort. The slot after the range stands for NaN."""
-    n, row_ranks, table = block.ranks.n_rows, block.row_ranks, block.witnesses
-    rank_of_slot = table + (block.table_size + LANES)
-    for slot in range(size):
-        table[slot] = 0 if block.n_levels[column] else -1  # a category's rank is its code, seen or not
-    table[size] = -1
+    n, row_ranks, table = block.ranks.n_rows, block.row_ranks, block.table
+    for slot in range(size):  # a category's rank is its code, whether or not lower codes are present
+        table[slot] = block.n_levels[column] > 0 or block.ranks.spaced > 0
+    table[size] = 0
     for at in range(0, n, LANES):
         store(row_ranks, at, smaller(size, load(values, at) - low))
     for row in range(n):
-        table[row_ranks[row]] = row
-    has_missing, n_ranks = table[size] >= 0, 0
+        table[row_ranks[row]] = 1
+    has_missing, n_ranks = table[size] > 0, 0
     for slot in range(size + 1):
-        rank_of_slot[slot] = n_ranks
-        table[n_ranks] = witness = table[slot]
-        n_ranks += witness >= 0
-    for row in range(n):
-        row_ranks[row] = rank_of_slot[row_ranks[row]]
+        table[slot], n_ranks = n_ranks, n_ranks + table[slot]
+    if n_ranks < size + has_missing:
+        for row in range(n):
+            row_ranks[row] = table[row_ranks[row]]
     _commit(block, column, n_ranks, has_missing)
 
 
@@ -171,11 +163,31 @@ def _finish_order(order: Span[np.int64], values: Span[np.float64], n: int, row_m
     return True
 
 
+@kernel
+def _space_out(
+    row_ranks: Span[np.int32], order: Span[np.int64], values: Span[np.float64], n: int, row_mask: int
+) -> None:
+    """Add to each rank its value's share of the finite range. The rank itself keeps close values apart."""
+    first, last = 0, n - 1
+    while first < last and values[order[first] & row_mask] == -np.inf:
+        first += 1
+    while first < last and not values[order[last] & row_mask] < np.inf:
+        last -= 1
+    low, high = values[order[first] & row_mask], values[order[last] & row_mask]
+    if low < high:
+        scale = _SPACING / larger(1e-290, high * 0.5 - low * 0.5)
+        for at in range(0, n, LANES):
+            steps = smaller(_SPACING, larger(0.0, (load(values, at) * 0.5 - low * 0.5) * scale))
+            store(
+                row_ranks, at, load(row_ranks, at) + ints(select(load(values, at) == load(values, at), steps, _SPACING))
+            )
+
+
 @routine
 def _finish_block(block: _Block) -> int:
     """Turn sorted columns into ranks. Return how many were too crowded for that, and are still pending."""
     n, order, n_crowded = block.ranks.n_rows, block.sortable, 0
-    row_mask, row_ranks, witnesses = (1 << bit_length(n)) - 1, block.row_ranks, block.witnesses
+    row_mask, row_ranks = (1 << bit_length(n)) - 1, block.row_ranks
     for place in range(block.size):
         if block.states[place] == _DONE:
             continue
@@ -186,9 +198,11 @@ def _finish_block(block: _Block) -> int:
                 row = order[at] & row_mask
                 if (order[at] ^ previous) & ~row_mask or values[row] > values[previous & row_mask]:
                     rank += 1
-                row_ranks[row], witnesses[rank], previous = rank, row, order[at]
-            last = values[previous & row_mask]
-            _commit(block, block.first + place, rank + 1, last != last)
+                row_ranks[row], previous = rank, order[at]
+            if block.ranks.spaced:
+                _space_out(row_ranks, order, values, n, row_mask)
+            last = previous & row_mask
+            _commit(block, block.first + place, row_ranks[last] + 1, values[last] != values[last])
             block.states[place] = _DONE
         else:
             n_crowded += 1
@@ -214,26 +228,20 @@ def _copy_by_rows(job: _RowCopy) -> int:
     return 0
 
 
-def rank_columns(matrix: Matrix, n_levels: np.ndarray, n_threads: int) -> Ranks:
+def rank_columns(matrix: Matrix, n_levels: np.ndarray, spaced: bool, n_threads: int) -> Ranks:
     """Rank every column. A column with `n_levels` above 0 holds category codes."""
     n, p = matrix.shape
-    most_ranks = np.maximum(n_levels.astype(np.int64) + 1, n)
-    widest = -(-int(most_ranks.max()).bit_length() // 8)
-    # Room for the worst case. Only the part that is used is ever touched.
+    widest = _WORD if spaced else -(-max(n, int(n_levels.max())).bit_length() // 8)
     ranks = Ranks(
-        cells=matrix.cells(),
+        spaced=spaced,
         n_rows=n,
         n_columns=p,
-        by_column=np.empty(p * (n * widest + _WORD), np.uint8),
+        by_column=np.empty(p * (n * widest + _WORD), np.uint8),  # only the part that is used is ever touched
         column_starts=np.empty(p, np.int64),
         widths=np.empty(p, np.int32),
-        n_ranks=np.empty(p, np.int32),
         missing_ranks=np.empty(p, np.int32),
-        witnesses=np.empty(most_ranks.sum(), np.int32),
-        witness_starts=np.empty(p, np.int64),
-        used=np.zeros(2, np.int64),
+        used=np.zeros(1, np.int64),
     )
-    ranks.matrix = matrix
     # Reading a row-ordered matrix a few columns at a time saves cache misses, if memory allows.
     size = max(1, _BLOCK_CELLS // n, min(8, _MOST_BLOCK_CELLS // n, p // (8 * n_threads)))
     size = min(size, p if n * p < _BLOCK_CELLS // 8 else -(-p // n_threads))
@@ -267,7 +275,7 @@ def _new_block(ranks: Ranks, n_levels: np.ndarray, size: int) -> _Block:
         sortable=np.empty((size, n), np.int64),
         states=np.empty(size, np.int32),
         row_ranks=np.empty(n + LANES, np.int32),
-        witnesses=np.empty(max(n, 2 * (table_size + LANES)), np.int32),
+        table=np.empty(table_size + 1, np.int32),
         table_size=table_size,
     )
 
@@ -318,11 +326,3 @@ def add_copy_by_rows(ranks: Ranks, n_threads: int) -> None:
 
     _copy_by_rows.address()
     run_each(copy, -(-n // step), n_threads)
-
-
-def sorted_values(ranks: Ranks) -> np.ndarray:
-    """The value of every rank, laid out like the witnesses."""
-    by_start = np.argsort(ranks.held["witness_starts"])
-    columns = np.repeat(by_start.astype(np.int32), ranks.held["n_ranks"][by_start])
-    rows = ranks.held["witnesses"][: len(columns)]
-    return np.asarray(ranks.matrix.values[rows, columns], np.float64)

@@ -111,11 +111,17 @@ def _scores(work: Growth, table: Table, at: int, missing_left: int) -> Reals:
 def offer(work: Growth, scores: Lanes, cuts: Lanes, missing_left: int) -> None:
     """Keep the best of these cuts if it leads. Ties go to the first feature drawn, then the lowest cut."""
     best = work.best
-    if mask_bits(scores >= best.score):
-        score = lane_max(scores)
-        cut = lane_min(select(scores == score, cuts, MISSING_KEY))
-        if (score > best.score) | (cut < best.tie_cut):
-            best.score, best.cut, best.tie_cut, best.missing_left = score, cut, cut, missing_left
+    score = lane_max(scores)
+    cut = lane_min(select(scores == score, cuts, MISSING_KEY))
+    # No branch waits for these scores, so the next feature's work starts while they are worked out.
+    leads = (score > best.score) | ((score == best.score) & (cut < best.tie_cut))
+    best.score, best.cut, best.tie_cut = (
+        larger(best.score, score),
+        select(leads, cut, best.cut),
+        select(leads, cut, best.tie_cut),
+    )
+    if MISSING:
+        best.missing_left = select(leads, missing_left, best.missing_left)
 
 
 @kernel

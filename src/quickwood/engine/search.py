@@ -8,8 +8,6 @@ Each path fills a table with what lies left of some cuts, and hands it to the sa
 - sorted: sort only the entries of the bins whose bound reaches the best score so far.
 """
 
-import os
-
 import numpy as np
 
 from quickwood.engine.flags import COUNTED, MISSING, RANDOM_CUTS, REAL_AMOUNTS, REGRESSION
@@ -23,6 +21,7 @@ from quickwood.native.lanes import (
     Lanes,
     count,
     lane_numbers,
+    lane_sum,
     larger,
     last_lane,
     load,
@@ -35,13 +34,15 @@ from quickwood.native.lanes import (
     store_selected,
     zeros,
 )
+from quickwood.native.memory import Amount, Span
 from quickwood.native.primitives import bit_length
 from quickwood.native.routines import kernel, routine
 
-SMALL_NODE = int(os.environ.get("Q1", 96))
-_SMALL_REAL_NODE = int(os.environ.get("Q2", 64))
-_BIN_RATE = int(os.environ.get("Q3", 4))
-_MOST_WIDE_BINS = int(os.environ.get("Q4", 512))
+# Where one path overtakes another. They change the speed, and never the result.
+_SMALL_NODE, _SMALL_REAL_NODE = 96, 64
+_MOST_CUTS_ACROSS = 6
+_BIN_RATE = 4
+_MOST_WIDE_BINS = 512
 FINE_CUTS = 128
 
 
@@ -51,10 +52,11 @@ def _tally(work: Growth, cuts: Lanes, at: int) -> None:
     column, n_groups, stride, left = work.column, work.node.n_groups, work.coarse.stride, work.coarse.left + at
     keys, amounts, starts = column.keys, column.amounts, column.group_starts
     weight = counted = zeros(amounts, cuts)
+    above = cuts + 1  # LLVM turns `<=` round, and then cannot fold the mask into the addition
     for group in range(n_groups):
         sums = zeros(amounts, cuts)
         for entry in range(starts[group], starts[group + 1]):
-            goes_left = keys[entry] <= cuts
+            goes_left = keys[entry] < above
             sums = select(goes_left, sums + amounts[entry], sums)
             if REGRESSION:
                 weight = select(goes_left, weight + column.weights[entry], weight)
@@ -69,8 +71,37 @@ def _tally(work: Growth, cuts: Lanes, at: int) -> None:
 
 
 @kernel
+def _sum_left(work: Growth, amounts: Span[Amount], start: int, end: int, n_cuts: int, plane: int) -> None:
+    """One plane of the coarse table, for so few cuts that it pays to put entries in the lanes instead."""
+    keys, cuts, found = work.column.keys, work.coarse.cuts, zeros(amounts, lane_numbers())
+    for place in range(n_cuts):
+        above, sums = cuts[place] + 1, zeros(amounts, found)
+        for at in range(start, end, LANES):
+            sums = select((load(keys, at) < above) & (lane_numbers() < end - at), sums + load(amounts, at), sums)
+        found = select(lane_numbers() >= place, lane_sum(sums), found)
+    store(work.coarse.left, plane * work.coarse.stride, found)
+
+
+@kernel
+def _tally_across(work: Growth, n_cuts: int) -> None:
+    column, table, n_groups = work.column, work.coarse, work.node.n_groups
+    weight = zeros(table.left, lane_numbers())
+    for group in range(n_groups):
+        _sum_left(work, column.amounts, column.group_starts[group], column.group_starts[group + 1], n_cuts, group)
+        weight += load(table.left, group * table.stride)
+    if REGRESSION:
+        _sum_left(work, column.weights, 0, column.size, n_cuts, n_groups)
+    else:
+        store(table.left, n_groups * table.stride, weight)
+    if COUNTED:
+        _sum_left(work, column.counts, 0, column.size, n_cuts, n_groups + 1)
+
+
+@kernel
 def _tally_cuts(work: Growth, n_cuts: int) -> None:
-    if n_cuts <= LANES:
+    if n_cuts <= _MOST_CUTS_ACROSS and work.column.size > n_cuts * work.node.n_planes * 8:
+        _tally_across(work, n_cuts)
+    elif n_cuts <= LANES:
         _tally(work, load(work.coarse.cuts, 0), 0)
     else:
         for at in range(0, n_cuts, 2 * LANES):
@@ -223,10 +254,10 @@ def search(work: Growth) -> int:
     column, cuts, shift = work.column, work.coarse.cuts, 0
     n_cuts = column.high - column.low + 1
     if RANDOM_CUTS:
-        n_cuts = 2
-        store(cuts, 0, select(lane_numbers() == 0, draw_cut(work), column.high))
+        n_cuts = 1 + column.has_missing  # the highest cut sets the missing values apart
+        store(cuts, 0, select((lane_numbers() > 0) & (n_cuts > 1), column.high, draw_cut(work)))
         _tally_cuts(work, n_cuts)
-    elif column.size <= smaller(n_cuts, _SMALL_REAL_NODE if REAL_AMOUNTS else SMALL_NODE):
+    elif column.size <= smaller(n_cuts, _SMALL_REAL_NODE if REAL_AMOUNTS else _SMALL_NODE):
         n_cuts = column.size
         for at in range(0, n_cuts, LANES):
             store(cuts, at, smaller(load(column.keys, at), column.high))

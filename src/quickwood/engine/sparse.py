@@ -4,6 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from quickwood.engine.flags import COUNTED, MEDIANS, REGRESSION
+from quickwood.engine.problem import Settings
 from quickwood.engine.ranks import Ranks, rank_columns
 from quickwood.engine.splitting import draw_feature, mark_missing, set_aside, try_column
 from quickwood.engine.state import MISSING_KEY, PADDING, Growth, Stored
@@ -33,24 +34,26 @@ def is_mostly_zero(matrix: Matrix) -> bool:
     return True
 
 
-def rank_stored(matrix: Matrix, rows: np.ndarray, max_features: int, n_threads: int) -> tuple[Ranks, Stored]:
+def rank_stored(matrix: Matrix, rows: np.ndarray, settings: Settings, n_threads: int) -> tuple[Ranks, Stored]:
     """Rank all stored values as one column, and lay out the ranks of `rows` by row and by column."""
     if not matrix.is_sparse:
         values = sparse.csr_array(matrix.values)
         matrix = Matrix(values, None if matrix.remainders is None else matrix.remainders[values.nonzero()])
-    ranks = rank_columns(matrix.stored_column(), np.zeros(1, np.int32), n_threads)
+    ranks = rank_columns(matrix.stored_column(), np.zeros(1, np.int32), settings.random_cuts, n_threads)
     width, size = int(ranks.held["widths"][0]), ranks.n_rows
     words = np.ndarray(size, np.uint32, ranks.held["by_column"], strides=width) & np.uint32(256**width - 1)
-    zero_rank = int(words[-1])
-    shifted = words[:-1].view(np.int32) - zero_rank  # so that SciPy sees which are zeros
+    ranks.fill(by_column=np.empty(0, np.uint8))
+    zero_rank, shifted = int(words[-1]), words[:-1].view(np.int32)
+    shifted -= zero_rank  # so that SciPy sees which are zeros
     by_row = sparse.csr_array((shifted, matrix.values.indices, matrix.values.indptr), matrix.shape)[rows]
+    del words, shifted
     by_row.eliminate_zeros()
     by_row.data += zero_rank
     by_column = by_row.tocsc()
     return ranks, Stored(
         zero_rank=zero_rank,
         missing_rank=int(ranks.held["missing_ranks"][0]),
-        copy_below=_copy_below(np.diff(by_column.indptr), len(rows), max_features),
+        copy_below=_copy_below(np.diff(by_column.indptr), len(rows), settings.max_features),
         row_starts=by_row.indptr.astype(np.int64),
         row_features=by_row.indices.astype(np.int32, copy=False),
         row_ranks=by_row.data,
@@ -202,7 +205,7 @@ def search_sparse(work: Growth) -> int:
             mark_missing(column, column.high)
         n_left = 0 if try_column(work) else n_left - 1
     if work.best.feature >= 0:
-        _spread_out(work, work.best.keys, work.best.feature, copied, MISSING_KEY)
+        _spread_out(work, work.keys + work.best.place, work.best.feature, copied, MISSING_KEY)
     if copied:
         for at in range(n_features):
             stored.copy_sizes[features[at]] = 0

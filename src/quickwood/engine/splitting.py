@@ -1,10 +1,22 @@
 """Splits one node: draws features, has each searched, and divides the entries by the winner."""
 
-import os
+from typing import Any
 
 import numpy as np
 
-from quickwood.engine.state import CHILD, DRAFT_FIELDS, FEATURE, HIGH, LEAF, LOW, MISSING_KEY, Column, Growth
+from quickwood.engine.random_cuts import draw_cut, note_cut_part
+from quickwood.engine.state import (
+    CHILD,
+    DRAFT_FIELDS,
+    FEATURE,
+    HIGH,
+    LEAF,
+    LOW,
+    MISSING_KEY,
+    ONLY_MISSING,
+    Column,
+    Growth,
+)
 from quickwood.native.lanes import (
     LANES,
     count,
@@ -25,7 +37,7 @@ from quickwood.native.memory import Span, call, is_raised, view
 from quickwood.native.primitives import below, random_bits
 from quickwood.native.routines import kernel, routine
 
-_ROW_ORDER_BYTES = int(os.environ.get("Q5", 1 << 19))
+_ROW_ORDER_BYTES = 1 << 19
 _LINE = 64
 NO_SCORE = -1e300
 
@@ -54,11 +66,17 @@ def read_keys(column: Column, source: Span[np.uint8], rows: Span[np.int32], stri
 
 
 @kernel
+def _locate_ranks(work: Growth, feature: int, n_rows: int) -> tuple[Span[np.uint8], int, int]:
+    """Where to read a feature's ranks for so many rows: the start, the stride and the mask of a rank."""
+    ranks, width = work.ranks, work.ranks.widths[feature]
+    if ranks.row_width and n_rows * larger(ranks.row_width, _LINE) <= _ROW_ORDER_BYTES:
+        return ranks.by_row + ranks.row_offsets[feature], ranks.row_width, (1 << 8 * width) - 1
+    return ranks.by_column + ranks.column_starts[feature], width, (1 << 8 * width) - 1
+
+
+@kernel
 def gather_ranks(work: Growth, feature: int) -> None:
-    ranks, stride = work.ranks, work.ranks.widths[feature]
-    source, mask = ranks.by_column + ranks.column_starts[feature], (1 << 8 * stride) - 1
-    if ranks.row_width and work.column.size * larger(ranks.row_width, _LINE) <= _ROW_ORDER_BYTES:
-        source, stride = ranks.by_row + ranks.row_offsets[feature], ranks.row_width
+    source, stride, mask = _locate_ranks(work, feature, work.column.size)
     read_keys(work.column, source, work.entries.rows + work.node.start, stride, mask)
 
 
@@ -85,10 +103,19 @@ def try_column(work: Growth) -> bool:
     best, column = work.best, work.column
     best.tie_cut = -1
     call(work.routines.search, work)
-    if best.tie_cut >= 0:
-        best.feature, best.has_missing = column.feature, column.has_missing
-        best.recipe, best.threshold = column.recipe, column.threshold
-        best.keys, column.keys = column.keys, best.keys
+    leads = best.tie_cut >= 0
+    best.feature, best.has_missing = (
+        select(leads, column.feature, best.feature),
+        select(leads, column.has_missing, best.has_missing),
+    )
+    best.recipe, best.place = select(leads, column.recipe, best.recipe), select(leads, column.place, best.place)
+    # The leader's keys must outlive the others'. Where there is room, each feature simply has its own.
+    room = (work.node.end - work.node.start + 2 * LANES) & -LANES
+    if room * work.limits.max_features <= work.key_room:
+        column.place += room
+    elif leads:
+        column.place = room - column.place
+    column.keys = work.keys + column.place
     return best.score >= work.node.perfect_score or is_raised(work.stop)
 
 
@@ -143,6 +170,12 @@ def _partition(plane: Span[np.int32], spare: Span[np.int32], keys: Span[np.int32
 
 
 @kernel
+def row_of(work: Growth, name: int) -> int:
+    """In the sparse search, an entry names its place in the template and not its row."""
+    return work.template.rows[name] if work.routines.search_sparse else name
+
+
+@kernel
 def weight_between(work: Growth, start: int, end: int) -> float:
     entries, weight = work.entries, 0.0
     for at in range(start, end):
@@ -152,18 +185,24 @@ def weight_between(work: Growth, start: int, end: int) -> float:
 
 @kernel
 def _describe_cut(work: Growth, split: Span[np.int32]) -> None:
-    """Note the keys on either side of the cut and, if training did not decide it, where missing values go."""
+    """Note the rows beside the cut and, if training did not decide it, where missing values go."""
     best, node, size = work.best, work.node, work.node.end - work.node.start
-    keys, weights, cut = best.keys, work.entries.weights + node.start, best.cut
-    lefts, rights, lead = ints(0), ints(MISSING_KEY), ints(0)
+    keys, rows, weights, cut = best.keys, work.entries.rows + node.start, work.entries.weights + node.start, best.cut
+    lows, highs = ints(-1), ints(MISSING_KEY)
+    low_rows = high_rows = lead = ints(0)
     for at in range(0, size, LANES):
         lanes, inside = load(keys, at), lane_numbers() < size - at
-        lefts = select((lanes <= cut) & inside, larger(lefts, lanes), lefts)
-        rights = select((lanes > cut) & inside, smaller(rights, lanes), rights)
+        is_low, is_high = (lanes <= cut) & (lanes > lows) & inside, (lanes > cut) & (lanes < highs) & inside
+        lows, low_rows = select(is_low, lanes, lows), select(is_low, load(rows, at), low_rows)
+        highs, high_rows = select(is_high, lanes, highs), select(is_high, load(rows, at), high_rows)
         lead += select(inside, select(lanes <= cut, load(weights, at), 0 - load(weights, at)), 0)
         if best.missing_left:
             store(keys, at, select(lanes == MISSING_KEY, cut, lanes))
-    split[FEATURE], split[LOW], split[HIGH] = best.feature, lane_max(lefts), lane_min(rights)
+    low, high = lane_max(lows), lane_min(highs)
+    split[FEATURE], split[LOW] = best.feature, lane_max(select(lows == low, low_rows, 0))
+    split[HIGH] = select(high == MISSING_KEY, ONLY_MISSING, lane_max(select(highs == high, high_rows, 0)))
+    if work.has_random_cuts:
+        note_cut_part(work, cut, low, high)
     left_lead = lane_sum(lead) * 1.0
     if work.has_real_weights:
         left_lead = 0.0
@@ -182,16 +221,22 @@ def add_leaf(work: Growth, start: int, end: int) -> None:
 
 
 @kernel
+def _add_children(work: Growth, split: Span[np.int32], middle: int) -> None:
+    split[CHILD] = work.draft.size
+    add_leaf(work, work.node.start, middle)
+    add_leaf(work, middle, work.node.end)
+
+
+@kernel
 def _apply_split(work: Growth) -> None:
     node, best, entries, routines = work.node, work.best, work.entries, work.routines
     split, start, size = work.draft.nodes + node.number * DRAFT_FIELDS, node.start, node.end - node.start
+    best.keys = work.keys + best.place
     _describe_cut(work, split)
     if routines.record_levels and work.levels.n_levels[best.feature]:
         call(routines.record_levels, work)
     elif routines.record_combination:
         call(routines.record_combination, work)
-    if work.has_random_cuts:
-        work.draft.thresholds[node.number] = best.threshold
     if routines.prune:
         work.draft.gains[node.number] = best.gain
     spare = work.scratch.spare
@@ -201,9 +246,7 @@ def _apply_split(work: Growth) -> None:
         _partition(entries.groups + start, spare, best.keys, size, best.cut)
     if work.is_regression:
         _partition(entries.targets + start, work.scratch.reals, best.keys, size, best.cut)
-    split[CHILD] = work.draft.size
-    add_leaf(work, start, start + n_left)
-    add_leaf(work, start + n_left, node.end)
+    _add_children(work, split, start + n_left)
     if routines.describe_children:
         call(routines.describe_children, work)
 
@@ -216,15 +259,53 @@ def may_split(work: Growth, number: int, depth: int) -> bool:
     return mixed & (leaf[HIGH] - leaf[LOW] >= work.limits.min_split) & (depth < work.limits.max_depth)
 
 
+@kernel
+def _swap_if(plane: Span[Any], at: int, swapped: int) -> None:
+    plane[at], plane[at + 1] = plane[at + swapped], plane[at + 1 - swapped]
+
+
+@kernel
+def _split_pair(work: Growth) -> int:
+    """A third of a regression tree's splits part two rows, where the first feature that differs is perfect."""
+    node, entries, ranks, start = work.node, work.entries, work.ranks, work.node.start
+    if work.is_regression and entries.targets[start] == entries.targets[start + 1]:
+        return 0
+    for n_drawn in range(node.n_constant, work.n_features):
+        feature = draw_feature(work, work.features, work.n_features, n_drawn)
+        source, stride, mask = _locate_ranks(work, feature, 2)
+        first = view(source + entries.rows[start] * stride, np.int32)[0] & mask
+        second = view(source + entries.rows[start + 1] * stride, np.int32)[0] & mask
+        if first == second:
+            node.n_constant = set_aside(work.features, n_drawn, node.n_constant)
+            continue
+        split, swapped = work.draft.nodes + node.number * DRAFT_FIELDS, np.int64(second < first)
+        is_missing = larger(first, second) == ranks.missing_ranks[feature]
+        _swap_if(entries.rows, start, swapped)
+        _swap_if(entries.weights, start, swapped)
+        _swap_if(entries.groups, start, swapped)
+        _swap_if(entries.targets, start * work.is_regression, swapped)
+        split[FEATURE], split[LOW] = feature, entries.rows[start]
+        split[HIGH] = select(is_missing, ONLY_MISSING, entries.rows[start + 1])
+        if work.has_random_cuts:
+            work.column.low, work.column.high = smaller(first, second), larger(first, second)
+            note_cut_part(work, draw_cut(work), work.column.low, work.column.high)
+        work.draft.missing_left[node.number] = (entries.weights[start] > entries.weights[start + 1]) & (not is_missing)
+        _add_children(work, split, start + 1)
+        return 1
+    return 0
+
+
 @routine
 def split_node(work: Growth) -> int:
     """Try to split the leaf `work.node.number`. Return whether it now has children."""
     node, best = work.node, work.best
     leaf = work.draft.nodes + node.number * DRAFT_FIELDS
     node.start, node.end, node.key = leaf[LOW], leaf[HIGH], random_bits(work.tree_key, 1 + node.number)
+    best.score, best.feature, work.column.place, work.column.keys = NO_SCORE, -1, 0, work.keys
+    if node.end - node.start == 2 and work.splits_pairs:
+        return _split_pair(work)
     if not call(work.routines.summarise, work):
         return 0
-    best.score, best.feature = NO_SCORE, -1
     if work.routines.search_sparse:
         call(work.routines.search_sparse, work)
     else:

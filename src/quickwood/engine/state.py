@@ -9,16 +9,18 @@ import numpy as np
 
 from quickwood.engine.ranks import Ranks
 from quickwood.engine.sampling import Sampler
+from quickwood.matrix import Cells
 from quickwood.native.memory import Amount, Span, Struct
 
 MISSING_KEY = 2**31 - 1  # above every real key, so a missing value goes right unless it is sent left
 PADDING = 64  # spare elements after each array, for lanes that reach past the end
 
 # The fields of a draft node. A leaf has LEAF in FEATURE, and its entries are LOW to HIGH. A split has the
-# largest rank on its left in LOW and the smallest on its right in HIGH, or else a mark in HIGH.
+# rows of the values beside its cut in LOW and HIGH, or else a mark in HIGH.
 FEATURE, CHILD, LOW, HIGH, DRAFT_FIELDS = 0, 1, 2, 3, 4
 LEAF, DROPPED = -1, -2
 HAS_RECORD, HAS_MASK = -1, -2  # LOW is the place of the split's record, or its mask of levels
+ONLY_MISSING = -3  # every value goes left
 
 
 class Entries(Struct):
@@ -71,6 +73,7 @@ class Column(Struct):
     feature: int
     size: int
     keys: Span[np.int32]  # cuts are `key <= cut`
+    place: int  # of the keys, in `Growth.keys`
     low: int
     high: int  # missing values aside
     has_missing: int
@@ -79,7 +82,6 @@ class Column(Struct):
     amounts: Span[Amount]
     weights: Span[Amount]
     counts: Span[Amount]
-    threshold: float  # of a random cut
 
 
 class Table(Struct):
@@ -111,9 +113,9 @@ class Best(Struct):
     tie_cut: int  # a tie wins below this cut. It is -1 until the feature being tried takes the lead.
     missing_left: int
     has_missing: int
+    place: int
     keys: Span[np.int32]
     recipe: int
-    threshold: float
     gain: float  # the decrease of impurity, weighted by the node's share of the tree
     heavier_left: int
 
@@ -124,7 +126,7 @@ class Draft(Struct):
     size: int
     nodes: Span[np.int32]
     missing_left: Span[np.uint8]
-    thresholds: Span[np.float64]  # of random cuts
+    cut_parts: Span[np.float64]  # how far each random cut lies from the value below it to the one above
     gains: Span[np.float64]
     bounds: Span[np.float64]  # the least and the greatest value that constraints allow each node
     statistics: Span[np.float64]  # each node's values and impurity, where they must be known early
@@ -157,7 +159,9 @@ class Levels(Struct):
     n_levels: Span[np.int32]  # for each feature; 0 for numbers
     may_gamble: int  # whether a tree may take levels in a random order
     pool_sizes: Span[np.int32]  # for each feature, in this tree
-    shuffled: Span[np.int32]  # this tree's random order, for each feature with few levels
+    id_like: Span[np.int32]
+    shuffled: Span[np.int32]  # each level's place in this tree's random order
+    shuffled_starts: Span[np.int64]  # for each feature
     level_counts: Span[np.int32]  # these three are indexed by level, and are zero between uses
     level_weights: Span[Amount]
     level_sums: Span[np.float64]
@@ -244,8 +248,11 @@ class Growth(Struct):
     has_real_weights: int
     has_random_cuts: int
     row_weights: Span[np.float64]  # if weights are real
-    sorted_values: Span[np.float64]  # for random cuts, laid out like `ranks.witnesses`
+    splits_pairs: int  # nothing but the ranks can decide the split of two entries
     features: Span[np.int32]
+    keys: Span[np.int32]
+    key_room: int
+    cells: Cells
     ranks: Ranks
     sampler: Sampler
     template: Entries  # of every row

@@ -34,7 +34,9 @@ def grow_forest(
 
     def worker(tasks: Tasks) -> None:
         work, n_leaves = new_workspace(prepared, tasks.stop), len(batches[0]) * prepared.most_leaves
-        output = new_output(prepared, len(batches[0]), min(2 * n_leaves, 1 + 16 * n_leaves // prepared.n_groups), 16 * n_leaves)
+        output = new_output(
+            prepared, len(batches[0]), min(2 * n_leaves, 1 + 16 * n_leaves // prepared.n_groups), 16 * n_leaves
+        )
         for task in tasks:
             output = _grow_batch(prepared, work, output, batches[task])
             if not tasks.stop[0]:

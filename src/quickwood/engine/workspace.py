@@ -15,6 +15,7 @@ from quickwood.engine.state import PADDING, Growth
 from quickwood.native.lanes import LANES
 from quickwood.nodes import column_bits
 
+_KEY_ROOM = 1 << 12
 _MOST_BINS = 2048
 _MOST_TABLE_CELLS = 1 << 17
 
@@ -44,8 +45,11 @@ def new_workspace(prepared: Prepared, stop: np.ndarray) -> Growth:
         has_real_weights=prepared.has_real_weights,
         has_random_cuts=prepared.settings.random_cuts,
         row_weights=_row_weights(prepared),
-        sorted_values=prepared.sorted_values,
+        cells=prepared.cells,
         features=_padded(prepared.n_features),
+        keys=_padded(max(2 * size + PADDING, 2 * _KEY_ROOM)),
+        key_room=_KEY_ROOM,
+        splits_pairs=prepared.splits_pairs(),
         ranks=prepared.ranks,
         sampler=_sampler(prepared),
         template=prepared.template,
@@ -58,8 +62,7 @@ def new_workspace(prepared: Prepared, stop: np.ndarray) -> Growth:
         limits=_limits(prepared),
         node=state.Node(totals=_padded(n_planes, np.float64), **node_planes),
         column=state.Column(
-            keys=_padded(size),
-            counts=np.ones(size * (flags.COUNTED in prepared.variant) + 1, amount),
+            counts=np.ones(size * (flags.COUNTED in prepared.variant) + PADDING, amount),
             **(planes() if condensed else node_planes),
         ),
         coarse=_table(n_planes, most_bins, amount),
@@ -72,9 +75,11 @@ def new_workspace(prepared: Prepared, stop: np.ndarray) -> Growth:
             digits=_padded(MOST_DIGITS),
             reals=_padded(size * is_regression, np.float64),
             by_row=np.empty(prepared.n_rows * prepared.settings.balance_each_sample),
-            **{name: _padded(size) for name in ("positions", "keys", "order", "spare")},
+            **{
+                name: _padded(max(size, int(prepared.problem.n_levels.max())))
+                for name in ("positions", "keys", "order", "spare")
+            },
         ),
-        best=state.Best(keys=_padded(size)),
         draft=_draft(prepared),
         levels=_levels(prepared, amount),
         routines=prepared.routines,
@@ -84,7 +89,9 @@ def new_workspace(prepared: Prepared, stop: np.ndarray) -> Growth:
     if prepared.is_combined:
         work.fill(combinations=_combinations(prepared))
     if flags.MEDIANS in prepared.variant:
-        by_cut = {name: _padded(size, np.float64) for name in ("scores", "left_weights", "left_medians", "right_medians")}
+        by_cut = {
+            name: _padded(size, np.float64) for name in ("scores", "left_weights", "left_medians", "right_medians")
+        }
         work.fill(medians=state.Medians(before=_padded(size), after=_padded(size), **by_cut))
     return work
 
@@ -136,7 +143,7 @@ def _draft(prepared: Prepared) -> state.Draft:
     return state.Draft(
         nodes=np.empty(n_nodes * state.DRAFT_FIELDS, np.int32),
         missing_left=np.empty(n_nodes, np.uint8),
-        thresholds=np.empty(n_nodes * prepared.settings.random_cuts),
+        cut_parts=np.empty(n_nodes * prepared.settings.random_cuts),
         gains=np.empty(n_nodes * bool(routines.prune)),
         bounds=np.empty(2 * n_nodes * (flags.MONOTONIC in prepared.variant)),
         statistics=np.empty(n_nodes * (prepared.n_groups + 1) * bool(routines.describe_children)),
@@ -147,10 +154,12 @@ def _draft(prepared: Prepared) -> state.Draft:
 def _levels(prepared: Prepared, amount: Any) -> state.Levels:
     levels = state.Levels(n_levels=prepared.problem.n_levels, may_gamble=prepared.settings.is_ensemble)
     if prepared.has_levels:
-        size = int(prepared.problem.n_levels.max())
+        size, ends = int(prepared.problem.n_levels.max()), np.cumsum(prepared.problem.n_levels + 1, dtype=np.int64)
         levels.fill(
             pool_sizes=_padded(prepared.n_features),
-            shuffled=_padded(prepared.n_features * 2 * LANES),
+            id_like=_padded(prepared.n_features),
+            shuffled=_padded(int(ends[-1])),
+            shuffled_starts=ends - prepared.problem.n_levels - 1,
             level_weights=_padded(size, amount),
             **{name: _padded(size) for name in ("level_counts", "keys", "seen", "counts")},
             **{name: _padded(size, np.float64) for name in ("level_sums", "weights", "sums")},

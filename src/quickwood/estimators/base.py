@@ -1,6 +1,6 @@
 """What every estimator does: check input, hold a `Forest` and its `Schema`, and walk rows through them."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -51,7 +51,9 @@ class TreeModel(BaseEstimator):
 
     # The task's side of fitting, in `quickwood.estimators.tasks`.
 
-    def _encode_targets(self, table: np.ndarray, weights: np.ndarray | None) -> tuple[np.ndarray, list[np.ndarray], Any]:
+    def _encode_targets(
+        self, table: np.ndarray, weights: np.ndarray | None
+    ) -> tuple[np.ndarray, list[np.ndarray], Any]:
         """The engine's targets, each output's classes, and the weights with any class weights applied."""
         raise NotImplementedError
 
@@ -76,6 +78,7 @@ class TreeModel(BaseEstimator):
         for name in [name for name in vars(self) if name.endswith("_") or name in self._caches]:
             del vars(self)[name]
         self._forest, self._schema, self._classes = forest, schema, classes
+        self._predictors: dict[str, Predictor] = {}
         self.n_features_in_, self.n_outputs_ = schema.n_features, len(classes) or forest.width
         self.is_categorical_ = forest.n_levels > 0 if schema.levels else None
         if schema.names and all(isinstance(name, str) for name in schema.names):
@@ -94,10 +97,10 @@ class TreeModel(BaseEstimator):
         forest, voting = self._fitted_forest(), getattr(self, "voting", "soft")
         try:
             return self._predictors[voting]
-        except (AttributeError, KeyError):
+        except KeyError:
             check_parameters(self, vars(self).keys() & {"voting", "n_jobs"})
             predictor = Predictor(forest.with_hard_votes() if voting == "hard" else forest)
-            self._predictors: dict[str, Predictor] = {voting: predictor}
+            self._predictors[voting] = predictor
             return predictor
 
     def _few_rows(self, X: Any, predictor: Predictor) -> np.ndarray | None:
@@ -106,11 +109,13 @@ class TreeModel(BaseEstimator):
         if type(X) is np.ndarray:
             if X.ndim == 2 and 0 < len(X) <= predictor.few_rows and X.shape[1] == schema.n_features:
                 return X if X.dtype.char in "fd" and not schema.kinds else None
-        elif isinstance(X, Mapping) and schema.names and all(map(X.__contains__, schema.names)):
+        elif type(X) is dict and schema.names and all(map(X.__contains__, schema.names)):
             return schema.encode_quickly([map(X.__getitem__, schema.names)])
         return None
 
-    def _for_rows(self, X: Any, shape: tuple[int, ...], dtype: Any, fill: Callable[[Matrix, np.ndarray], None]) -> np.ndarray:
+    def _for_rows(
+        self, X: Any, shape: tuple[int, ...], dtype: Any, fill: Callable[[Matrix, np.ndarray], None]
+    ) -> np.ndarray:
         """A result of this shape for each row, which `fill` writes for one encoded chunk at a time."""
         source = source_of(X)
         result = np.empty((source.shape[0], *shape), dtype)
@@ -126,12 +131,19 @@ class TreeModel(BaseEstimator):
         predictor = self._predictor()
         if (rows := self._few_rows(X, predictor)) is not None:
             return predictor.few_values(rows)
-        return self._for_rows(X, (predictor.width,), np.float64, lambda matrix, out: predictor.fill_values(matrix, out, self._n_jobs()))
+        return self._for_rows(
+            X, (predictor.width,), np.float64, lambda matrix, out: predictor.fill_values(matrix, out, self._n_jobs())
+        )
 
     def _leaves(self, X: Any) -> np.ndarray:
         """The leaf that each row reaches, as (rows, trees)."""
         predictor = self._predictor()
-        return self._for_rows(X, (predictor.forest.n_trees,), np.int64, lambda matrix, out: predictor.fill_leaves(matrix, out, self._n_jobs()))
+        return self._for_rows(
+            X,
+            (predictor.forest.n_trees,),
+            np.int64,
+            lambda matrix, out: predictor.fill_leaves(matrix, out, self._n_jobs()),
+        )
 
     @property
     def feature_importances_(self) -> np.ndarray:
@@ -150,4 +162,4 @@ class TreeModel(BaseEstimator):
         return {name: value for name, value in vars(self).items() if name not in self._caches}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
+        vars(self).update(state, _predictors={})

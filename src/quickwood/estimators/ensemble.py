@@ -87,7 +87,9 @@ class Ensemble(TreeModel):
         if not (same_outputs and all(map(np.array_equal, training.classes, self._classes))):
             raise ValueError("warm_start needs a y with the same outputs and classes as before. Set warm_start=False.")
         if training.settings.criterion != self._forest.criterion:
-            raise ValueError(f"warm_start cannot change the criterion from {self._forest.criterion!r}. Set warm_start=False.")
+            raise ValueError(
+                f"warm_start cannot change the criterion from {self._forest.criterion!r}. Set warm_start=False."
+            )
 
     def _checked_size(self, n_earlier: int) -> int:
         if self.n_estimators < n_earlier:
@@ -171,11 +173,17 @@ class Ensemble(TreeModel):
         trees, forest = list(trees), self._forest
         for tree in trees:
             if not (isinstance(tree, Tree) and tree.__sklearn_is_fitted__() and self._can_hold(tree)):
-                raise ValueError("estimators_ takes fitted quickwood trees with this forest's columns, classes and criterion.")
+                raise ValueError(
+                    "estimators_ takes fitted quickwood trees with this forest's columns, classes and criterion."
+                )
         if not trees:
             raise ValueError("estimators_ needs at least one tree.")
         # A tree from elsewhere is taken to have seen every row, so it never counts as out of bag.
-        own = {forest.seeds[at]: run for first, end, run in self._bags.between(0, forest.n_trees) for at in range(first, end)}
+        own = {
+            forest.seeds[at]: run
+            for first, end, run in self._bags.between(0, forest.n_trees)
+            for at in range(first, end)
+        }
         self._bags = Bags(self._bags.n_rows, tuple((1, own.get(tree._forest.seeds[0])) for tree in trees))
         self._adopt(join([tree._forest for tree in trees]), self._schema, self._classes)
         self._estimators, self._estimators_as_built = trees, trees.copy()
@@ -198,7 +206,9 @@ class Ensemble(TreeModel):
         forest, samples = self._fitted_forest(), []
         for first, end, sampling in self._bags.between(0, forest.n_trees):
             rows = np.arange(sampling.n_rows if sampling else self._bags.n_rows, dtype=np.int32)
-            samples += [rows.repeat(sampling.counts(seed) if sampling else 1) for seed in forest.seeds[first:end].tolist()]
+            samples += [
+                rows.repeat(sampling.counts(seed) if sampling else 1) for seed in forest.seeds[first:end].tolist()
+            ]
         return samples
 
     def __len__(self) -> int:

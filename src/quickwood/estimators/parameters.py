@@ -83,12 +83,16 @@ def check_parameters(model: Any, names: Any = None) -> None:
         value = getattr(model, name)
         if not any(test(value) for _, test in rules[name]):
             allowed = " or ".join(text for text, _ in rules[name])
-            raise InvalidParameterError(f"The {name!r} parameter of {type(model).__name__} must be {allowed}. Got {value!r}.")
+            raise InvalidParameterError(
+                f"The {name!r} parameter of {type(model).__name__} must be {allowed}. Got {value!r}."
+            )
 
 
 def check_size(n_rows: int, n_features: int, n_outputs: int) -> None:
     if n_rows * n_outputs > MOST_ENTRIES:
-        raise ValueError(f"X has {n_rows} rows and y {n_outputs} output(s), but their product is limited to {MOST_ENTRIES}. Fit on a sample.")
+        raise ValueError(
+            f"X has {n_rows} rows and y {n_outputs} output(s), but their product is limited to {MOST_ENTRIES}. Fit on a sample."
+        )
     if n_features > MOST_FEATURES:
         raise ValueError(f"X has {n_features} features, but the limit is {MOST_FEATURES}. Drop some.")
 
@@ -111,10 +115,14 @@ def _count(given: Any, n_rows: int) -> int:
     return int(given) if isinstance(given, Integral) else math.ceil(given * n_rows)
 
 
-def resolve_settings(model: Any, n_rows: int, n_levels: np.ndarray, n_classes: tuple[int, ...], n_outputs: int) -> Settings:
+def resolve_settings(
+    model: Any, n_rows: int, n_levels: np.ndarray, n_classes: tuple[int, ...], n_outputs: int
+) -> Settings:
     is_forest = hasattr(model, "bootstrap")
     if model.n_combined_features > max(1, n_numeric := int((n_levels == 0).sum())):
-        raise ValueError(f"n_combined_features is {model.n_combined_features}, but X has {n_numeric} numeric feature(s).")
+        raise ValueError(
+            f"n_combined_features is {model.n_combined_features}, but X has {n_numeric} numeric feature(s)."
+        )
     return Settings(
         criterion=_SAME_CRITERION.get(model.criterion, model.criterion),
         max_features=resolve_max_features(model.max_features, len(n_levels)),
@@ -143,17 +151,25 @@ def _directions(model: Any, n_levels: np.ndarray, n_classes: tuple[int, ...], n_
         return None
     given = np.asarray(model.monotonic_cst)
     if n_outputs > 1:
-        raise ValueError("Monotonicity constraints are not supported with multiple outputs: monotonic_cst needs a 1-D y.")
+        raise ValueError(
+            "Monotonicity constraints are not supported with multiple outputs: monotonic_cst needs a 1-D y."
+        )
     if given.shape != n_levels.shape:
         raise ValueError(f"monotonic_cst has shape {len(given)} but the input data X has {len(n_levels)} features.")
     if not np.isin(given, (-1, 0, 1)).all():
         raise ValueError(f"monotonic_cst must be None or an array-like of -1, 0 or 1, but got {np.unique(given)}.")
     if sum(n_classes) > 2:
-        raise ValueError("Monotonicity constraints are not supported with multiclass classification: monotonic_cst needs two classes.")
+        raise ValueError(
+            "Monotonicity constraints are not supported with multiclass classification: monotonic_cst needs two classes."
+        )
     if given[n_levels > 0].any():
-        raise ValueError("Categorical features cannot have monotonic constraints: monotonic_cst must be 0 for categorical_features.")
+        raise ValueError(
+            "Categorical features cannot have monotonic constraints: monotonic_cst must be 0 for categorical_features."
+        )
     if given.any() and model.n_combined_features > 1:
-        raise ValueError("monotonic_cst cannot hold for sums of features. Set n_combined_features=1 or monotonic_cst=None.")
+        raise ValueError(
+            "monotonic_cst cannot hold for sums of features. Set n_combined_features=1 or monotonic_cst=None."
+        )
     return given.astype(np.int8) if given.any() else None
 
 

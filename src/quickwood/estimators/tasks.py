@@ -22,11 +22,15 @@ class Classifier(ClassifierMixin, TreeModel):
 
     _criteria = ("gini", "entropy", "log_loss")
 
-    def _encode_targets(self, table: np.ndarray, weights: np.ndarray | None) -> tuple[np.ndarray, list[np.ndarray], Any]:
+    def _encode_targets(
+        self, table: np.ndarray, weights: np.ndarray | None
+    ) -> tuple[np.ndarray, list[np.ndarray], Any]:
         classes, numbers = zip(*map(class_numbers, table.T), strict=True)
         if len(table) > 20 and len(classes[0]) > round(0.5 * len(table)):
             message = "The number of unique classes is greater than 50% of the number of samples."
-            warnings.warn(f"{message} y could represent a regression problem, not a classification problem.", stacklevel=4)
+            warnings.warn(
+                f"{message} y could represent a regression problem, not a classification problem.", stacklevel=4
+            )
         targets = np.column_stack(numbers)
         if self.class_weight is not None and not balances_each_sample(self):
             factors = self._class_factors(table, targets, weights)
@@ -98,7 +102,9 @@ class Regressor(RegressorMixin, TreeModel):
             message = 'criterion="friedman_mse" is deprecated in scikit-learn. Use "squared_error", which is the same.'
             warnings.warn(message, FutureWarning, stacklevel=3)
 
-    def _encode_targets(self, table: np.ndarray, weights: np.ndarray | None) -> tuple[np.ndarray, list[np.ndarray], Any]:
+    def _encode_targets(
+        self, table: np.ndarray, weights: np.ndarray | None
+    ) -> tuple[np.ndarray, list[np.ndarray], Any]:
         targets = numeric_targets(table)
         if self.criterion == "poisson":
             if targets.min() < 0:

@@ -109,7 +109,15 @@ def _binary(functions: list[Any], on_ints: str, on_reals: str = "", compare: boo
         return (on_floats if real else builder.icmp_signed)(on_ints, left, right)
 
     for function in functions:
-        register(function, typer, emit, (LanesType, LanesType), (LanesType, types.Number), (types.Number, LanesType))
+        register(
+            function,
+            typer,
+            emit,
+            (LanesType, LanesType),
+            (LanesType, types.Number),
+            (types.Number, LanesType),
+            (LanesType, types.Boolean),
+        )
 
 
 _binary([operator.add, operator.iadd], "add", "fadd")

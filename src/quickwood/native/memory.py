@@ -143,7 +143,7 @@ def widened(element: Any) -> Any:
 def _advance(builder: ir.IRBuilder, span_type: SpanType, span: ir.Value, index: ir.Value) -> ir.Value:
     element = ir.IntType(span_type.element.bitwidth).as_pointer()
     start = builder.extract_value(span, 0) if CHECKED else span
-    return builder.bitcast(builder.gep(builder.bitcast(start, element), [index], inbounds=True), _POINTER)
+    return builder.bitcast(builder.gep(builder.bitcast(start, element), [index]), _POINTER)
 
 
 def locate(builder: ir.IRBuilder, span_type: SpanType, span: ir.Value, index: ir.Value, item: Any) -> Any:

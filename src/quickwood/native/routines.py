@@ -119,9 +119,8 @@ class _Specialiser:
 
 
 def _keep_loops_as_written(function: ir.Function) -> None:
-    # Most loops here run a few times. LLVM's own vectorising and unrolling slows them, and the compiler too.
-    for attribute in os.environ.get("QA", "noimplicitfloat optsize").split():
-        function.attributes.add(attribute)
+    # Most loops here run a few times. This keeps LLVM from vectorising them, which would slow them and it.
+    function.attributes.add("noimplicitfloat")
 
 
 @functools.cache
@@ -203,5 +202,7 @@ routine = Routine
 if hasattr(os, "register_at_fork"):
     # A child forked in mid-compilation would inherit locks that nobody releases.
     os.register_at_fork(
-        before=_compiling.acquire, after_in_parent=_compiling.release, after_in_child=_compiling._at_fork_reinit  # type: ignore[attr-defined]
+        before=_compiling.acquire,
+        after_in_parent=_compiling.release,
+        after_in_child=_compiling._at_fork_reinit,  # type: ignore[attr-defined]
     )

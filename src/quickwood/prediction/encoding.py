@@ -21,10 +21,8 @@ from quickwood.native.lanes import (
 )
 from quickwood.native.memory import Span, view
 from quickwood.native.routines import kernel
-from quickwood.nodes import MISSING_BIT, UNSEEN_BIT, threshold_keys
+from quickwood.nodes import MISSING_BIT, UNSEEN_BIT, ZERO_KEY, threshold_keys
 from quickwood.prediction.state import MASKS, Walk
-
-_ZERO_KEY = 2**31
 
 
 @kernel
@@ -100,7 +98,7 @@ def encode_dense(walk: Walk, first: int, end: int) -> None:
 def scatter_sparse(walk: Walk, first: int, end: int, erase: bool) -> None:
     """Write the stored values into keys that otherwise stand for zero, or take them out again.
 
-    Keys lie column by column here: trees on sparse data are long chains, down which most rows go together.
+    Keys lie column by column here, because most of a block's rows read the same few columns.
     """
     cells, second_copy = walk.cells, (1 << walk.trees.column_bits) * walk.column_stride
     two_copies = walk.column_mask >> walk.trees.column_bits
@@ -109,6 +107,6 @@ def scatter_sparse(walk: Walk, first: int, end: int, erase: bool) -> None:
         for at in range(cells.row_starts[row], cells.row_starts[row + 1]):
             value, place = read_dense(cells, 0, at), (cells.columns[at] + 1) * walk.column_stride
             key = _key_of(value, cells.remainders[at] if cells.has_remainders else 0)
-            keys[place] = _ZERO_KEY if erase else key if value == value else -1
+            keys[place] = ZERO_KEY if erase else key if value == value else -1
             if two_copies:
-                keys[place + second_copy] = _ZERO_KEY if erase else key if value == value else 0
+                keys[place + second_copy] = ZERO_KEY if erase else key if value == value else 0

@@ -1,8 +1,8 @@
 """Runs the walker over a matrix, on as many threads as pay."""
 
-import os
 import threading
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,14 +11,16 @@ from quickwood.forest import Forest
 from quickwood.matrix import Matrix
 from quickwood.native.lanes import LANES
 from quickwood.native.routines import Flag, variant_of
-from quickwood.nodes import MASK_LEVELS, column_bits
+from quickwood.nodes import MASK_LEVELS, ZERO_KEY, column_bits
 from quickwood.parallel import Tasks, run_workers, thread_count
-from quickwood.prediction.state import LEAVES, MASKS, OUT_OF_BAG, RECORDS, SPARSE, TILE, Trees, Walk
+from quickwood.prediction.spines import spines_of
+from quickwood.prediction.state import LEAVES, MASKS, OUT_OF_BAG, RECORDS, SPARSE, TILE, Spines, Trees, Walk
 from quickwood.prediction.walker import walk_rows
 
-_BLOCK_KEYS = int(os.environ.get("P1", 1 << 18))
-_SPARSE_BLOCK_KEYS = 1 << 22
-_MOST_BLOCK_ROWS = int(os.environ.get("P2", 1 << 14))
+_BLOCK_KEYS = 1 << 18
+
+_SPARSE_BLOCK_KEYS = 1 << 20
+_MOST_BLOCK_ROWS = 1 << 14
 _PAIRS_PER_THREAD = 1 << 12
 _QUICK_PAIRS = 1 << 20
 _FEW_CELLS = 1 << 13
@@ -36,7 +38,10 @@ def trees_of(forest: Forest) -> Trees:
         nodes=forest.nodes.view(np.uint32),
         n_masked=len(masked),
         masked=masked,
-        **{name: getattr(forest, name) for name in ("node_starts", "values", "value_starts", "records", "record_starts")},
+        **{
+            name: getattr(forest, name)
+            for name in ("node_starts", "values", "value_starts", "records", "record_starts")
+        },
     )
 
 
@@ -48,7 +53,9 @@ class Predictor:
         self.variant = variant_of({MASKS: self.trees.n_masked, RECORDS: len(forest.records)})
         self.width = forest.width
         # At most this many rows are quickest through `few_values`.
-        self.few_rows = max(1, min(2 * _PAIRS_PER_THREAD // forest.n_trees, _FEW_CELLS // max(forest.n_features, self.width)))
+        self.few_rows = max(
+            1, min(2 * _PAIRS_PER_THREAD // forest.n_trees, _FEW_CELLS // max(forest.n_features, self.width))
+        )
         self._local = threading.local()
 
     def values(self, matrix: Matrix, n_jobs: int | None) -> np.ndarray:
@@ -76,6 +83,10 @@ class Predictor:
             results[:] = reduce(self.few_values(matrix.values))
         else:
             self._run(matrix, n_jobs, task)
+
+    @cached_property
+    def _spines(self) -> Spines:
+        return spines_of(self.trees)
 
     def _is_few(self, matrix: Matrix) -> bool:
         return matrix.shape[0] <= self.few_rows and not matrix.is_sparse and matrix.remainders is None
@@ -121,7 +132,7 @@ class Predictor:
         n_pairs = n_rows * self.forest.n_trees
         n_threads = max(1, min(thread_count(n_jobs), (n_pairs + n_rows * n_features // 64) // _PAIRS_PER_THREAD))
         if matrix.is_sparse:
-            most_rows = max(1, min(TILE, _SPARSE_BLOCK_KEYS // n_features))
+            most_rows = max(1, min(TILE, _SPARSE_BLOCK_KEYS // (n_features + self.forest.n_trees)))
         else:
             most_rows = max(1, min(_MOST_BLOCK_ROWS, _BLOCK_KEYS // (n_features + 2 * self.width)))
         # Equal blocks, as many for each thread. A task is enough blocks to hide the Python around it.
@@ -160,7 +171,8 @@ class Predictor:
             walk.fill(keys=np.empty(block_rows * (second_copy + size) + 2 * LANES, np.uint32))
             return walk
         has_missing = bool(np.isnan(matrix.values.data.min(initial=0)))
-        keys = np.full((second_copy * has_missing + size, block_rows), 2**31, np.uint32)
+        keys = np.full((second_copy * has_missing + size, block_rows), ZERO_KEY, np.uint32)
         keys[0] = 0
+        walk.fill(spines=self._spines, exits=np.empty((block_rows, self.forest.n_trees), np.int64))
         walk.fill(keys=keys, row_stride=1, column_stride=block_rows, column_mask=(second_copy << has_missing) - 1)
         return walk

@@ -32,6 +32,13 @@ class Trees(Struct):
     masked: Span[np.int32]  # the features with few enough levels for a mask
 
 
+class Spines(Struct):
+    ends: Span[np.int64]  # for each tree
+    starts: Span[np.int64]  # for each feature, where its nodes start in the next two
+    nodes: Span[np.int64]
+    trees: Span[np.int64]
+
+
 class Walk(Struct):
     trees: Trees
     cells: Cells
@@ -51,6 +58,8 @@ class Walk(Struct):
     pair_trees: Span[np.int64]
     reached: Span[np.int64]
     tree_ends: Span[np.int64]
+    spines: Spines
+    exits: Span[np.int64]  # (rows of the block, trees)
     in_bag: Span[np.uint8]  # a bit for each tree and row
     in_bag_stride: int
     n_votes: Span[np.int32]  # for each row, the trees for which it is out of bag

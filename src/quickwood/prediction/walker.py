@@ -12,6 +12,7 @@ from quickwood.native.routines import kernel, routine
 from quickwood.nodes import LEAST_CLASS, OFFSET, RECORD
 from quickwood.prediction.encoding import encode_dense, scatter_sparse
 from quickwood.prediction.records import record_goes_left
+from quickwood.prediction.spines import find_exits
 from quickwood.prediction.state import LEAVES, MASKS, OUT_OF_BAG, RECORDS, SPARSE, TILE, Walk
 
 _LOW_WORD = 2**32 - 1
@@ -66,6 +67,8 @@ def _start_pairs(walk: Walk, first_tree: int, end_tree: int, block: int, first: 
     for tree in range(first_tree, end_tree):
         root = walk.trees.node_starts[tree]
         for row in range(first, end):
+            if SPARSE:
+                root = walk.exits[(row - block) * walk.trees.n_trees + tree]
             places[n_pairs], tags[n_pairs], rows[n_pairs] = root, n_pairs << 32 | (row - block) * row_stride, row
             if RECORDS:
                 walk.pair_trees[n_pairs] = tree
@@ -118,11 +121,15 @@ def walk_rows(walk: Walk) -> int:
     width = walk.trees.width
     for block in range(walk.first_row, walk.end_row, walk.block_rows):
         block_end = smaller(block + walk.block_rows, walk.end_row)
-        sums, n_sums = walk.sums + (block - walk.first_row) * width, 0 if LEAVES or OUT_OF_BAG else (block_end - block) * width
+        sums, n_sums = (
+            walk.sums + (block - walk.first_row) * width,
+            0 if LEAVES or OUT_OF_BAG else (block_end - block) * width,
+        )
         for at in range(n_sums):
             sums[at] = 0.0
         if SPARSE:
             scatter_sparse(walk, block, block_end, False)
+            find_exits(walk, block, block_end)
         else:
             encode_dense(walk, block, block_end)
         _walk_block(walk, block, block_end)
