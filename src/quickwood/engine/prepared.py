@@ -1,5 +1,6 @@
 """Prepares a problem for the grower: ranks, entries in order, and the routines of the right variant."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from quickwood.engine.search import search
 from quickwood.engine.sparse import is_mostly_zero, rank_stored, search_sparse
 from quickwood.engine.splitting import split_node
 from quickwood.engine.summary import summarise
+from quickwood.native.memory import Struct
 from quickwood.native.routines import Variant, variant_of
 
 _MOST_WHOLE_WEIGHT = 2**30
@@ -31,8 +33,16 @@ def _with_padding(values: np.ndarray, dtype: Any) -> np.ndarray:
     return padded
 
 
+def _fields_of(struct: Struct) -> dict[str, Any]:
+    """What builds an equal struct in another process, where its arrays have other addresses."""
+    return struct.held | {name: getattr(struct, name) for name, hint in struct.hints.items() if hint in (int, float)}
+
+
 class Prepared:
-    """What all threads share. It is only read, so any number of batches can be grown from it."""
+    """What all threads share. It is only read, so any number of batches can be grown from it.
+
+    It can be pickled, so that other processes grow trees without ranking again.
+    """
 
     def __init__(self, problem: Problem, settings: Settings, n_threads: int) -> None:
         self.problem, self.settings = problem, settings
@@ -58,7 +68,17 @@ class Prepared:
         row_weights = problem.sampling.weights if problem.sampling else problem.weights
         self.scales = inverse_deviations(problem.matrix, row_weights) if self.is_combined else np.empty(0)
         self.variant = self._variant()
-        self.routines = self._routines()
+
+    def __getstate__(self) -> dict[str, Any]:
+        plain = {name: value for name, value in vars(self).items() if name not in ("cells", "variant", "routines")}
+        structs = {name: (type(value), _fields_of(value)) for name, value in plain.items() if isinstance(value, Struct)}
+        ranks = structs["ranks"][1]
+        ranks["by_column"] = ranks["by_column"][: ranks["used"][0]]  # the rest was never written
+        return {"plain": {name: plain[name] for name in plain.keys() - structs.keys()}, "structs": structs}
+
+    def __setstate__(self, saved: dict[str, Any]) -> None:
+        vars(self).update(saved["plain"], **{name: kind(**fields) for name, (kind, fields) in saved["structs"].items()})
+        self.cells, self.variant = self.problem.matrix.cells(), self._variant()
 
     def _weights_are_whole(self) -> bool:
         weights = self.problem.weights
@@ -113,7 +133,9 @@ class Prepared:
         needs_scores = settings.min_weight_fraction_leaf or settings.min_impurity_decrease or routines.prune
         return plain and not (needs_scores or self.has_levels or self.is_combined or self.stored is not None)
 
-    def _routines(self) -> state.Routines:
+    @cached_property
+    def routines(self) -> state.Routines:
+        """Compiled on first use, by the process that grows the trees."""
         settings, medians = self.settings, flags.MEDIANS in self.variant
         needed = {
             "grow": grow_best_first if settings.max_leaf_nodes else grow_depth_first,

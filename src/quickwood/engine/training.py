@@ -25,6 +25,7 @@ def grow_forest(
     prepared: Prepared, seeds: np.ndarray, n_threads: int, progress: Callable[[int], None] = lambda _: None
 ) -> Forest:
     """One tree for each seed. `progress` is told how many more are finished."""
+    prepared.routines  # noqa: B018 (compile here, where Ctrl-C is heard)
     visits = prepared.most_entries * (prepared.settings.max_features + 2)
     n_threads = min(n_threads, 1 + visits * len(seeds) // (_QUICK_VISITS // 4))
     # As many batches as fill every thread equally.

@@ -2,15 +2,16 @@
 
 import dataclasses
 import warnings
+from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from quickwood.engine.prepared import Prepared
-from quickwood.engine.training import grow_forest, tree_seeds
+from quickwood.engine.training import tree_seeds
 from quickwood.estimators.base import Training, TreeModel
+from quickwood.estimators.growers import Grower, ThreadGrower
 from quickwood.estimators.parameters import check_parameters, check_sampling, resolve_sampling, seed_of
 from quickwood.estimators.trees import Tree
 from quickwood.forest import Forest, join
@@ -50,8 +51,14 @@ class Ensemble(TreeModel):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow the trees. With `bootstrap`, a row's `sample_weight` sets its chance of being drawn."""
-        is_warm = bool(self.warm_start) and self.__sklearn_is_fitted__()
-        training = self._read_forest_training(X, y, sample_weight, is_warm)
+        return self._fit_training(self._read_forest_training(X, y, sample_weight, self._is_warm()), ThreadGrower)
+
+    def _is_warm(self) -> bool:
+        return bool(self.warm_start) and self.__sklearn_is_fitted__()
+
+    def _fit_training(self, training: Training, new_grower: Callable[..., Grower]) -> Self:
+        """`new_grower(problem, settings, n_threads)` decides where the trees grow."""
+        is_warm = self._is_warm()
         earlier = self._fitted_forest() if is_warm else None
         n_earlier = earlier.n_trees if earlier else 0
         # Only an int names the same stream twice, so otherwise a warm start goes on with the first one.
@@ -63,7 +70,9 @@ class Ensemble(TreeModel):
         bags = Bags(len(training.problem.targets), (*(self._bags.runs if is_warm else ()), new_run))
         if self.oob_score and sizes[-1] == n_earlier and hasattr(self, "oob_score_"):
             return self
-        forest, out_of_bag = self._grow(training, earlier, tree_seeds(seed, sizes[-1]), sizes, bags)
+        grower = new_grower(training.problem, training.settings, thread_count(self.n_jobs))
+        forest, out_of_bag = self._grow(training, grower, earlier, tree_seeds(seed, sizes[-1]), sizes, bags)
+        del grower  # its ranks are large
         runs = tuple((end - first, sampling) for first, end, sampling in bags.between(0, forest.n_trees))
         self._finish_fit(training, forest, seed, Bags(bags.n_rows, runs), out_of_bag)
         return self
@@ -102,17 +111,15 @@ class Ensemble(TreeModel):
         return int(self.n_estimators)
 
     def _grow(
-        self, training: Training, forest: Any, seeds: np.ndarray, sizes: tuple[int, ...], bags: Bags
+        self, training: Training, grower: Grower, forest: Any, seeds: np.ndarray, sizes: tuple[int, ...], bags: Bags
     ) -> tuple[Forest, OutOfBag]:
         """Grow to each of the sizes in turn, until the out-of-bag loss has settled."""
-        problem, n_threads, losses = training.problem, thread_count(self.n_jobs), []
-        prepared = Prepared(problem, training.settings, n_threads)
-        out_of_bag = OutOfBag(problem.matrix, prepared.n_groups)
+        n_threads, losses, out_of_bag = thread_count(self.n_jobs), [], grower.new_out_of_bag()
         n_grown = forest.n_trees if forest else 0
         with progress_bar(sizes[0] - n_grown if len(sizes) == 1 else None, "tree", self.verbose) as advance:
             for size in sizes:
                 if size > n_grown:
-                    more = grow_forest(prepared, seeds[n_grown:size], n_threads, advance)
+                    more = grower.grow(seeds[n_grown:size], advance)
                     forest, n_grown = join([forest, more], n_threads) if forest else more, size
                 if len(sizes) > 1:
                     self._vote_out_of_bag(out_of_bag, size, forest, bags)

@@ -1,0 +1,31 @@
+"""Where a forest's trees grow: on this machine's threads, unless `quickwood.dask` brings a grower of its own."""
+
+from collections.abc import Callable
+from typing import Protocol
+
+import numpy as np
+
+from quickwood.engine.prepared import Prepared
+from quickwood.engine.problem import Problem, Settings
+from quickwood.engine.training import grow_forest
+from quickwood.forest import Forest
+from quickwood.prediction.out_of_bag import OutOfBag
+
+
+class Grower(Protocol):
+    def grow(self, seeds: np.ndarray, progress: Callable[[int], None]) -> Forest:
+        """One tree for each seed. `progress` is told how many more are finished."""
+
+    def new_out_of_bag(self) -> OutOfBag:
+        """Empty sums for the training rows."""
+
+
+class ThreadGrower:
+    def __init__(self, problem: Problem, settings: Settings, n_threads: int) -> None:
+        self.prepared, self.n_threads = Prepared(problem, settings, n_threads), n_threads
+
+    def grow(self, seeds: np.ndarray, progress: Callable[[int], None]) -> Forest:
+        return grow_forest(self.prepared, seeds, self.n_threads, progress)
+
+    def new_out_of_bag(self) -> OutOfBag:
+        return OutOfBag(self.prepared.problem.matrix, self.prepared.n_groups)
