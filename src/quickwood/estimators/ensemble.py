@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from quickwood.data.targets import checked_weights
 from quickwood.engine.training import tree_seeds
 from quickwood.estimators.base import Training, TreeModel
 from quickwood.estimators.growers import Grower, ThreadGrower
@@ -19,10 +20,20 @@ from quickwood.parallel import thread_count
 from quickwood.prediction.out_of_bag import Bags, OutOfBag
 from quickwood.progress import progress_bar
 from quickwood.structure import Structure
+from quickwood.training_data import training_data
 
 # n_estimators="auto" looks at the out-of-bag loss at these sizes. Each is twice the one two before it.
 AUTO_SIZES = (32, 48, 64, 96, 128, 192, 256, 384, 512, 768, 1024, 1536, 2048)
 _SETTLED = 0.01
+
+
+@dataclass(frozen=True)
+class ForestTraining(Training):
+    sample_weight: np.ndarray | None  # as the user gave it, without class weights
+
+    @property
+    def has_weight(self) -> np.ndarray:
+        return np.ones(len(self.problem.targets), bool) if self.sample_weight is None else self.sample_weight > 0
 
 
 @dataclass(repr=False, eq=False)
@@ -49,6 +60,14 @@ class Ensemble(TreeModel):
     def _set_out_of_bag(self, training: Training, means: np.ndarray, scored: np.ndarray) -> None:
         raise NotImplementedError
 
+    def _calibrate(self, training: ForestTraining, out_of_bag: OutOfBag) -> None:
+        """Keep what intervals or sets need. Its names end in "_", so that `_adopt` forgets it with the trees."""
+        raise NotImplementedError
+
+    def _has_out_of_bag(self) -> bool:
+        """Whether there are out-of-bag results, of the forest as it predicts now."""
+        raise NotImplementedError
+
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow the trees. With `bootstrap`, a row's `sample_weight` sets its chance of being drawn."""
         return self._fit_training(self._read_forest_training(X, y, sample_weight, self._is_warm()), ThreadGrower)
@@ -56,7 +75,7 @@ class Ensemble(TreeModel):
     def _is_warm(self) -> bool:
         return bool(self.warm_start) and self.__sklearn_is_fitted__()
 
-    def _fit_training(self, training: Training, new_grower: Callable[..., Grower]) -> Self:
+    def _fit_training(self, training: ForestTraining, new_grower: Callable[..., Grower]) -> Self:
         """`new_grower(problem, settings, n_threads)` decides where the trees grow."""
         is_warm = self._is_warm()
         earlier = self._fitted_forest() if is_warm else None
@@ -68,7 +87,7 @@ class Ensemble(TreeModel):
         sizes = AUTO_SIZES if is_auto else (self._checked_size(n_earlier),)
         new_run = (max(0, sizes[-1] - n_earlier), training.problem.sampling)
         bags = Bags(len(training.problem.targets), (*(self._bags.runs if is_warm else ()), new_run))
-        if self.oob_score and sizes[-1] == n_earlier and hasattr(self, "oob_score_"):
+        if self.oob_score and sizes[-1] == n_earlier and self._has_out_of_bag():
             return self
         grower = new_grower(training.problem, training.settings, thread_count(self.n_jobs))
         forest, out_of_bag = self._grow(training, grower, earlier, tree_seeds(seed, sizes[-1]), sizes, bags)
@@ -77,7 +96,7 @@ class Ensemble(TreeModel):
         self._finish_fit(training, forest, seed, Bags(bags.n_rows, runs), out_of_bag)
         return self
 
-    def _read_forest_training(self, X: Any, y: Any, sample_weight: Any, is_warm: bool = False) -> Training:
+    def _read_forest_training(self, X: Any, y: Any, sample_weight: Any, is_warm: bool = False) -> ForestTraining:
         check_parameters(self)
         check_sampling(self)
         training = self._read_training(X, y, sample_weight, self._schema if is_warm else None)
@@ -86,10 +105,23 @@ class Ensemble(TreeModel):
             self._check_same_task(training)
         if self.oob_score:
             self._check_out_of_bag(training)
+            if is_warm:
+                self._check_same_rows(X, y)
         if self.bootstrap:
             sampling = resolve_sampling(self, *problem.targets.shape, problem.weights)
             problem = dataclasses.replace(problem, weights=None, sampling=sampling)
-        return dataclasses.replace(training, problem=problem)
+        given = checked_weights(sample_weight, len(problem.targets))
+        return ForestTraining(training.schema, problem, training.settings, training.classes, given)
+
+    def _check_same_rows(self, X: Any, y: Any) -> None:
+        """Were the rows shuffled, the earlier trees would be scored on rows that they have seen."""
+        try:
+            training_data(self, X, y)
+        except ValueError as error:
+            raise ValueError(
+                "Out-of-bag results need one training set, but warm_start has been given other rows, or the same "
+                "in another order. Set oob_score=False, or fit afresh."
+            ) from error
 
     def _check_same_task(self, training: Training) -> None:
         same_outputs = training.problem.targets.shape[1] == self.n_outputs_
@@ -132,7 +164,9 @@ class Ensemble(TreeModel):
     def _vote_out_of_bag(self, out_of_bag: OutOfBag, stop: int, forest: Forest, bags: Bags) -> None:
         out_of_bag.add_up_to(stop, forest, bags, getattr(self, "voting", "soft") == "hard", self.n_jobs)
 
-    def _finish_fit(self, training: Training, forest: Forest, seed: int, bags: Bags, out_of_bag: OutOfBag) -> None:
+    def _finish_fit(
+        self, training: ForestTraining, forest: Forest, seed: int, bags: Bags, out_of_bag: OutOfBag
+    ) -> None:
         if self.oob_score:
             self._vote_out_of_bag(out_of_bag, forest.n_trees, forest, bags)
         self._adopt(forest, training.schema, training.classes)
@@ -146,6 +180,15 @@ class Ensemble(TreeModel):
                     stacklevel=3,
                 )
             self._set_out_of_bag(training, out_of_bag.means(), scored)
+            self._calibrate(training, out_of_bag)
+
+    def _check_calibrated(self, name: str) -> None:
+        self._fitted_forest()
+        if not self._has_out_of_bag():
+            raise ValueError(
+                f"{name} is calibrated on out-of-bag results, and this forest has none. Fit it with oob_score=True "
+                "and bootstrap=True. Changing estimators_ or voting after the fit makes them void."
+            )
 
     def apply(self, X: Any) -> np.ndarray:
         """The number of the leaf that each row reaches in each tree, as (rows, trees)."""
@@ -177,7 +220,7 @@ class Ensemble(TreeModel):
 
     @estimators_.setter
     def estimators_(self, trees: Any) -> None:
-        trees, forest = list(trees), self._forest
+        trees = list(trees)
         for tree in trees:
             if not (isinstance(tree, Tree) and tree.__sklearn_is_fitted__() and self._can_hold(tree)):
                 raise ValueError(
@@ -185,6 +228,10 @@ class Ensemble(TreeModel):
                 )
         if not trees:
             raise ValueError("estimators_ needs at least one tree.")
+        self._replace_trees(trees)
+
+    def _replace_trees(self, trees: list[Tree]) -> None:
+        forest = self._forest
         # A tree from elsewhere is taken to have seen every row, so it never counts as out of bag.
         own = {
             forest.seeds[at]: run

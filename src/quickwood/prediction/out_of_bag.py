@@ -13,6 +13,7 @@ from quickwood.native.memory import Span, Struct, call, view
 from quickwood.native.routines import routine
 from quickwood.parallel import Tasks, run_workers, thread_count
 from quickwood.prediction.predictor import Predictor
+from quickwood.prediction.spread import Moments
 
 _DRAWS_PER_TASK = 1 << 17
 _MOST_BAG_BYTES = 1 << 26
@@ -90,6 +91,7 @@ class OutOfBag:
     def __init__(self, matrix: Matrix, width: int) -> None:
         self.matrix, self.n_trees = matrix, 0
         self.sums, self.n_votes = np.zeros((matrix.shape[0], width)), np.zeros(matrix.shape[0], np.int32)
+        self.moments: Moments | None = None  # in regression, once a tree has been added
 
     def add_up_to(self, stop: int, forest: Forest, bags: Bags, hard_votes: bool, n_jobs: int | None) -> None:
         """Add the trees of `forest` that come before `stop` and have not been added yet."""
@@ -98,7 +100,9 @@ class OutOfBag:
             self.n_trees = min(start + step, stop)
             trees, in_bag = forest.trees(start, self.n_trees), bags.in_bag(forest.seeds, start, self.n_trees, n_jobs)
             predictor = Predictor(trees.with_hard_votes() if hard_votes else trees)
-            predictor.add_out_of_bag(self.matrix, in_bag, self.sums, self.n_votes, n_jobs)
+            if self.moments is None and not forest.n_classes:
+                self.moments = Moments(len(self.sums), predictor.units)
+            predictor.add_out_of_bag(self.matrix, in_bag, self.sums, self.n_votes, n_jobs, self.moments)
 
     def means(self) -> np.ndarray:
         """NaN for a row that was in every tree's bag."""

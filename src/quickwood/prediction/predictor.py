@@ -14,7 +14,8 @@ from quickwood.native.routines import Flag, variant_of
 from quickwood.nodes import MASK_LEVELS, ZERO_KEY, column_bits
 from quickwood.parallel import Tasks, run_workers, thread_count
 from quickwood.prediction.spines import spines_of
-from quickwood.prediction.state import LEAVES, MASKS, OUT_OF_BAG, RECORDS, SPARSE, TILE, Spines, Trees, Walk
+from quickwood.prediction.spread import Moments, units_of
+from quickwood.prediction.state import LEAVES, MASKS, OUT_OF_BAG, RECORDS, SPARSE, SPREAD, TILE, Spines, Trees, Walk
 from quickwood.prediction.walker import walk_rows
 
 _BLOCK_KEYS = 1 << 18
@@ -84,6 +85,17 @@ class Predictor:
         else:
             self._run(matrix, n_jobs, task)
 
+    def values_and_moments(self, matrix: Matrix, n_jobs: int | None) -> tuple[np.ndarray, Moments]:
+        """`values` of a regression forest, and how its trees are spread about them."""
+        values, moments = np.empty((matrix.shape[0], self.width)), Moments(matrix.shape[0], self.units)
+        self._run(matrix, n_jobs, lambda rows, walk: walk(sums=values[rows], **moments.fields(rows)), SPREAD)
+        return values, moments
+
+    @cached_property
+    def units(self) -> np.ndarray:
+        """For each output, a power of two near the largest value that a leaf has."""
+        return units_of(self.forest.values)
+
     @cached_property
     def _spines(self) -> Spines:
         return spines_of(self.trees)
@@ -115,14 +127,21 @@ class Predictor:
         self._run(matrix, n_jobs, lambda rows, walk: walk(leaves=leaves[rows]), LEAVES)
 
     def add_out_of_bag(
-        self, matrix: Matrix, in_bag: np.ndarray, sums: np.ndarray, n_votes: np.ndarray, n_jobs: int | None
+        self,
+        matrix: Matrix,
+        in_bag: np.ndarray,
+        sums: np.ndarray,
+        n_votes: np.ndarray,
+        n_jobs: int | None,
+        moments: Moments | None = None,
     ) -> None:
         """Add each tree's values to the `sums` of the rows whose bit in `in_bag` is clear, and count the votes."""
 
         def task(rows: slice, walk: Callable[..., None]) -> None:
-            walk(sums=sums[rows], n_votes=n_votes[rows], in_bag=in_bag, in_bag_stride=in_bag.shape[1])
+            spread = moments.fields(rows) if moments else {}
+            walk(sums=sums[rows], n_votes=n_votes[rows], in_bag=in_bag, in_bag_stride=in_bag.shape[1], **spread)
 
-        self._run(matrix, n_jobs, task, OUT_OF_BAG)
+        self._run(matrix, n_jobs, task, *variant_of({OUT_OF_BAG: True, SPREAD: moments}))
 
     def _run(self, matrix: Matrix, n_jobs: int | None, task: Callable[[slice, Any], None], *mode: Flag) -> None:
         """`task` gets some rows, and a function that walks them once it is told where the results go."""

@@ -11,7 +11,9 @@ RECORDS = Flag("records")  # some split has a record
 SPARSE = Flag("sparse")
 OUT_OF_BAG = Flag("out_of_bag")  # a tree skips the rows that it was grown on
 LEAVES = Flag("leaves")  # the result is the leaf that each row reaches, not the mean of the values
+SPREAD = Flag("spread")  # also keep the `Moments` of the trees' values
 
+ORIGIN, TOTAL, SQUARES, MOMENT_FIELDS = range(4)
 TILE = 256  # how many (row, tree) pairs walk together
 
 
@@ -65,3 +67,5 @@ class Walk(Struct):
     n_votes: Span[np.int32]  # for each row, the trees for which it is out of bag
     sums: Span[np.float64]  # (rows, width). Results start at `first_row`.
     leaves: Span[np.int64]  # (rows, trees)
+    moments: Span[np.float64]  # (rows, width, MOMENT_FIELDS)
+    per_unit: Span[np.float64]  # for each output, the reciprocal of the moments' unit

@@ -5,7 +5,7 @@ With many rows a tile is one tree and `TILE` rows; with few, it is all the rows 
 
 import numpy as np
 
-from quickwood.native.lanes import larger, smaller
+from quickwood.native.lanes import larger, select, smaller
 from quickwood.native.memory import Span, is_raised, view
 from quickwood.native.primitives import is_below
 from quickwood.native.routines import kernel, routine
@@ -13,7 +13,20 @@ from quickwood.nodes import LEAST_CLASS, OFFSET, RECORD
 from quickwood.prediction.encoding import encode_dense, scatter_sparse
 from quickwood.prediction.records import record_goes_left
 from quickwood.prediction.spines import find_exits
-from quickwood.prediction.state import LEAVES, MASKS, OUT_OF_BAG, RECORDS, SPARSE, TILE, Walk
+from quickwood.prediction.state import (
+    LEAVES,
+    MASKS,
+    MOMENT_FIELDS,
+    ORIGIN,
+    OUT_OF_BAG,
+    RECORDS,
+    SPARSE,
+    SPREAD,
+    SQUARES,
+    TILE,
+    TOTAL,
+    Walk,
+)
 
 _LOW_WORD = 2**32 - 1
 
@@ -80,6 +93,16 @@ def _start_pairs(walk: Walk, first_tree: int, end_tree: int, block: int, first: 
 
 
 @kernel
+def _add_to_moments(walk: Walk, row: int, values: Span[np.float64]) -> None:
+    for output in range(walk.trees.width):
+        moments = walk.moments + (row * walk.trees.width + output) * MOMENT_FIELDS
+        value, origin = values[output] * walk.per_unit[output], moments[ORIGIN]
+        moments[ORIGIN] = origin = select(origin == origin, origin, value)
+        moments[TOTAL] += value - origin
+        moments[SQUARES] += (value - origin) * (value - origin)
+
+
+@kernel
 def _add_leaves(walk: Walk, tree: int, first: int, end: int) -> None:
     trees, rows, reached, width = walk.trees, walk.pair_rows, walk.reached, walk.trees.width
     payloads, values = view(trees.nodes, np.int32) + 1, trees.values + trees.value_starts[tree] * width
@@ -97,6 +120,8 @@ def _add_leaves(walk: Walk, tree: int, first: int, end: int) -> None:
         else:
             for group in range(width):
                 sums[group] += values[payload * width + group]
+        if SPREAD:
+            _add_to_moments(walk, row, values + payload * width)
         if OUT_OF_BAG:
             walk.n_votes[row] += 1
 
