@@ -1,5 +1,6 @@
 """What every estimator does: check input, hold a `Forest` and its `Schema`, and walk rows through them."""
 
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -17,6 +18,8 @@ from quickwood.estimators.parameters import check_parameters, check_size, resolv
 from quickwood.forest import Forest
 from quickwood.matrix import Matrix
 from quickwood.prediction.predictor import Predictor
+from quickwood.store import model_file, pickles
+from quickwood.store.container import mapped_file_of
 from quickwood.structure import impurity_importances
 
 
@@ -47,7 +50,7 @@ class TreeModel(BaseEstimator):
     random_state: Any = None
 
     _criteria: ClassVar[tuple[str, ...]]
-    _caches: ClassVar[tuple[str, ...]] = ("_predictors",)  # rebuilt on demand, and never saved
+    _caches: ClassVar[tuple[str, ...]] = ("_predictors", "_mapped_file")  # rebuilt on demand, and never saved
 
     # The task's side of fitting, in `quickwood.estimators.tasks`.
 
@@ -78,7 +81,7 @@ class TreeModel(BaseEstimator):
         for name in [name for name in vars(self) if name.endswith("_") or name in self._caches]:
             del vars(self)[name]
         self._forest, self._schema, self._classes = forest, schema, classes
-        self._predictors: dict[str, Predictor] = {}
+        self._clear_caches()
         self.n_features_in_, self.n_outputs_ = schema.n_features, len(classes) or forest.width
         self.is_categorical_ = forest.n_levels > 0 if schema.levels else None
         if schema.names and all(isinstance(name, str) for name in schema.names):
@@ -87,9 +90,15 @@ class TreeModel(BaseEstimator):
             self.classes_: Any = classes[0] if len(classes) == 1 else classes
             self.n_classes_: Any = len(classes[0]) if len(classes) == 1 else list(forest.n_classes)
 
+    def _clear_caches(self) -> None:
+        self._predictors: dict[str, Predictor] = {}
+        self._mapped_file = mapped_file_of(self._forest.nodes)
+
     def _fitted_forest(self) -> Forest:
         if "_forest" not in vars(self):
             check_is_fitted(self)
+        if self._mapped_file is not None:
+            self._mapped_file.check_unchanged()
         return self._forest
 
     def _predictor(self) -> Predictor:
@@ -158,8 +167,21 @@ class TreeModel(BaseEstimator):
         tags.input_tags.allow_nan = tags.input_tags.sparse = tags.target_tags.multi_output = True
         return tags
 
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the fitted model to one file, for `quickwood.load`. An old file is replaced whole or not at all."""
+        self._fitted_forest()
+        model_file.save(self, path)
+
+    def _check_loaded(self) -> None:
+        """Raise ValueError if a kernel could follow a subclass's own fitted state out of bounds.
+
+        It is called after loading or unpickling, when the forest, the schema and the samples have been checked.
+        """
+
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in self._caches}
+        if "_forest" in vars(self):
+            self._fitted_forest()
+        return pickles.state_of(self)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _predictors={})
+        pickles.restore(self, state)
