@@ -1,0 +1,54 @@
+"""Dask frames and arrays as lists of blocks of whole rows, and what is done to such blocks."""
+
+from typing import Any
+
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+from dask.dataframe.dispatch import concat
+from scipy import sparse
+
+_ROWS_IN_FINGERPRINT = 64
+
+
+def is_lazy(collection: Any) -> bool:
+    return isinstance(collection, da.Array | dd.DataFrame | dd.Series)
+
+
+def in_whole_rows(array: Any) -> Any:
+    return array.rechunk({1: -1}) if array.ndim == 2 and array.numblocks[1] > 1 else array
+
+
+def blocks_of(collection: Any) -> list[Any]:
+    """Delayed blocks, in order. Something that is in memory has none.
+
+    They are not optimised, so that an X and a y cut from one frame still share its tasks. Optimised apart,
+    each would have a shuffle of its own, and their rows could come out in different orders.
+    """
+    if isinstance(collection, da.Array):
+        return in_whole_rows(collection).to_delayed(optimize_graph=False).ravel().tolist()
+    return collection.to_delayed(optimize_graph=False) if is_lazy(collection) else []
+
+
+def joined(blocks: list[Any]) -> Any:
+    """The rows of all the blocks."""
+    if isinstance(blocks[0], pd.DataFrame | pd.Series):
+        return concat(blocks, uniform=True, ignore_index=True)  # unlike pandas', it keeps unequal categories
+    if isinstance(blocks[0], np.ma.MaskedArray):
+        return np.ma.concatenate(blocks)
+    return sparse.vstack(blocks, format="csr") if sparse.issparse(blocks[0]) else np.concatenate(blocks)
+
+
+def take(block: Any, rows: np.ndarray) -> Any:
+    if isinstance(block, pd.DataFrame):
+        return block.take(rows)
+    return (sparse.csr_array(block) if sparse.issparse(block) else block)[rows]
+
+
+def fingerprint(block: Any) -> int:
+    """A hash of some evenly spaced rows, which tells whether a block has come out differently."""
+    n_rows = block.shape[0]
+    some = take(block, np.arange(0, n_rows, 1 + n_rows // _ROWS_IN_FINGERPRINT))
+    cells = some.data if sparse.issparse(some) else np.asarray(some).ravel()
+    return hash((n_rows, *pd.util.hash_array(cells, categorize=False).tolist()))

@@ -1,0 +1,140 @@
+"""Reaches a cluster, checks that it can do the work, and collects results from it."""
+
+import contextlib
+import warnings
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from dask.utils import funcname
+from distributed import Client, as_completed, get_client
+from distributed.comm import get_address_host
+from distributed.system import MEMORY_LIMIT
+
+import quickwood
+from quickwood.dask.memory import room_within
+
+_WAIT_FOR_WORKERS = 30  # seconds
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """A client whose workers have been checked."""
+
+    client: Any
+    workers: list[tuple[int, int]]  # for each: its threads, and the bytes that a fit may use
+
+    @property
+    def n_threads(self) -> int:
+        return sum(n_threads for n_threads, _ in self.workers)
+
+    @property
+    def room_per_thread(self) -> int:
+        """On the tightest worker, since any task may land there."""
+        return min(room // n_threads for n_threads, room in self.workers)
+
+    def results(self, tasks: list[Any]) -> Iterator[tuple[int, Any]]:
+        """Run delayed tasks, and give each one's number and result as it finishes. Leaving cancels the rest."""
+        with warnings.catch_warnings():
+            # Row numbers travel in the graph on purpose: there they outlive any worker.
+            warnings.filterwarnings("ignore", "Sending large graph")
+            futures = self.client.compute(tasks, optimize_graph=False)
+        numbers = {future.key: number for number, future in enumerate(futures)}
+        try:
+            for future in as_completed(futures, loop=self.client.loop):
+                yield numbers[future.key], future.result()
+                future.release()
+        finally:
+            for future in futures:
+                future.release()
+
+    def gather(self, tasks: list[Any]) -> list[Any]:
+        results = dict(self.results(tasks))
+        return [results[number] for number in range(len(tasks))]
+
+
+def connect(address: str, timeout: float = 5) -> Any:
+    """A client of the scheduler at `address`, such as "tcp://10.0.0.1:8786", once its cluster has been checked."""
+    if not address:
+        raise ValueError("The scheduler's address is empty. It looks like tcp://HOST:8786.")
+    try:
+        client = Client(address, timeout=timeout)
+    except OSError as error:
+        raise ConnectionError(
+            f"No Dask scheduler answered at {address} within {timeout:g} s. Check the address, and that it is running."
+        ) from error
+    except ValueError as error:
+        raise ValueError(f"{address!r} is not a scheduler's address, like tcp://HOST:8786: {error}") from error
+    with contextlib.ExitStack() as on_failure:
+        on_failure.callback(client.close)
+        checked_cluster(client)
+        on_failure.pop_all()
+    return client
+
+
+def checked_cluster(client: Any) -> Cluster:
+    """The cluster of `client`, or of the current client."""
+    client = _current_client() if client is None else client
+    if not isinstance(client, Client):
+        raise TypeError(f"client must be a dask.distributed.Client, got {client!r}. For an address, use connect().")
+    check_versions(client)
+    try:
+        client.wait_for_workers(1, timeout=_WAIT_FOR_WORKERS)
+    except TimeoutError as error:
+        raise ConnectionError(f"No worker joined {client.scheduler.address} in {_WAIT_FOR_WORKERS} s.") from error
+    found = client.run(_resources, on_error="ignore")
+    if not found:
+        raise ConnectionError(f"No worker of {client.scheduler.address} answered. See the workers' logs.")
+    neighbours = Counter(map(get_address_host, found))
+    workers = [
+        (n_threads, room_within(limit or on_host // neighbours[get_address_host(address)]))
+        for address, (n_threads, limit, on_host) in found.items()
+    ]
+    return Cluster(client, workers)
+
+
+def _current_client() -> Any:
+    try:
+        return get_client()
+    except ValueError as error:
+        raise ValueError("There is no Dask client. Create a dask.distributed.Client, or call connect().") from error
+
+
+def _resources(dask_worker: Any) -> tuple[int, int | None, int]:
+    return dask_worker.state.nthreads, dask_worker.memory_manager.memory_limit, MEMORY_LIMIT
+
+
+def check_versions(client: Any) -> None:
+    """The scheduler counts too, because it unpickles the tasks."""
+    if client.status != "running":
+        raise ConnectionError(f"The Dask client is {client.status}: it was closed, or it has lost its scheduler.")
+
+    def version() -> str | None:  # nested, so that it is pickled by value and needs no quickwood to load
+        try:
+            return __import__("quickwood").__version__
+        except ImportError:
+            return None
+
+    found = {f"Worker {address}": own for address, own in client.run(version, on_error="ignore").items()}
+    for place, own in (found | {"The scheduler": client.run_on_scheduler(version)}).items():
+        _refuse_other_version(place, own, quickwood.__version__)
+
+
+def _refuse_other_version(place: str, own: str | None, wanted: str) -> None:
+    if own != wanted:
+        has = f"quickwood {own}" if own else "no quickwood"
+        raise RuntimeError(
+            f'{place} has {has}, but the client has {wanted}. Install "quickwood[dask]=={wanted}" there.'
+        )
+
+
+class SameVersion:
+    """A task's function, which also refuses a worker of another version that joins after the first check."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.function, self.version, self.__name__ = function, quickwood.__version__, funcname(function)
+
+    def __call__(self, *args: Any) -> Any:
+        _refuse_other_version("A worker", quickwood.__version__, self.version)
+        return self.function(*args)

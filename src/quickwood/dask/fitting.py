@@ -1,0 +1,111 @@
+"""`fit`: chooses between a copy of the data on each worker and a sample for each tree."""
+
+import copy
+import dataclasses
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+from dask.utils import format_bytes
+from distributed.system import MEMORY_LIMIT
+
+from quickwood.dask.blocks import is_lazy
+from quickwood.dask.cluster import Cluster, checked_cluster
+from quickwood.dask.memory import Footprint, encoded_bytes, rounded_down
+from quickwood.dask.replicated import ReplicatedGrower
+from quickwood.dask.sampled import SampledGrower
+from quickwood.dask.survey import Survey, collect, survey_of
+from quickwood.engine.problem import Problem
+from quickwood.estimators.base import Training
+from quickwood.estimators.ensemble import Ensemble
+from quickwood.estimators.parameters import check_parameters, check_sampling, resolve_settings
+
+Model = TypeVar("Model", bound=Ensemble)
+
+
+def fit(
+    model: Model, X: Any, y: Any, client: Any = None, *, sample_weight: Any = None, replicate: bool | None = None
+) -> Model:
+    """Fit a forest on the cluster of `client`, or of the current client, and return it.
+
+    X, y and `sample_weight` are Dask collections or anything that `model.fit` takes. Rows pair up by position.
+    Each worker gets a copy of X if it fits. If not, each tree gets its own sample, of `max_samples` rows
+    drawn from all the partitions. `replicate=True` or `False` makes that choice in place of the estimate.
+    """
+    if not isinstance(model, Ensemble):
+        raise TypeError(f"A cluster spreads the trees of a quickwood forest, which {type(model).__name__} is not.")
+    check_parameters(model)
+    check_sampling(model)
+    if replicate not in (None, True, False):
+        raise ValueError(f"replicate must be None, True or False, got {replicate!r}.")
+    if replicate is False and not is_lazy(X):
+        raise TypeError("replicate=False draws samples from partitions, so X must be a Dask frame or array.")
+    cluster = checked_cluster(client)
+    if is_lazy(X) and not replicate:
+        survey, columns = survey_of(cluster, model, X, y, sample_weight)
+        training = _read_surveyed(model, survey, *columns)
+        footprint = survey.footprint(training.problem.targets.shape[1])
+        client_can_hold = 2 * footprint.raw_bytes + footprint.encoded_bytes < MEMORY_LIMIT
+        if replicate is False or not (client_can_hold and _workers_can_hold(cluster, footprint, training.problem)):
+            _check_samples(model, cluster, footprint, training.problem)
+            return model._fit_training(training, partial(SampledGrower, cluster, survey, training.schema))
+        replicate = True
+    _, (X, y, sample_weight) = collect(cluster, (X, y, sample_weight), [])
+    training = model._read_forest_training(X, y, sample_weight, model._is_warm())
+    if not replicate:
+        _check_copies(cluster, training.problem)
+    return model._fit_training(training, partial(ReplicatedGrower, cluster))
+
+
+def _read_surveyed(model: Ensemble, survey: Survey, y: Any, sample_weight: Any) -> Training:
+    """What a local fit would read, with a stand-in for X that takes no memory."""
+    schema, reader = survey.schema(), copy.copy(model)
+    reader.categorical_features = None
+    stand_in = np.broadcast_to(np.float32(np.nan), (survey.starts[-1], schema.n_features))
+    training = reader._read_forest_training(stand_in, y, sample_weight)
+    problem = dataclasses.replace(training.problem, n_levels=schema.n_levels)
+    settings = resolve_settings(model, len(stand_in), schema.n_levels, problem.n_classes, problem.targets.shape[1])
+    training = dataclasses.replace(training, schema=schema, problem=problem, settings=settings)
+    if model._is_warm():
+        model._check_same_task(training)
+    return training
+
+
+def _n_draws(problem: Problem) -> int:
+    return problem.sampling.n_draws if problem.sampling else len(problem.targets)
+
+
+def _workers_can_hold(cluster: Cluster, footprint: Footprint, problem: Problem) -> bool:
+    return all(footprint.whole(_n_draws(problem), n_threads) <= room for n_threads, room in cluster.workers)
+
+
+def _check_copies(cluster: Cluster, problem: Problem) -> None:
+    footprint = Footprint(*problem.targets.shape, raw_bytes=0, encoded_bytes=encoded_bytes(problem.matrix))
+    if not _workers_can_hold(cluster, footprint, problem):
+        raise ValueError(
+            f"X and its ranks take {format_bytes(footprint.encoded_bytes)}, which with the growing trees is more than "
+            "a worker can hold. Pass X as a Dask frame or array and set max_samples, or give the workers more memory."
+        )
+
+
+def _check_samples(model: Ensemble, cluster: Cluster, footprint: Footprint, problem: Problem) -> None:
+    if hasattr(model, "default_quantiles") or type(model).__name__ == "QuantileForestRegressor":
+        raise ValueError(
+            "A quantile forest keeps the leaf of every training row, so X must fit on one worker. "
+            "Fit on a sample of X, or give the workers more memory."
+        )
+    most = footprint.most_rows(cluster.room_per_thread)
+    if not most:
+        raise ValueError("A worker's thread has no room for even one row of X. Give the workers more memory.")
+    fitting = f"max_samples={rounded_down(min(most, footprint.n_rows))}"
+    if problem.sampling is None:
+        raise ValueError(
+            f"With bootstrap=False every tree takes all {footprint.n_rows} rows, so each worker needs a copy of X. "
+            f"To grow each tree on a sample instead, set bootstrap=True and {fitting} or less."
+        )
+    if min(problem.sampling.n_draws, footprint.n_rows) > most:
+        raise ValueError(
+            f"A tree's sample of {problem.sampling.n_draws} rows does not fit in a worker, which has "
+            f"{format_bytes(cluster.room_per_thread)} to spare for each thread. Set {fitting} or less, "
+            "or give the workers more memory or fewer threads."
+        )

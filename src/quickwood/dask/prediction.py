@@ -1,0 +1,111 @@
+"""Lazy predictions, a partition at a time."""
+
+import contextlib
+import copy
+from functools import partial
+from typing import Any
+
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+from dask import delayed
+from distributed import get_client
+from sklearn.utils.validation import check_is_fitted
+
+from quickwood.dask.blocks import in_whole_rows
+from quickwood.dask.cluster import SameVersion, check_versions
+from quickwood.estimators.base import TreeModel
+
+_BY_CLASS = ("predict_proba", "predict_log_proba", "predict_set")
+_METHODS = ("predict", "predict_interval", *_BY_CLASS)
+
+
+def predict(model: Any, X: Any, method: str = "predict", **options: Any) -> Any:
+    """The lazy result of `model.<method>(X, **options)`, with the partitions of X.
+
+    A Dask array gives an array. A Dask frame gives a series or a frame, with the same index.
+    """
+    if not isinstance(model, TreeModel):
+        raise TypeError(f"model must be a quickwood estimator, got {type(model).__name__}.")
+    if not (isinstance(X, dd.DataFrame | da.Array) and X.ndim == 2):
+        raise TypeError(f"X must be a two-dimensional Dask frame or array, got {type(X).__name__}. Use model.{method}.")
+    if method not in (methods := [name for name in _METHODS if hasattr(model, name)]):
+        raise ValueError(f"method must be one of {methods} for {type(model).__name__}, got {method!r}.")
+    check_is_fitted(model)
+    with contextlib.suppress(ValueError):  # without a client, Dask's local schedulers do the work
+        check_versions(get_client())
+    model = copy.copy(model)  # a later fit must not change what is still to be computed
+    if hasattr(model, "n_jobs"):
+        model.n_jobs = 1  # a task owns one of the worker's threads
+    # One row of missing values shows the result's shape, and raises at once what every partition would.
+    is_frame, blank = isinstance(X, dd.DataFrame), np.full((1, X.shape[1]), np.nan)
+    example = getattr(model, method)(pd.DataFrame(blank, columns=X.columns) if is_frame else blank, **options)
+    empty = _as_one(example)[:0]
+    run, shared = partial(_predict_block, method, options, empty), delayed(model, traverse=False)
+    result = _over_frame(run, shared, X, empty) if is_frame else _over_array(run, shared, X, empty)
+    if not isinstance(example, list):
+        return _labelled(result, _names(model, method, options, empty))
+    ends = np.cumsum([len(classes) for classes in model.classes_]).tolist()
+    columns = result.iloc if is_frame else result
+    return [
+        _labelled(columns[:, end - len(classes) : end], classes.tolist())
+        for classes, end in zip(model.classes_, ends, strict=True)
+    ]
+
+
+def predict_proba(model: Any, X: Any) -> Any:
+    """Lazy probabilities, with a column for each of `model.classes_`. With several outputs, a list of them."""
+    return predict(model, X, "predict_proba")
+
+
+def _as_one(result: Any) -> np.ndarray:
+    return np.hstack(result) if isinstance(result, list) else result
+
+
+def _predict_block(method: str, options: dict[str, Any], empty: np.ndarray, block: Any, model: Any) -> Any:
+    values = _as_one(getattr(model, method)(block, **options)) if block.shape[0] else empty
+    return _indexed(values, block.index) if isinstance(block, pd.DataFrame) else values
+
+
+def _indexed(values: np.ndarray, index: Any) -> Any:
+    # pandas infers a text dtype from the values, which an empty partition lacks.
+    dtype = "string" if values.dtype.kind == "U" else values.dtype
+    if values.ndim == 1:
+        return pd.Series(values, index, dtype, name="prediction")
+    return pd.DataFrame(values, index, dtype=dtype)
+
+
+def _over_frame(run: Any, shared: Any, X: Any, empty: np.ndarray) -> Any:
+    if empty.ndim > 2:
+        raise ValueError("A frame cannot hold a result of three dimensions. Pass X as a Dask array.")
+    return X.map_partitions(SameVersion(run), shared, meta=_indexed(empty, X._meta.index), enforce_metadata=False)
+
+
+def _over_array(run: Any, shared: Any, X: Any, empty: np.ndarray) -> Any:
+    sizes = dict(enumerate(empty.shape[1:], start=2))  # index 0 is the rows, and 1 the features
+    return da.blockwise(
+        SameVersion(run),
+        (0, *sizes),
+        in_whole_rows(X),
+        (0, 1),
+        shared,
+        None,
+        new_axes=sizes,
+        concatenate=True,
+        meta=np.empty((0,) * empty.ndim, empty.dtype),
+    )
+
+
+def _names(model: Any, method: str, options: dict[str, Any], empty: np.ndarray) -> list[Any] | None:
+    if empty.ndim != 2 or model.n_outputs_ > 1:
+        return None
+    if method in _BY_CLASS:
+        return model.classes_.tolist()
+    return ["lower", "upper"] if method == "predict_interval" else options.get("quantiles")
+
+
+def _labelled(result: Any, names: Any) -> Any:
+    if names is None or not isinstance(result, dd.DataFrame):
+        return result
+    return result.rename(columns=dict(zip(result.columns, names, strict=True)))

@@ -1,0 +1,118 @@
+"""One pass over a Dask X, which finds its size and one schema for all its partitions."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from dask import delayed
+from dask.sizeof import sizeof
+
+from quickwood.dask.blocks import blocks_of, fingerprint, joined
+from quickwood.dask.cluster import Cluster, SameVersion
+from quickwood.dask.memory import Footprint, encoded_bytes
+from quickwood.data.columns import DESCRIPTIONS, EMPTY, NUMBER
+from quickwood.data.learning import learn_schema
+from quickwood.data.schema import Schema
+
+
+@dataclass(frozen=True)
+class Summary:
+    """Of one partition that has rows."""
+
+    n_rows: int
+    schema: Schema
+    raw_bytes: int
+    encoded_bytes: int
+    fingerprint: int
+
+
+@dataclass(frozen=True)
+class Survey:
+    """Partitions without rows are left out."""
+
+    blocks: list[Any]
+    summaries: list[Summary]
+
+    @property
+    def starts(self) -> np.ndarray:
+        """The first row of each block, and then the number of rows."""
+        return np.cumsum([0, *(summary.n_rows for summary in self.summaries)])
+
+    def footprint(self, n_outputs: int) -> Footprint:
+        raw = [summary.raw_bytes for summary in self.summaries]
+        encoded = sum(summary.encoded_bytes for summary in self.summaries)
+        return Footprint(int(self.starts[-1]), n_outputs, sum(raw), encoded, max(raw))
+
+    def checked_blocks(self) -> list[Any]:
+        """For later passes. If rows had moved since the survey, they would be paired with other rows' targets."""
+        pairs = zip(self.blocks, self.summaries, strict=True)
+        return [delayed(_unchanged)(block, summary.fingerprint) for block, summary in pairs]
+
+    def schema(self) -> Schema:
+        """What `learn_schema` would make of all the rows at once."""
+        schemas = [summary.schema for summary in self.summaries]
+        first, kinds, levels = schemas[0], {}, {}
+        if any((schema.names, schema.n_features) != (first.names, first.n_features) for schema in schemas):
+            raise ValueError("The partitions of X do not all have the same columns, in the same order.")
+        for feature in sorted(set().union(*(schema.kinds for schema in schemas))):
+            found = sorted({schema.kinds.get(feature, NUMBER) for schema in schemas} - {EMPTY}) or [EMPTY]
+            if len(found) > 1:
+                raise ValueError(
+                    f"Column {first.name_of(feature)!r} holds {DESCRIPTIONS[found[0]]} in one partition and "
+                    f"{DESCRIPTIONS[found[1]]} in another. Give it one type, or list it in categorical_features."
+                )
+            if found != [NUMBER]:
+                kinds[feature] = found[0]
+            if own := set().union(*(schema.levels.get(feature, ()) for schema in schemas)):
+                levels[feature] = sorted(own, key=lambda level: (isinstance(level, str), level))
+        in_nanoseconds = tuple(sorted(set().union(*(schema.in_nanoseconds for schema in schemas))))
+        return Schema(first.n_features, first.names, kinds, levels, in_nanoseconds)
+
+
+def survey_of(cluster: Cluster, model: Any, X: Any, *columns: Any) -> tuple[Survey, list[Any]]:
+    """The survey, and the `columns` (y and the weights) in memory, all from one computation."""
+    blocks, known = blocks_of(X), model._schema if model._is_warm() else None
+    how = delayed((model.categorical_features, known, type(model).__name__), traverse=False)
+    tasks = [delayed(SameVersion(_summarise))(block, how) for block in blocks]
+    summaries, collected = collect(cluster, columns, tasks)
+    kept = [number for number, summary in enumerate(summaries) if summary]
+    if not kept:
+        raise ValueError("X has 0 sample(s) while a minimum of 1 is required.")
+    return Survey([blocks[number] for number in kept], [summaries[number] for number in kept]), collected
+
+
+def collect(cluster: Cluster, collections: tuple[Any, ...], tasks: list[Any]) -> tuple[list[Any], list[Any]]:
+    """The results of some tasks, and some collections in memory. Those that are not lazy stay as they are."""
+    blocks = [blocks_of(collection) for collection in collections]
+    # A task of its own for each block, since y and the weights may be the same collection.
+    results = iter(cluster.gather([delayed(_detached)(block) for own in blocks for block in own] + tasks))
+    collected = [
+        joined([next(results) for _ in own]) if own else collection
+        for collection, own in zip(collections, blocks, strict=True)
+    ]
+    return list(results), collected
+
+
+def _detached(block: Any) -> Any:
+    """A column may be a view, which would keep its whole partition in the worker's memory."""
+    return block.copy()
+
+
+def _summarise(block: Any, how: tuple[Any, Schema | None, str]) -> Summary | None:
+    categorical_features, schema, model_name = how
+    if not block.shape[0]:
+        return None
+    if schema is None:
+        schema, matrix = learn_schema(block, categorical_features)
+    else:
+        matrix = schema.encode_known(block, model_name)
+    return Summary(block.shape[0], schema, sizeof(block), encoded_bytes(matrix), fingerprint(block))
+
+
+def _unchanged(block: Any, expected: int) -> Any:
+    if fingerprint(block) != expected:
+        raise ValueError(
+            "A partition of X had other rows, or the same in another order, when it was computed again. "
+            "A shuffle or a merge can do that, as can a file that changes. Write the data to Parquet and fit on that."
+        )
+    return block

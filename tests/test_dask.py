@@ -1,0 +1,323 @@
+"""Forests on a real cluster of worker processes."""
+
+import os
+import pickle
+import signal
+import socket
+import threading
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+
+pytest.importorskip("distributed")
+
+import dask.array as da
+import dask.dataframe as dd
+from distributed import Client, LocalCluster, WorkerPlugin
+
+import quickwood
+from quickwood import ExtraTreesClassifier, RandomForestClassifier, RandomForestRegressor
+from quickwood.dask import cluster, connect, fit, predict, predict_proba, replicated
+from quickwood.forest import PARTS, STARTS
+
+pytestmark = pytest.mark.filterwarnings("ignore:Some inputs do not have OOB")
+N_ROWS = 600
+
+
+@pytest.fixture(scope="module")
+def client():
+    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1, "memory_limit": "2GB"}
+    with LocalCluster(n_workers=2, **options) as workers, Client(workers) as client:
+        yield client
+
+
+@pytest.fixture(scope="module")
+def table():
+    """Sorted by class. Some levels, and all the values of one column, are in a few partitions only."""
+    random, place = np.random.default_rng(0), np.arange(N_ROWS)
+    number = place * 3 // N_ROWS
+    return pd.DataFrame(
+        {
+            "size": number + random.normal(size=N_ROWS),
+            "late": np.where(place < 400, np.nan, random.normal(size=N_ROWS)),
+            "id": 2**60 + random.permutation(N_ROWS),
+            "colour": [f"c{level}" for level in 9 - 2 * number - random.integers(4, size=N_ROWS)],
+            "day": pd.Timestamp("2024-01-01") + pd.to_timedelta(random.integers(99, size=N_ROWS), "D"),
+            "kind": np.array(["ant", "bee", "cat"])[number],
+            "amount": number + random.normal(size=N_ROWS),
+            "weight": random.integers(4, size=N_ROWS),
+        },
+        index=pd.Index(place * 10, name="row"),
+    )
+
+
+FEATURES = ["size", "late", "id", "colour", "day"]
+
+
+def numbers(n_rows=N_ROWS, n_features=6):
+    X = np.random.default_rng(1).normal(size=(n_rows, n_features))
+    return X, (X[:, 0] + X[:, 1] * X[:, 2] > 0).astype(int)
+
+
+def forest(kind=RandomForestClassifier, **options):
+    return kind(**{"n_estimators": 9, "random_state": 3} | options)
+
+
+def assert_same(model, local):
+    for part in (*PARTS, *STARTS, "seeds"):
+        np.testing.assert_array_equal(getattr(model._forest, part), getattr(local._forest, part), strict=True)
+    assert model._schema.to_json() == local._schema.to_json()
+    assert vars(model).keys() == vars(local).keys()
+    for name, value in vars(local).items():
+        if isinstance(value, np.ndarray | float):
+            np.testing.assert_array_equal(getattr(model, name), value, err_msg=name)
+
+
+OPTIONS = [
+    (forest(oob_score=True), "kind", None),
+    (forest(oob_score=True, max_samples=100, voting="hard", max_depth=3), "kind", None),
+    (forest(max_samples=200, replace=False, class_weight={"ant": 3, "bee": 1, "cat": 1}), "kind", None),
+    (forest(class_weight="balanced_subsample"), "kind", "weight"),
+    (forest(n_estimators="auto", max_samples=40), "kind", None),
+    (forest(RandomForestRegressor, oob_score=True, max_samples=300), "amount", "weight"),
+    (forest(RandomForestRegressor, oob_score=True), ["amount", "weight"], None),
+]
+
+
+@pytest.mark.parametrize("replicate", [None, False])
+@pytest.mark.parametrize(("model", "target", "weight"), OPTIONS)
+def test_a_frame_gives_the_local_forest(client, table, model, target, weight, replicate):
+    lazy = dd.from_pandas(table, npartitions=7)
+    local = clone(model).fit(table[FEATURES], table[target], weight and table[weight])
+    fitted = fit(clone(model), lazy[FEATURES], lazy[target], sample_weight=weight and lazy[weight], replicate=replicate)
+    assert_same(fitted, local)
+
+
+@pytest.mark.parametrize("model", [forest(ExtraTreesClassifier), forest(n_combined_features=2)])
+def test_data_in_memory_give_the_local_forest(client, model):
+    X, y = numbers()
+    assert_same(fit(clone(model), X[::-1], y, client), clone(model).fit(X[::-1], y))
+
+
+def test_sparse_data_give_the_local_forest(client):
+    X, y = sparse.random_array((N_ROWS, 200), density=0.01, format="csr", rng=0), numbers()[1]
+    local = forest(oob_score=True).fit(X, y)
+    assert_same(fit(forest(oob_score=True), X, y), local)
+    lazy = da.from_array(sparse.csr_matrix(X), chunks=(250, 200), asarray=False)
+    sampled = fit(forest(), lazy, y, replicate=False)
+    assert sampled.score(X, y) == pytest.approx(local.score(X, y), abs=0.05)
+    np.testing.assert_array_equal(predict(local, lazy).compute(), local.predict(X))
+
+
+@pytest.mark.parametrize("replicate", [True, False])
+def test_a_warm_start_on_arrays_with_unlike_chunks_equals_one_fit(client, replicate):
+    X, y = numbers()
+    lazy, model = (da.from_array(X, chunks=(101, 4)), da.from_array(y, chunks=250)), forest(oob_score=True)
+    fit(model.set_params(n_estimators=4, warm_start=True), *lazy, replicate=replicate)
+    fit(model.set_params(n_estimators=9), *lazy, replicate=replicate)
+    assert_same(model, forest(oob_score=True).fit(X, y))
+
+
+def test_categories_that_differ_between_partitions_share_one_list_of_levels(client):
+    parts = [pd.DataFrame({"code": pd.Categorical(levels * 20)}) for levels in ([7, 3], [], [5, 7, 1])]
+    parts[1] = parts[0][:0]
+    X = dd.from_map(lambda number: parts[number], range(3), meta=parts[1], enforce_metadata=False)
+    y = np.array([1, 0] * 20 + [0, 1, 1] * 20)
+    for replicate in (True, False):
+        model = fit(forest(), X, y, replicate=replicate)
+        assert model._schema.levels == {0: [1, 3, 5, 7]}
+        np.testing.assert_array_equal(predict(model, X).compute(), y)
+
+
+def test_sampled_extra_trees_do_not_depend_on_partitions_or_waves(client, monkeypatch):
+    (X, y), model = numbers(), forest(ExtraTreesClassifier, bootstrap=True, max_samples=100)
+    first = fit(clone(model), da.from_array(X, chunks=(300, 6)), y, replicate=False)
+    monkeypatch.setattr(cluster, "room_within", lambda limit: 70_000)
+    assert_same(fit(clone(model), da.from_array(X, chunks=(70, 6)), y), first)
+
+
+def test_a_sample_that_cannot_fit_is_refused_with_a_size_that_does(client, monkeypatch):
+    monkeypatch.setattr(cluster, "room_within", lambda limit: 100_000)
+    X, y = numbers()
+    lazy = da.from_array(X, chunks=(100, 6))
+    with pytest.raises(ValueError, match=r"600 rows does not fit.*max_samples=\d+ ") as refusal:
+        fit(forest(), lazy, y)
+    size = int(str(refusal.value).split("max_samples=")[1].split()[0])
+    assert_same(fit(forest(max_samples=size), lazy, y), forest(max_samples=size).fit(X, y))
+    with pytest.raises(ValueError, match=f"bootstrap=True and max_samples={size} "):
+        fit(forest(ExtraTreesClassifier), lazy, y)
+    with pytest.raises(ValueError, match="Pass X as a Dask frame or array"):
+        fit(forest(), X, y)
+
+
+def test_rows_that_move_between_passes_are_refused(client):
+    X, y = numbers()
+    restless = da.from_array(X, chunks=(300, 6)).map_blocks(lambda block: np.random.default_rng().permutation(block))
+    with pytest.raises(ValueError, match="another order"):
+        fit(forest(), restless, y, replicate=False)
+
+
+def test_rows_keep_their_targets_through_a_shuffle(client, table):
+    lazy = dd.from_pandas(table.assign(copy=table["kind"]), npartitions=6).shuffle("weight")
+    assert fit(forest(), lazy[["copy"]], lazy["kind"]).score(table[["kind"]].to_numpy(), table["kind"]) == 1
+
+
+def test_bad_input_is_named_and_leaves_the_model_unfitted(client):
+    (X, y), model = numbers(), forest()
+    lazy = da.from_array(X, chunks=(300, 6))
+    mixed = dd.from_map(lambda cell: pd.DataFrame({"a": [cell] * 300}), [1.5, "x"], enforce_metadata=False)
+    for error, message, arguments in [
+        (ValueError, "X has 600, y has 599", (model, lazy, y[1:])),
+        (ValueError, "0 sample", (model, lazy[:0], y[:0])),
+        (ValueError, "'a' holds text or categories in one partition and numbers", (model, mixed, y)),
+        (ValueError, "n_estimators", (forest(n_estimators=0), lazy, y)),
+        (TypeError, "DecisionTreeClassifier is not", (quickwood.DecisionTreeClassifier(), X, y)),
+        (TypeError, "use connect", (model, X, y, client.scheduler.address)),
+    ]:
+        with pytest.raises(error, match=message):
+            fit(*arguments)
+    with pytest.raises(NotFittedError):
+        predict(model, lazy)
+
+
+def test_predictions_keep_partitions_and_index(client, table):
+    model = forest().fit(table[FEATURES], table["kind"])
+    lazy = dd.from_pandas(table, npartitions=5)
+    lazy, rows = lazy[lazy["kind"] != "bee"], table[table["kind"] != "bee"]  # one partition is empty
+    labels, shares = predict(model, lazy), predict_proba(model, lazy)
+    expected = pd.DataFrame(model.predict_proba(rows), rows.index, ["ant", "bee", "cat"])
+    truth = model.predict(rows).tolist()
+    model.fit(*numbers())  # too late to matter
+    assert labels.divisions == shares.divisions == lazy.divisions
+    assert labels.compute().to_dict() == dict(zip(rows.index, truth, strict=True))
+    pd.testing.assert_frame_equal(shares.compute(), expected)
+    pd.testing.assert_series_equal(shares["bee"].compute(), expected["bee"])
+
+
+def test_predictions_are_lazy_but_a_missing_column_is_named_at_once(client, table):
+    model = forest().fit(table[FEATURES], table["kind"])
+    unreadable = dd.from_map(lambda _: 1 / 0, [0], meta=table[:0])
+    labels = predict(model, unreadable)
+    with pytest.raises(ZeroDivisionError):
+        labels.compute()
+    with pytest.raises(ValueError, match="lacks the column 'size'"):
+        predict(model, unreadable.drop(columns="size"))
+    with pytest.raises(ValueError, match="method must be one of"):
+        predict(model, unreadable, "fit")
+
+
+def test_arrays_and_several_outputs_are_predicted(client):
+    X, y = numbers()
+    model, lazy = forest().fit(X, np.column_stack([y, np.arange(N_ROWS) % 3])), da.from_array(X, chunks=(250, 4))
+    assert predict(model, lazy).chunks == ((250, 250, 100), (2,))
+    for given in (lazy, dd.from_dask_array(lazy.rechunk({1: -1}))):
+        np.testing.assert_array_equal(predict(model, given).compute(), model.predict(X))
+        for shares, expected in zip(predict_proba(model, given), model.predict_proba(X), strict=True):
+            np.testing.assert_array_equal(shares.compute(), expected)
+
+
+def count_arrivals(client, kind):
+    """A function that tells how many objects of this class each worker has unpickled from now on."""
+
+    def start():
+        restore, kind.arrivals = vars(kind).get("restore", kind.__setstate__), []
+        kind.restore, kind.__setstate__ = restore, lambda self, state: kind.arrivals.append(restore(self, state))
+
+    client.run(start)
+    return lambda: list(client.run(lambda: len(kind.arrivals)).values())
+
+
+def test_data_and_model_reach_each_worker_once(client):
+    X, y = numbers()
+    arrivals = count_arrivals(client, replicated.Prepared)
+    model = fit(forest(n_estimators=40), X, y)
+    assert arrivals() == [1, 1]
+    arrivals, lazy = count_arrivals(client, RandomForestClassifier), da.from_array(X, chunks=(20, 6))
+    for given in (lazy, dd.from_dask_array(lazy)):
+        before = sum(arrivals())
+        predict(model, given).compute()
+        assert 1 <= sum(arrivals()) - before <= 2
+
+
+def test_a_task_uses_one_thread_whatever_n_jobs_says(client):
+    X, y = numbers(20_000)
+    model = fit(forest(n_jobs=8, n_estimators=70, max_depth=3), X, y)
+    predict(model, da.from_array(X, chunks=(10_000, 6))).compute()
+    pools = client.run(lambda: sum(thread.name.startswith("quickwood") for thread in threading.enumerate()))
+    assert max(pools.values()) <= 2  # the pool may add a thread while its only other one is finishing
+    assert model.n_jobs == 8
+
+
+def test_ranks_survive_pickling():
+    X, y = numbers(40_000, 16)  # enough for the copy by rows
+    training = forest(max_depth=12)._read_forest_training(X, y, None)
+    prepared, seeds = replicated.Prepared(training.problem, training.settings, 1), np.arange(1)
+    expected, saved = replicated._grow_trees(prepared, seeds), pickle.dumps(prepared)
+    assert prepared.ranks.row_width
+    prepared.ranks.held["by_column"][:] = prepared.ranks.held["by_row"][:] = X[:] = 0
+    np.testing.assert_array_equal(replicated._grow_trees(pickle.loads(saved), seeds).nodes, expected.nodes)
+
+
+def test_another_version_on_a_worker_is_refused(client):
+    X, y = numbers()
+    model, lazy, worker = forest().fit(X, y), da.from_array(X), min(client.nthreads())
+    planned = predict(model, lazy)
+
+    def pretend(version):
+        __import__("quickwood").__version__ = version
+
+    client.run(pretend, "0.0.1", workers=[worker])
+    try:
+        for action in (
+            lambda: fit(model, X, y),
+            lambda: predict(model, lazy),
+            lambda: connect(client.scheduler.address),
+        ):
+            with pytest.raises(RuntimeError, match=f"Worker {worker} has quickwood 0.0.1, but the client has"):
+                action()
+        with pytest.raises(RuntimeError, match=r"A worker has quickwood 0\.0\.1"):
+            client.compute(planned, workers=[worker]).result()
+    finally:
+        client.run(pretend, quickwood.__version__)
+
+
+def test_connect_names_an_unreachable_scheduler():
+    with socket.socket() as taken:  # bound, so that nothing else can listen there
+        taken.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{taken.getsockname()[1]}"
+        with pytest.raises(ConnectionError, match=f"No Dask scheduler answered at {address} "):
+            connect(address, timeout=0.3)
+
+
+def test_a_closed_client_is_refused(client):
+    with connect(client.scheduler.address) as other:
+        assert len(other.nthreads()) == 2
+    with pytest.raises(ConnectionError, match="closed"):
+        fit(forest(), *numbers(), other)
+
+
+@pytest.mark.parametrize(("replicate", "n_deaths"), [(True, 1), (True, 2), (False, 1)])
+def test_workers_killed_in_mid_fit_change_nothing(client, tmp_path, replicate, n_deaths):
+    """Two deaths take every copy of the data with them."""
+    client.wait_for_workers(2)
+    doomed = sorted(client.nthreads())[:n_deaths]
+
+    class Death(WorkerPlugin):
+        def setup(self, worker):
+            self.address = worker.address
+
+        def transition(self, key, start, finish, **_):
+            if finish == "executing" and "grow" in str(key) and self.address in doomed:
+                (tmp_path / str(os.getpid())).touch()
+                signal.raise_signal(signal.SIGTERM if os.name == "nt" else signal.SIGKILL)
+
+    (X, y), model = numbers(), forest(n_estimators=40, oob_score=True)
+    client.register_plugin(Death(), name="death")
+    fitted = fit(clone(model), da.from_array(X, chunks=(100, 6)), y, replicate=replicate)
+    client.unregister_worker_plugin("death")
+    assert len(list(tmp_path.iterdir())) == n_deaths
+    assert_same(fitted, model.fit(X, y))
