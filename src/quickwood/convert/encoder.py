@@ -1,0 +1,32 @@
+"""The float matrix that exported models take."""
+
+from typing import Any
+
+import numpy as np
+
+from quickwood.convert.exportable import check_model
+from quickwood.matrix import Matrix
+
+
+def encode(model: Any, X: Any) -> np.ndarray:
+    """Anything that `model.predict` takes, as the dense float64 matrix that the model's exports take.
+
+    Columns are in the order of training. A level becomes its code, an unseen level -1, a missing value NaN,
+    and a date or a duration a count of microseconds (of nanoseconds, if the training data had any).
+    """
+    check_model(model)
+
+    def fill(matrix: Matrix, floats: np.ndarray) -> None:
+        if matrix.is_sparse:
+            stored = matrix.values.copy()
+            stored.data = _rounded_up(stored.data, matrix.remainders)
+            floats[:] = stored.toarray()
+        else:
+            floats[:] = _rounded_up(matrix.values, matrix.remainders)
+
+    return model._for_rows(X, (model.n_features_in_,), np.float64, fill)
+
+
+def _rounded_up(values: np.ndarray, remainders: np.ndarray | None) -> np.ndarray:
+    """An integer is at most a float64 threshold exactly if the next float64 at or above it is."""
+    return values if remainders is None else np.where(remainders > 0, np.nextafter(values, np.inf), values)
