@@ -33,6 +33,12 @@ class Column:
         marked = self.values < 0 if self.kind == CATEGORY else self.values != self.values
         return marked if self.missing is None else marked | self.missing
 
+    def as_numbers(self) -> "Column":
+        """Categories as the numbers that they are. If any is text, the column is unchanged."""
+        if not self.distinct or any(isinstance(level, str) for level in self.distinct):
+            return self
+        return Column(NUMBER, np.array(self.distinct)[self.values], self.is_missing())
+
     def as_category(self) -> "Column":
         if self.kind == CATEGORY:
             return self

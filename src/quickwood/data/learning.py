@@ -26,7 +26,7 @@ def learn_schema(X: Any, categorical_features: Any) -> tuple[Schema, Matrix]:
     kinds, levels, in_nanoseconds, columns = {}, {}, [], {}
     for feature in sorted(rest + chosen):
         name = names[feature] if names else feature
-        column = _read_column(source, feature, name, feature in chosen, by_dtype)
+        column = _read_column(source, feature, name, feature in chosen, categorical_features)
         kind = EMPTY if column.is_missing().all() else column.kind
         if kind != NUMBER:
             kinds[feature] = kind
@@ -44,16 +44,16 @@ def learn_schema(X: Any, categorical_features: Any) -> tuple[Schema, Matrix]:
     return schema, assemble(parts, n_rows, n_features)
 
 
-def _read_column(source: Source, feature: int, name: Any, chosen: bool, by_dtype: bool) -> Column:
+def _read_column(source: Source, feature: int, name: Any, chosen: bool, categorical_features: Any) -> Column:
+    """Text can only be a category. Other categories are numbers unless they are chosen, or taken by dtype."""
     column = source.column(feature, name, chosen)
     if chosen:
         return column.as_category()
-    if column.kind != CATEGORY or by_dtype or not column.distinct:
-        return column
-    try:
-        return Column(NUMBER, np.array([*column.distinct, np.nan], np.float64)[column.values])
-    except ValueError as error:
-        raise ValueError(f"Column {name!r} is not numeric ({error}), and is not in categorical_features.") from error
+    if column.kind == CATEGORY and not isinstance(categorical_features, str):
+        column = column.as_numbers()
+    if column.kind == CATEGORY and categorical_features is None:
+        raise ValueError(f"Column {name!r} holds text, but categorical_features is None. Set it to 'from_dtype'.")
+    return column
 
 
 def _needs_nanoseconds(column: Column) -> bool:

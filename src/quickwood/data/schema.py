@@ -13,6 +13,7 @@ from scipy import sparse
 from quickwood.data.columns import CATEGORY, DESCRIPTIONS, EMPTY, NUMBER, Column, as_level
 from quickwood.data.sources import ArraySource, Source, source_of
 from quickwood.matrix import EXACT_IN_FLOAT32, EXACT_IN_FLOAT64, Matrix, exact_floats
+from quickwood.messages import outside_package
 from quickwood.nodes import UNSEEN
 
 _CHUNK_CELLS = 1 << 22
@@ -87,7 +88,7 @@ class Schema:
         if unseen:
             message = f"Levels not seen at fit time: {self._name_levels(unseen)}."
             warnings.warn(
-                f"{message} They go with the rare levels, or else the larger side.", UnseenLevelWarning, stacklevel=5
+                f"{message} They go with the rare levels, or else the larger side.", UnseenLevelWarning, stacklevel=outside_package()
             )
 
     def _places(self, source: Source, model_name: str) -> np.ndarray:
@@ -156,8 +157,8 @@ class Schema:
             return np.full(len(missing), np.nan, np.float32), None
         if kind == CATEGORY:
             return self._encode_levels(feature, column.as_category(), unseen), None
-        if kind == NUMBER and column.kind == CATEGORY and not any(isinstance(v, str) for v in column.distinct or ()):
-            column = Column(NUMBER, np.array(column.distinct)[column.values])
+        if kind == NUMBER:
+            column = column.as_numbers()
         if column.kind != kind:
             example = f", such as {column.distinct[0]!r}" if column.distinct else ""
             raise ValueError(

@@ -26,7 +26,14 @@ class ArraySource:
         return ArraySource(self.cells[start:stop])
 
     def column(self, place: int, name: Any, categorical: bool) -> Column:
-        return from_array(self.cells[:, place], name, categorical)
+        values = self.cells[:, place]
+        if categorical or values.dtype.kind not in "OUST":
+            return from_array(values, name, categorical)
+        try:  # as in scikit-learn, an array's text is read as numbers
+            cells = [float(cell) if isinstance(cell, str | bytes) else cell for cell in values.tolist()]
+        except ValueError as error:
+            raise ValueError(f"Column {name!r} is not numeric ({error}), nor in categorical_features.") from error
+        return from_objects(cells, name, categorical)
 
     def number_blocks(self, places: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Plain numbers among `places`, many columns at a time: which of `places`, and their values."""
@@ -151,7 +158,13 @@ def _recognise(X: Any) -> Source:
         )
     if cells.dtype.kind == "c":
         raise ValueError("Complex data not supported in X.")
-    return ArraySource(sparse.csr_array(cells) if sparse.issparse(cells) else cells)
+    return ArraySource(_as_rows(cells) if sparse.issparse(cells) else cells)
+
+
+def _as_rows(matrix: Any) -> Any:
+    if matrix.format in ("csc", "bsr"):  # SciPy's conversion trusts the indices
+        type(matrix)(matrix).check_format(full_check=True)
+    return sparse.csr_array(matrix)
 
 
 def _as_array(X: Any) -> np.ndarray:

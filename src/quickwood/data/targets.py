@@ -9,6 +9,9 @@ from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
 
 from quickwood.data.columns import is_null
+from quickwood.messages import outside_package
+
+LARGEST_TARGET = 1e140
 
 
 def as_table(y: Any, n_rows: int, warn_of_column: bool) -> np.ndarray:
@@ -33,7 +36,7 @@ def as_table(y: Any, n_rows: int, warn_of_column: bool) -> np.ndarray:
         raise ValueError("Complex data not supported in y.")
     if warn_of_column and table.shape[1:] == (1,):
         message = "A column-vector y was passed when a 1d array was expected. Change its shape with ravel()."
-        warnings.warn(message, DataConversionWarning, stacklevel=4)
+        warnings.warn(message, DataConversionWarning, stacklevel=outside_package())
     return table.reshape(n_rows, -1)
 
 
@@ -52,8 +55,13 @@ def numeric_targets(table: np.ndarray) -> np.ndarray:
         targets = table.astype(np.float64, copy=False)
     except (TypeError, ValueError) as error:
         raise ValueError(f"y must be numeric for regression: {error}. For labels, use a classifier.") from error
-    if np.isinf(targets).any():
+    largest = max(targets.max(), -targets.min())
+    if np.isnan(largest):  # text such as "nan"
+        _refuse_missing(targets)
+    if largest == np.inf:
         raise ValueError("Input y contains infinity. Drop or replace those rows.")
+    if largest > LARGEST_TARGET:
+        raise ValueError(f"y reaches {largest:.3g}, but its squares overflow above {LARGEST_TARGET}. Rescale it.")
     return targets
 
 

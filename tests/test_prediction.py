@@ -1,0 +1,108 @@
+"""Predictions equal a naive walk, and the same bits come back however the work is divided."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from oracle import rows_by_node, walk
+from scipy import sparse
+
+from quickwood import ExtraTreesClassifier, RandomForestClassifier, RandomForestRegressor
+
+
+def make_data(seed, n_rows, n_features, missing=0.0):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(n_rows, n_features)) + 1e9 * (np.arange(n_features) == 1)
+    y = np.sin(2 * X[:, 0]) + X[:, -1] % 1 + rng.normal(size=n_rows) / 2
+    return np.where(rng.random(X.shape) < missing, np.nan, X), y
+
+
+@settings(max_examples=25)
+@given(
+    seed=st.integers(0, 2**32),
+    n_features=st.sampled_from([1, 3, 15, 16, 17, 31, 32, 70]),
+    n_queries=st.sampled_from([1, 5, 130, 700, 3000]),
+    missing=st.sampled_from([0, 0.001, 0.2]),
+    n_trees=st.sampled_from([1, 4, 9]),
+)
+def test_predictions_equal_a_naive_walk(seed, n_features, n_queries, missing, n_trees):
+    X, y = make_data(seed, 150, n_features, missing)
+    queries = make_data(seed + 1, n_queries, n_features, missing)[0]
+    for model, targets in ((RandomForestRegressor(n_trees), y), (RandomForestClassifier(n_trees, max_depth=5), y // 1)):
+        model.set_params(random_state=seed).fit(X, targets)
+        leaves = np.column_stack([walk(tree.tree_, queries) for tree in model.estimators_])
+        assert_array_equal(model.apply(queries), leaves)
+        total = 0
+        for tree, own in zip(model.estimators_, leaves.T, strict=True):
+            total = total + tree.tree_.value[own, 0]
+        predicted = model.predict_proba(queries) if targets is not y else model.predict(queries)[:, None]
+        assert_array_equal(predicted, total / n_trees)
+
+
+def test_decision_paths_equal_a_naive_walk():
+    X, y = make_data(0, 80, 4, 0.1)
+    forest = RandomForestRegressor(3, random_state=0).fit(X, y)
+    paths, starts = forest.decision_path(X)
+    for tree, start in zip(forest, starts, strict=False):
+        for node, rows in rows_by_node(tree.tree_, X).items():
+            assert_array_equal(paths[:, start + node].nonzero()[0], rows)
+
+
+@pytest.mark.parametrize("forest", [RandomForestRegressor, RandomForestClassifier, ExtraTreesClassifier])
+def test_results_are_the_same_bits_for_any_threads_and_batch_size(forest):
+    X, y = make_data(0, 4000, 9, 0.05)
+    y, method = (y, "predict") if forest is RandomForestRegressor else (y // 1, "predict_proba")
+    results = []
+    for n_jobs in (1, 2, 7):
+        model = forest(31, min_samples_leaf=3, bootstrap=True, oob_score=True, n_jobs=n_jobs, random_state=3).fit(X, y)
+        predict = getattr(model, method)
+        results.append((predict(X), model.oob_score_, model.feature_importances_))
+        assert_array_equal(np.concatenate([predict(part) for part in np.split(X, [1, 2, 50, 400])]), results[0][0])
+        for found, expected in zip(results[-1], results[0], strict=True):
+            assert_array_equal(found, expected)
+
+
+def test_forests_of_different_seeds_share_no_tree():
+    X, y = make_data(0, 200, 5)
+    forests = [RandomForestRegressor(20, random_state=seed).fit(X, y) for seed in range(4)]
+    assert len({tree.tree_.threshold.tobytes() for forest in forests for tree in forest}) == 80
+
+
+def test_a_hard_vote_counts_trees_even_with_impure_leaves():
+    X, y = make_data(0, 400, 4)
+    forest = RandomForestClassifier(15, min_samples_leaf=25, voting="hard", random_state=0).fit(X, y // 1)
+    votes = np.array([tree.predict(X) for tree in forest])
+    shares = (votes[..., None] == forest.classes_).mean(axis=0)
+    assert_allclose(forest.predict_proba(X), shares)
+    assert_array_equal(forest.predict(X), forest.classes_[shares.argmax(axis=1)])
+    soft = forest.set_params(voting="soft").predict_proba(X)
+    assert_allclose(soft, np.mean([tree.predict_proba(X) for tree in forest], axis=0))
+    assert (soft.argmax(axis=1) != shares.argmax(axis=1)).any()
+
+
+@pytest.mark.parametrize("voting", ["soft", "hard"])
+@pytest.mark.parametrize("parameters", [{}, {"replace": False}, {"max_samples": 90, "class_weight": "balanced"}])
+def test_out_of_bag_results_equal_a_naive_average(voting, parameters):
+    X, y = make_data(0, 203, 4)
+    forest = RandomForestClassifier(40, max_depth=3, oob_score=True, voting=voting, random_state=0, **parameters)
+    forest.fit(X, y > 0.5)
+    shares = np.array([tree.predict_proba(X) for tree in forest])
+    shares = np.eye(2)[shares.argmax(axis=2)] if voting == "hard" else shares
+    for tree, drawn, tree_shares in zip(forest, forest.estimators_samples_, shares, strict=True):
+        assert tree.tree_.weighted_n_node_samples[0] == len(drawn)
+        assert tree.tree_.n_node_samples[0] == len(set(drawn))
+        tree_shares[drawn] = np.nan
+    assert_allclose(forest.oob_decision_function_, np.nanmean(shares, axis=0))
+
+
+def test_splits_whose_link_overflows_are_walked_through_records():
+    rng = np.random.default_rng(0)
+    n_rows, n_features = 3000, 2**21
+    columns = rng.choice(n_features, 6, replace=False)
+    values = rng.normal(size=(n_rows, 6)).astype(np.float32)
+    X = sparse.csr_array((values.ravel(), (np.arange(n_rows).repeat(6), np.tile(columns, n_rows))), (n_rows, n_features))
+    y = rng.normal(size=n_rows)
+    forest = RandomForestRegressor(1, bootstrap=False).fit(X, y)
+    assert forest[0].tree_.structure.has_record.any()
+    assert_array_equal(forest.predict(X), y)
