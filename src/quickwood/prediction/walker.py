@@ -32,7 +32,7 @@ _LOW_WORD = 2**32 - 1
 
 
 @kernel
-def _step(nodes: Span[np.uint32], keys: Span[np.uint32], at: int, mask: int, shift: int, stride: int) -> int:
+def step(nodes: Span[np.uint32], keys: Span[np.uint32], at: int, mask: int, shift: int, stride: int) -> int:
     """The next node. A link of 0 leads to itself."""
     link, payload = nodes[2 * at], nodes[2 * at + 1]
     key = keys[(link & mask) * stride if SPARSE else link & mask]
@@ -56,7 +56,7 @@ def _step_by_record(walk: Walk, at: int, pair: int) -> int:
 
 
 @kernel
-def _descend(walk: Walk, n_walking: int) -> None:
+def descend(walk: Walk, n_walking: int) -> None:
     """Take every pair to its leaf. Those that have arrived drop out of the list, without a branch."""
     nodes, places, tags, reached = walk.trees.nodes, walk.places, walk.tags, walk.reached
     keys, mask, shift, stride = walk.keys, walk.column_mask, walk.trees.column_bits + 2, walk.column_stride
@@ -65,8 +65,8 @@ def _descend(walk: Walk, n_walking: int) -> None:
         for pair in range(n_walking):
             at, tag = places[pair], tags[pair]
             row_keys = keys + (tag & _LOW_WORD)
-            at = _step(nodes, row_keys, at, mask, shift, stride)
-            at = _step(nodes, row_keys, at, mask, shift, stride)
+            at = step(nodes, row_keys, at, mask, shift, stride)
+            at = step(nodes, row_keys, at, mask, shift, stride)
             if RECORDS and is_record(nodes, at):
                 at = _step_by_record(walk, at, tag >> 32)
             places[n_kept], tags[n_kept], reached[tag >> 32] = at, tag, at
@@ -133,7 +133,7 @@ def _walk_block(walk: Walk, block: int, block_end: int) -> None:
     for first_tree in range(0, n_trees, tile_trees):
         end_tree = smaller(first_tree + tile_trees, n_trees)
         for first in range(block, block_end, TILE):
-            _descend(walk, _start_pairs(walk, first_tree, end_tree, block, first, smaller(first + TILE, block_end)))
+            descend(walk, _start_pairs(walk, first_tree, end_tree, block, first, smaller(first + TILE, block_end)))
             for tree in range(first_tree, end_tree):
                 _add_leaves(walk, tree, walk.tree_ends[tree - first_tree], walk.tree_ends[tree - first_tree + 1])
         if is_raised(walk.stop):

@@ -1,0 +1,22 @@
+"""Explains a fitted forest: importances, out-of-bag diagnostics, SHAP values, partial dependence and rules."""
+
+from quickwood.inspection.attributions import ShapValues, shap_values
+from quickwood.inspection.dependence import PartialDependence, partial_dependence
+from quickwood.inspection.diagnostics import OutOfBagCurve, StrengthAndCorrelation, oob_curve, strength_and_correlation
+from quickwood.inspection.importance import Importances, oob_permutation_importance, unbiased_importance
+from quickwood.inspection.rules import export_text
+
+__all__ = [
+    "Importances",
+    "OutOfBagCurve",
+    "PartialDependence",
+    "ShapValues",
+    "StrengthAndCorrelation",
+    "export_text",
+    "oob_curve",
+    "oob_permutation_importance",
+    "partial_dependence",
+    "shap_values",
+    "strength_and_correlation",
+    "unbiased_importance",
+]

@@ -1,0 +1,216 @@
+"""Partial dependence: the mean prediction when one or two features are set to each value of a grid."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from quickwood.inspection.grids import Points, default_grid, given_grid
+from quickwood.inspection.names import feature_numbers, output_names, output_number
+from quickwood.inspection.results import MOST_SERIES, Result, as_text, largest_first
+from quickwood.inspection.routing import columns_for, mixer_for, variant_for
+from quickwood.inspection.sweeping import ON_GRID, POINTS, Halting, Sweep, halt_at_grid_features, sweep_rows
+from quickwood.matrix import Matrix
+from quickwood.parallel import Tasks, run_workers, thread_count
+from quickwood.plotting import add_legend, axes_or_new, label
+from quickwood.prediction.predictor import Predictor, trees_of
+from quickwood.prediction.state import TILE
+from quickwood.progress import progress_bar
+from quickwood.training_data import fitted_forest
+
+MOST_POINTS = 1_000_000
+_BLOCK_CELLS, _FEWEST_BLOCKS, _MOST_BLOCK_SUMS = 1 << 17, 4, 1 << 22
+_QUICK_PAIRS = 1 << 16
+_MOST_CURVES, _MOST_TICKS = 100, 12
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class PartialDependence(Result):
+    """`average` is (outputs, *grid), and `individual` (outputs, rows, *grid). A classifier's outputs are its classes."""
+
+    feature_names: list[str]
+    grid_values: list[np.ndarray]
+    is_categorical: list[bool]
+    output_names: list[str]
+    is_classifier: bool
+    average: np.ndarray
+    individual: np.ndarray | None
+
+    def _title(self) -> str:
+        return f"Partial dependence on {' and '.join(self.feature_names)}"
+
+    def _columns(self) -> dict[str, Any]:
+        places, columns = np.indices(self.average.shape[1:]).reshape(len(self.grid_values), -1), {}
+        for name, grid, own in zip(self.feature_names, self.grid_values, places, strict=True):
+            columns[name] = grid[own].tolist() if grid.dtype == object else grid[own]
+        for name, average in zip(self.output_names, self.average, strict=True):
+            heading = f"class {name}" if self.is_classifier else name
+            while heading in columns:
+                heading += "_"
+            columns[heading] = average.ravel()
+        return columns
+
+    def plot(self, ax: Any = None, *, output: Any = None) -> Any:
+        """Curves for one feature, or a heat map for two. Returns the Figure.
+
+        `output` names a class or output. A heat map, individual curves and two classes show the last by default.
+        """
+        ax, names = axes_or_new(ax), self.output_names
+        shows_one = (
+            len(self.grid_values) == 2 or self.individual is not None or (self.is_classifier and len(names) == 2)
+        )
+        if output is not None or shows_one:
+            outputs = [len(names) - 1 if output is None else output_number(names, output)]
+        else:
+            outputs = sorted(largest_first(np.ptp(self.average, axis=1))[:MOST_SERIES])
+        of_one = f" of {label(names[outputs[0]])}" if len(outputs) == 1 and len(names) > 1 else ""
+        measure = f"mean {'probability' if self.is_classifier else 'prediction'}{of_one}"
+        if len(self.grid_values) == 2:
+            self._heat_map(ax, outputs[0], measure)
+        else:
+            self._curves(ax, outputs, measure)
+        return ax.figure
+
+    def _positions(self, axis: Any, which: int) -> tuple[np.ndarray, np.ndarray]:
+        """Name an axis. Returns where the grid's values lie on it, ascending, and which values those are."""
+        grid = self.grid_values[which]
+        axis.set_label_text(label(self.feature_names[which]))
+        if self.is_categorical[which] or grid.dtype.kind not in "iufM" or not np.isfinite(grid).all():
+            axis.set_ticks(np.arange(len(grid)), [label(as_text(value)) for value in grid])
+            axis.set_tick_params(labelsize="x-small" if len(grid) > _MOST_TICKS else None)
+            if axis.axis_name == "x" and sum(len(as_text(value)) + 2 for value in grid) > 50:
+                axis.set_tick_params(labelrotation=90)
+            return np.arange(len(grid)), np.arange(len(grid))
+        if axis.axis_name == "x" and grid.dtype.kind == "M":
+            axis.set_tick_params(labelrotation=45)
+        return np.unique(grid, return_index=True)
+
+    def _curves(self, ax: Any, outputs: list[int], measure: str) -> None:
+        positions, order = self._positions(ax.xaxis, 0)
+        if self.individual is not None:
+            curves = self.individual[outputs[0]]
+            rows = np.linspace(0, len(curves) - 1, min(len(curves), _MOST_CURVES)).astype(int)
+            ax.plot(positions, curves[rows][:, order].T, color="0.5", alpha=0.25, linewidth=0.6)
+        style = "o" if self.is_categorical[0] else "-" if len(order) > _MOST_TICKS else "o-"
+        lines = ax.plot(positions, self.average[outputs][:, order].T, style, linewidth=2)
+        ax.set_ylabel(measure)
+        if len(outputs) > 1:
+            add_legend(ax, lines, [self.output_names[at] for at in outputs])
+
+    def _heat_map(self, ax: Any, output: int, measure: str) -> None:
+        (across, columns), (up, rows) = self._positions(ax.xaxis, 0), self._positions(ax.yaxis, 1)
+        cells = ax.pcolormesh(across, up, self.average[output][np.ix_(columns, rows)].T, shading="nearest")
+        ax.figure.colorbar(cells, ax=ax, label=measure)
+
+
+def partial_dependence(
+    model: Any,
+    X: Any,
+    features: Any,
+    *,
+    grid: Mapping[Any, Any] | None = None,
+    grid_resolution: int = 40,
+    percentiles: tuple[float, float] = (0.05, 0.95),
+    individual: bool = False,
+    progress: bool | None = None,
+) -> PartialDependence:
+    """The mean prediction for the rows of X, with one or two `features` set to each point of a grid.
+
+    `grid` maps a feature to the values to try. `individual` also keeps each row's own curve.
+    """
+    fitted_forest(model)
+    schema, predictor = model._schema, model._predictor()
+    numbers = feature_numbers(schema, features)
+    if len(numbers) not in (1, 2) or len(set(numbers)) < len(numbers):
+        raise ValueError(f"features must be one feature or two different ones, got {features!r}.")
+    if not (isinstance(grid_resolution, Integral) and 2 <= grid_resolution <= MOST_POINTS):
+        raise ValueError(f"grid_resolution must be a whole number from 2 to {MOST_POINTS}, got {grid_resolution!r}.")
+    if not (np.shape(percentiles) == (2,) and 0 <= percentiles[0] < percentiles[1] <= 1):
+        raise ValueError(f"percentiles must be two rising numbers from 0 to 1, got {percentiles!r}.")
+    if grid is not None and not (isinstance(grid, Mapping) and set(feature_numbers(schema, grid)) <= set(numbers)):
+        raise ValueError('grid must map some of the features to their values, as in {"age": [20, 40, 60]}.')
+    matrix = schema.encode(X, type(model).__name__)
+    given = dict(zip(feature_numbers(schema, grid), grid.values(), strict=True)) if grid else {}
+    grids = [
+        given_grid(schema, at, given[at])
+        if at in given
+        else default_grid(schema, matrix, at, grid_resolution, percentiles)
+        for at in numbers
+    ]
+    shape = tuple(map(len, grids))
+    if np.prod(shape) > MOST_POINTS:
+        raise ValueError(f"The grid has {np.prod(shape)} points, but the limit is {MOST_POINTS}. Make it coarser.")
+    run = _Sweeps(predictor, matrix, Points(schema, numbers, grids), individual)
+    with progress_bar(matrix.shape[0] * len(run.points.order), "point", progress) as advance:
+        average = run.average(thread_count(model._n_jobs()), advance)
+    return PartialDependence(
+        [schema.display_names[at] for at in numbers],
+        grids,
+        [at in schema.levels for at in numbers],
+        output_names(model),
+        bool(predictor.forest.n_classes),
+        average.reshape(-1, *shape),
+        None if run.curves is None else run.curves.reshape(predictor.width, -1, *shape),
+    )
+
+
+class _Sweeps:
+    """Runs `sweep_rows` on threads. Blocks of rows do not depend on the threads, so neither do the sums."""
+
+    def __init__(self, predictor: Predictor, matrix: Matrix, points: Points, individual: bool) -> None:
+        self.predictor, self.matrix, self.points = predictor, matrix, points
+        forest, (n_rows, n_features) = predictor.forest, matrix.shape
+        self.groups = np.zeros(n_features, np.int32)
+        self.groups[points.features] = ON_GRID
+        nodes, self.halting = np.empty(forest.nodes.shape, np.uint32), trees_of(forest)
+        halt_at_grid_features(Halting(trees=predictor.trees, groups=self.groups, nodes=nodes))
+        self.halting.fill(nodes=nodes)
+        most_rows = max(_BLOCK_CELLS // (POINTS * forest.width), TILE // 2)
+        self.block_rows = max(1, min(most_rows, 8 * _BLOCK_CELLS // n_features, max(64, -(-n_rows // _FEWEST_BLOCKS))))
+        self.n_blocks = -(-n_rows // self.block_rows)
+        self.curves = np.empty((forest.width, n_rows, len(points.order))) if individual else None
+
+    def average(self, n_threads: int, advance: Callable[[int], None]) -> np.ndarray:
+        """(outputs, points). The blocks' sums are held for a bounded number of tasks, and then added in order."""
+        totals = np.zeros((self.predictor.width, len(self.points.order)))
+        n_tasks = self.n_blocks * -(-len(self.points.order) // POINTS)
+        step = max(1, _MOST_BLOCK_SUMS // (POINTS * self.predictor.width))
+        for first in range(0, n_tasks, step):
+            for places, sums in self._run(range(first, min(first + step, n_tasks)), n_threads, advance):
+                totals[:, places] += sums
+        return totals / self.matrix.shape[0]
+
+    def _run(self, numbers: range, n_threads: int, advance: Callable[[int], None]) -> list[Any]:
+        results: list[Any] = [None] * len(numbers)
+        variant, n_trees = variant_for(self.predictor, self.matrix), self.predictor.forest.n_trees
+
+        def worker(tasks: Tasks) -> None:
+            job, loaded = self._new_job(tasks.stop), None
+            for task in tasks:
+                tile, block = divmod(numbers[task], self.n_blocks)
+                chosen, first = slice(tile * POINTS, (tile + 1) * POINTS), block * self.block_rows
+                if tile != loaded:
+                    grid, loaded = self.points.matrix(chosen, self.matrix.is_sparse), tile
+                    job.fill(grid=columns_for(self.predictor, grid, POINTS, tasks.stop), n_points=grid.shape[0])
+                    job.fill(mixer=mixer_for(self.groups, grid))
+                end, places = min(first + self.block_rows, self.matrix.shape[0]), self.points.order[chosen]
+                sums = np.zeros((end - first, self.predictor.width, POINTS))
+                job.fill(first_row=first, end_row=end, sums=sums)
+                sweep_rows(job, variant)
+                curves = sums[:, :, : len(places)] / n_trees
+                results[task] = places, curves.sum(axis=0)
+                if self.curves is not None:
+                    self.curves[:, first:end, places] = curves.transpose(1, 0, 2)
+                advance((end - first) * len(places))
+
+        sweep_rows.entry(variant)
+        run_workers(worker, len(numbers), n_threads, long=self.block_rows * n_trees > _QUICK_PAIRS)
+        return results
+
+    def _new_job(self, stop: np.ndarray) -> Sweep:
+        walk = self.predictor._new_walk(self.matrix, self.block_rows, stop)
+        walk.fill(trees=self.halting)
+        lists = {name: np.empty(TILE, np.int64) for name in ("points", "at_splits", "at_leaves")}
+        return Sweep(walk=walk, stack=np.empty((TILE * POINTS + 1, 3), np.int64), **lists)

@@ -1,0 +1,239 @@
+"""Measures how a tree's out-of-bag loss rises when each group of features is permuted.
+
+One shuffle of the tree's out-of-bag rows gives each of them a donor. A row walks down once. Where its donor
+would first turn the other way at a test of some group, a detour starts, on which the row has the donor's
+values for that group. A group that causes no detour leaves the row in its leaf, and costs nothing.
+"""
+
+import numpy as np
+
+from quickwood.inspection.routing import Mixer, features_read, mixed_goes_left, record_at
+from quickwood.matrix import read_cell
+from quickwood.native.lanes import select, smaller
+from quickwood.native.memory import Span, Struct, is_raised, prefetch, view
+from quickwood.native.primitives import below, random_bits
+from quickwood.native.routines import kernel, routine
+from quickwood.nodes import OFFSET
+from quickwood.prediction.encoding import _key_of, encode_dense
+from quickwood.prediction.state import RECORDS, SPARSE, Walk
+from quickwood.prediction.walker import is_record, step
+
+# A detour's tag holds, from its low bits up: the row's slot in the tile, the group, and the detour's number.
+_GROUP_SHIFT, _NUMBER_SHIFT = 8, 40
+_SLOT, _GROUP = 2**_GROUP_SHIFT - 1, 2 ** (_NUMBER_SHIFT - _GROUP_SHIFT) - 1
+MOST_TILE_ROWS = _SLOT + 1
+NO_GROUP = -1
+
+
+class Tile(Struct):
+    """The rows that walk together. Each has a slot."""
+
+    size: int
+    rows: Span[np.int32]
+    donors: Span[np.int32]
+    row_keys: Span[np.int64]  # where the keys of each row start
+    donor_keys: Span[np.int64]
+    leaves: Span[np.int64]
+    losses: Span[np.float64]
+    turned: Span[np.uint8]  # (slots, groups): whether there is a detour already
+    n_detours: int
+    detours: Span[np.int64]  # their tags
+    detour_nodes: Span[np.int64]  # where each starts, and later where it ends
+    places: Span[np.int64]  # for each row or detour that is still walking, its node
+    tags: Span[np.int64]
+
+
+class Permuter(Struct):
+    walk: Walk  # with the keys of every row, if they are dense
+    tile: Tile
+    mixer: Mixer
+    n_rows: int
+    tile_rows: int
+    n_groups: int
+    column_groups: Span[np.int32]  # for each column of keys
+    targets: Span[np.float64]  # (rows, outputs). A class is its column in the trees' values.
+    n_outputs: int
+    is_classifier: int  # then the trees' values are hard votes
+    first_tree: int
+    end_tree: int
+    seed: int
+    seeds: Span[np.int64]
+    in_bag: Span[np.uint8]
+    in_bag_stride: int
+    rows: Span[np.int32]  # the tree's out-of-bag rows
+    donors: Span[np.int32]
+    sizes: Span[np.int64]  # for each tree, how many rows are out of bag
+    rises: Span[np.float64]  # (trees, groups): the summed rise in loss
+    by_class: int
+    class_rises: Span[np.float64]  # (groups, classes), over all trees. Whole numbers, so their order is free.
+    class_sizes: Span[np.int64]
+
+
+@routine
+def encode_rows(walk: Walk) -> int:
+    encode_dense(walk, 0, walk.end_row)
+    return 0
+
+
+@kernel
+def _shuffle_out_of_bag(job: Permuter, tree: int) -> int:
+    rows, donors, in_bag, size = job.rows, job.donors, job.in_bag + tree * job.in_bag_stride, 0
+    for row in range(job.n_rows):
+        rows[size] = row
+        size += 1 - (in_bag[row >> 3] >> (row & 7) & 1)
+    key = random_bits(random_bits(job.seeds[tree], -2), job.seed)
+    for at in range(size):
+        other = below(random_bits(key, at), at + 1)
+        donors[at] = donors[other]
+        donors[other] = rows[at]
+    return size
+
+
+@kernel
+def _keys_at(walk: Walk, keys: Span[np.uint32], node: int, start: int) -> Span[np.uint32]:
+    """A row's keys. Of a sparse row, only the one that this node reads is encoded."""
+    if not SPARSE:
+        return keys + start
+    link, bits = walk.trees.nodes[2 * node], walk.trees.column_bits
+    if link:
+        value, remainder = read_cell(walk.cells, start, (link & ((1 << bits) - 1)) - 1)
+        keys[link & walk.column_mask] = _key_of(value, remainder) if value == value else (link >> bits & 1) - 1
+    return keys
+
+
+@kernel
+def _step_by_record(job: Permuter, tree: int, node: int, slot: int, group: int) -> int:
+    record, tile = record_at(job.walk.trees, tree, node), job.tile
+    goes_left = mixed_goes_left(record, job.mixer, job.walk.cells, tile.rows[slot], tile.donors[slot], group)
+    return node + record[OFFSET] + 1 - goes_left
+
+
+@kernel
+def _note_turn(tile: Tile, turned: Span[np.uint8], number: int, tag: int, node: int, turns: bool) -> int:
+    """Start a detour at the node if the donor is the first to turn. Returns the new number of detours."""
+    is_new = turns & (turned[0] == 0)
+    turned[0] |= turns
+    tile.detours[number], tile.detour_nodes[number] = tag, node
+    return number + is_new
+
+
+@kernel
+def _pass_record(job: Permuter, tree: int, node: int, slot: int, n_detours: int) -> tuple[int, int]:
+    """The row's next node, and the new number of detours."""
+    features, n_features = features_read(record_at(job.walk.trees, tree, node))
+    own = node
+    for term in range(-1, n_features):
+        group = NO_GROUP if term < 0 else job.mixer.groups[features[3 * term]]
+        reached = _step_by_record(job, tree, node, slot, group)
+        if term < 0:
+            own = reached
+        else:
+            turned, tag = job.tile.turned + (slot * job.n_groups + group), group << _GROUP_SHIFT | slot
+            n_detours = _note_turn(job.tile, turned, n_detours, tag, reached, reached != own)
+    return own, n_detours
+
+
+@kernel
+def _is_split(nodes: Span[np.uint32], node: int) -> bool:
+    return (nodes[2 * node] != 0) | is_record(nodes, node) if RECORDS else nodes[2 * node] != 0
+
+
+@kernel
+def _walk_rows(job: Permuter, tree: int) -> None:
+    """Find each row's leaf, and where its detours start."""
+    walk, tile, groups, n_groups = job.walk, job.tile, job.column_groups, job.n_groups
+    nodes, keys, mask, shift = walk.trees.nodes, walk.keys, walk.column_mask, walk.trees.column_bits + 2
+    places, slots, n_walking, n_detours = tile.places, tile.tags, tile.size, 0
+    for slot in range(n_walking):
+        places[slot], slots[slot] = walk.trees.node_starts[tree], slot
+        tile.row_keys[slot] = tile.rows[slot] * walk.row_stride
+        tile.donor_keys[slot] = tile.donors[slot] * walk.row_stride
+        prefetch(keys, tile.donor_keys[slot])
+    while n_walking:
+        n_kept = 0
+        for at in range(n_walking):
+            node, slot = places[at], slots[at]
+            if RECORDS and is_record(nodes, node):
+                own, n_detours = _pass_record(job, tree, node, slot, n_detours)
+            else:
+                own = step(nodes, _keys_at(walk, keys, node, tile.row_keys[slot]), node, mask, shift, 1)
+                other = step(nodes, _keys_at(walk, keys, node, tile.donor_keys[slot]), node, mask, shift, 1)
+                group = groups[nodes[2 * node] & mask]
+                turned, tag = tile.turned + (slot * n_groups + group), group << _GROUP_SHIFT | slot
+                n_detours = _note_turn(tile, turned, n_detours, tag, other, other != own)
+            places[n_kept], slots[n_kept], tile.leaves[slot] = own, slot, own
+            n_kept += _is_split(nodes, own)
+        n_walking = n_kept
+    tile.n_detours = n_detours
+
+
+@kernel
+def _walk_detours(job: Permuter, tree: int) -> None:
+    walk, tile, groups = job.walk, job.tile, job.column_groups
+    nodes, keys, mask, shift = walk.trees.nodes, walk.keys, walk.column_mask, walk.trees.column_bits + 2
+    places, tags, ends, n_walking = tile.places, tile.tags, tile.detour_nodes, tile.n_detours
+    for number in range(n_walking):
+        places[number], tags[number] = ends[number], number << _NUMBER_SHIFT | tile.detours[number]
+    while n_walking:
+        n_kept = 0
+        for at in range(n_walking):
+            node, tag = places[at], tags[at]
+            slot, group = tag & _SLOT, tag >> _GROUP_SHIFT & _GROUP
+            own, donor = tile.row_keys[slot], tile.donor_keys[slot]
+            for _ in range(2):
+                start = select(groups[nodes[2 * node] & mask] == group, donor, own)
+                node = step(nodes, _keys_at(walk, keys, node, start), node, mask, shift, 1)
+            if RECORDS and is_record(nodes, node):
+                node = _step_by_record(job, tree, node, slot, group)
+            places[n_kept], tags[n_kept], ends[tag >> _NUMBER_SHIFT] = node, tag, node
+            n_kept += _is_split(nodes, node)
+        n_walking = n_kept
+
+
+@kernel
+def _loss(job: Permuter, tree: int, leaf: int, row: int) -> float:
+    """Wrong votes or squared errors, summed over the outputs."""
+    trees, targets, loss = job.walk.trees, job.targets + row * job.n_outputs, 0.0
+    payload = view(trees.nodes, np.int32)[2 * leaf + 1]
+    if payload < 0:
+        return np.float64(-1 - payload != targets[0])
+    values = trees.values + (trees.value_starts[tree] + payload) * trees.width
+    for output in range(job.n_outputs):
+        error = 1 - values[np.int64(targets[output])] if job.is_classifier else values[output] - targets[output]
+        loss += error * error
+    return loss
+
+
+@kernel
+def _add_rises(job: Permuter, tree: int) -> None:
+    tile, rises = job.tile, job.rises + tree * job.n_groups
+    for slot in range(tile.size):
+        tile.losses[slot] = _loss(job, tree, tile.leaves[slot], tile.rows[slot])
+        if job.by_class:
+            job.class_sizes[np.int64(job.targets[tile.rows[slot]])] += 1
+    for number in range(tile.n_detours):
+        slot, group = tile.detours[number] & _SLOT, tile.detours[number] >> _GROUP_SHIFT
+        rise = _loss(job, tree, tile.detour_nodes[number], tile.rows[slot]) - tile.losses[slot]
+        rises[group] += rise
+        if job.by_class:
+            job.class_rises[group * job.walk.trees.width + np.int64(job.targets[tile.rows[slot]])] += rise
+        tile.turned[slot * job.n_groups + group] = 0
+
+
+@routine
+def permute_trees(job: Permuter) -> int:
+    tile = job.tile
+    for tree in range(job.first_tree, job.end_tree):
+        job.sizes[tree] = size = _shuffle_out_of_bag(job, tree)
+        for first in range(0, size, job.tile_rows):
+            if is_raised(job.walk.stop):
+                return 0
+            tile.rows, tile.donors, tile.size = (
+                job.rows + first,
+                job.donors + first,
+                smaller(job.tile_rows, size - first),
+            )
+            _walk_rows(job, tree)
+            _walk_detours(job, tree)
+            _add_rises(job, tree)
+    return 0

@@ -1,0 +1,98 @@
+"""A tree as rules that a person can read."""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from quickwood.data.columns import INSTANT
+from quickwood.data.schema import Schema
+from quickwood.inspection.names import output_names, time_dtype
+from quickwood.plotting import printable
+from quickwood.structure import COMBINATION, LEVELS, Structure
+from quickwood.training_data import fitted_forest
+
+_DEEPEST_INDENT = 30  # below it a line gives its depth, so that the text grows only as the tree does
+
+
+def export_text(model: Any, tree: int = 0, *, max_depth: int | None = 10, max_levels: int | None = 10) -> str:
+    """One tree of the model as nested rules, with the names of its columns, levels and classes.
+
+    `max_depth` limits the nesting, and `max_levels` the levels that a rule lists. None means no limit.
+    """
+    forest = fitted_forest(model)
+    if not (isinstance(tree, Integral) and 0 <= tree < forest.n_trees):
+        raise ValueError(f"tree must be a number from 0 to {forest.n_trees - 1}, got {tree!r}.")
+    for name, limit in (("max_depth", max_depth), ("max_levels", max_levels)):
+        if limit is not None and not (isinstance(limit, Integral) and limit >= 1):
+            raise ValueError(f"{name} must be None or a whole number of at least 1, got {limit!r}.")
+    structure, names, lines = Structure(forest.trees(tree, tree + 1)), output_names(model), []
+    waiting = [(0, 0, "always")]
+    while waiting:
+        node, depth, rule = waiting.pop()
+        goes_on = not structure.is_leaf[node] and depth != max_depth
+        if goes_on:
+            left, right = _rules(structure, model._schema, node, max_levels)
+            waiting += [(structure.left[node] + 1, depth + 1, right), (structure.left[node], depth + 1, left)]
+        if depth or not goes_on:
+            indent = "|   " * min(depth - 1, _DEEPEST_INDENT) + f"[{depth}] " * (depth - 1 > _DEEPEST_INDENT)
+            lines.append(indent + printable(rule if goes_on else f"{rule}: {_outcome(structure, names, node)}"))
+    return "\n".join(lines) + "\n"
+
+
+def _outcome(structure: Structure, names: list[str], node: int) -> str:
+    values, n_classes, count = structure.values[node], structure.forest.n_classes, structure.counts[node]
+    if n_classes:
+        firsts = np.cumsum(n_classes) - n_classes
+        leaders = [first + values[first : first + size].argmax() for first, size in zip(firsts, n_classes, strict=True)]
+        parts = [f"{names[at]} {values[at]:.0%}" for at in leaders]
+    else:
+        parts = [f"{value:.6g}" for value in values]
+    return (
+        f"{', '.join(parts)} ({count} row{'s' * int(count != 1)}{'' if structure.is_leaf[node] else ', split further'})"
+    )
+
+
+def _rules(structure: Structure, schema: Schema, node: int, max_levels: int | None) -> list[str]:
+    """What sends a row left, and what sends it right."""
+    feature, threshold = int(structure.features[node]), float(structure.thresholds[node])
+    subject = schema.display_names[feature]
+    if structure.kinds[node] == COMBINATION:
+        terms = [
+            f"{factor:+.6g} * {schema.display_names[at]}" for at, factor in zip(*structure.terms(node), strict=True)
+        ]
+        subject = " ".join(terms).removeprefix("+")
+    if structure.kinds[node] == LEVELS:
+        rules = _level_rules(subject, schema.levels[feature], structure.levels_left(node), max_levels)
+    elif threshold == np.inf:
+        rules = [f"{subject} is not missing", None]
+    else:
+        dtype = None if structure.kinds[node] == COMBINATION else time_dtype(schema, feature)
+        limit = _limit(threshold, int(structure.threshold_remainders[node]), dtype)
+        limit += " UTC" * bool(dtype and schema.kinds[feature] == INSTANT)
+        rules = [f"{subject} <= {limit}", f"{subject} > {limit}"]
+    side = 1 - int(structure.missing_left[node])
+    rules[side] = f"{rules[side]} or missing" if rules[side] else f"{subject} is missing"
+    return [rule or "never" for rule in rules]
+
+
+def _limit(threshold: float, remainder: int, dtype: str | None) -> str:
+    """The threshold in the fewest digits that identify it."""
+    if dtype:
+        time = np.array(int(np.floor(threshold)) + remainder).astype(dtype)
+        return (
+            str(np.datetime_as_string(time, "auto")) if time.dtype.kind == "M" else f"{time / np.timedelta64(1, 's')} s"
+        )
+    if remainder or (threshold.is_integer() and abs(threshold) <= 2**64):
+        return str(int(threshold) + remainder)
+    is_single = abs(threshold) < 2**23 and float(np.float32(threshold)) == threshold
+    return str(np.float32(threshold) if is_single else threshold)
+
+
+def _level_rules(subject: str, levels: list[Any], goes_left: np.ndarray, max_levels: int | None) -> list[Any]:
+    """The levels are listed for the side that unseen levels do not take, so both rules hold for any level."""
+    listed = np.flatnonzero(goes_left[:-1] != goes_left[-1])
+    shown = [repr(levels[code]) for code in listed[:max_levels]]
+    members = "{" + ", ".join(shown) + f" and {len(listed) - len(shown)} more" * (len(listed) > len(shown)) + "}"
+    rules = [f"{subject} in {members}", f"{subject} not in {members}"] if shown else [None, f"{subject} is not missing"]
+    return rules[::-1] if goes_left[-1] else rules

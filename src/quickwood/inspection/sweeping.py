@@ -1,0 +1,144 @@
+"""Predicts each row at up to 64 grid points in one walk.
+
+The walker takes a row down a copy of the trees in which every split on a grid feature looks like a leaf.
+At such a split the row's grid points, a set of bits, divide between the children. Points that stay
+together share all the rest of the work, and each still meets one leaf of each tree, in order.
+"""
+
+import numpy as np
+
+from quickwood.inspection.routing import (
+    Columns,
+    Mixer,
+    features_read,
+    lanes_go_right,
+    load_columns,
+    load_rows,
+    mixed_goes_left,
+    record_at,
+)
+from quickwood.native.lanes import LANES, lane_numbers, load, mask_bits, select, smaller, store
+from quickwood.native.memory import Span, Struct, is_raised, view
+from quickwood.native.primitives import lowest_bit
+from quickwood.native.routines import kernel, routine
+from quickwood.nodes import OFFSET
+from quickwood.prediction.state import RECORDS, TILE, Trees, Walk
+from quickwood.prediction.walker import descend, is_record
+
+POINTS = 64
+ON_GRID = 1  # the group of the grid's features
+
+
+class Halting(Struct):
+    trees: Trees
+    groups: Span[np.int32]
+    nodes: Span[np.uint32]  # the result
+
+
+@routine
+def halt_at_grid_features(job: Halting) -> int:
+    trees = job.trees
+    for tree in range(trees.n_trees):
+        for node in range(trees.node_starts[tree], trees.node_starts[tree + 1]):
+            link, halts = trees.nodes[2 * node], False
+            if is_record(trees.nodes, node):
+                features, n_features = features_read(record_at(trees, tree, node))
+                for term in range(n_features):
+                    halts |= job.groups[features[3 * term]] == ON_GRID
+            else:
+                column = link & ((1 << trees.column_bits) - 1)
+                halts = (link != 0) & (job.groups[column - (column > 0)] == ON_GRID)
+            view(job.nodes, np.int64)[node] = select(halts, 0, view(trees.nodes, np.int64)[node])
+    return 0
+
+
+class Sweep(Struct):
+    walk: Walk  # of the rows, through the halting copy
+    grid: Columns  # its walk has the true trees
+    mixer: Mixer
+    first_row: int
+    end_row: int
+    n_points: int
+    stack: Span[np.int64]  # branches still to walk: node, row, points. A row's sets of points never overlap.
+    points: Span[np.int64]  # for each of the walker's pairs
+    at_splits: Span[np.int64]  # which pairs halted at a split
+    at_leaves: Span[np.int64]
+    sums: Span[np.float64]  # (rows, outputs, POINTS)
+
+
+@kernel
+def _divide(job: Sweep, tree: int, node: int, row: int, points: int) -> tuple[int, int]:
+    """The left child, and the points that go right."""
+    trees, right = job.grid.walk.trees, 0
+    link, payload = trees.nodes[2 * node], trees.nodes[2 * node + 1]
+    if RECORDS and link == 0:
+        record = record_at(trees, tree, node)
+        while points:
+            point, points = lowest_bit(points), points & (points - 1)
+            right |= (1 - mixed_goes_left(record, job.mixer, job.walk.cells, row, point, ON_GRID)) << point
+        return node + record[OFFSET], right
+    for first in range(0, POINTS, LANES):
+        right |= mask_bits(lanes_go_right(job.grid, link, payload, first)) << first
+    return node + (link >> (trees.column_bits + 2)), right & points
+
+
+@kernel
+def _add_leaf(job: Sweep, tree: int, node: int, row: int, points: int) -> None:
+    trees = job.grid.walk.trees
+    payload = view(trees.nodes, np.int32)[2 * node + 1]
+    for output in range(-1 - payload if payload < 0 else 0, -payload if payload < 0 else trees.width):
+        value = 1.0 if payload < 0 else trees.values[(trees.value_starts[tree] + payload) * trees.width + output]
+        sums = job.sums + ((row - job.first_row) * trees.width + output) * POINTS
+        for first in range(0, POINTS, LANES):
+            chosen = (1 << lane_numbers()) & (points >> first) != 0
+            store(sums, first, select(chosen, load(sums, first) + value, load(sums, first)))
+
+
+@kernel
+def _push(stack: Span[np.int64], size: int, node: int, row: int, points: int) -> int:
+    stack[3 * size], stack[3 * size + 1], stack[3 * size + 2] = node, row, points
+    return size + (points != 0)
+
+
+@kernel
+def _advance(job: Sweep, tree: int, size: int) -> int:
+    """Walk a tile of branches from the top of the stack until they halt. Returns the stack's new size."""
+    walk, nodes, n_pairs = job.walk, job.grid.walk.trees.nodes, smaller(size, TILE)
+    size -= n_pairs
+    for pair in range(n_pairs):
+        branch = job.stack + 3 * (size + pair)
+        walk.places[pair], walk.pair_rows[pair], job.points[pair] = branch[0], branch[1], branch[2]
+        walk.tags[pair], walk.pair_trees[pair] = pair << 32 | (branch[1] - job.first_row) * walk.row_stride, tree
+    descend(walk, n_pairs)
+    n_splits = 0
+    for pair in range(n_pairs):  # sorted first, to spare a branch that cannot be predicted
+        job.at_splits[n_splits] = job.at_leaves[pair - n_splits] = pair
+        n_splits += (nodes[2 * walk.reached[pair]] != 0) | is_record(nodes, walk.reached[pair])
+    for at in range(n_pairs - n_splits):
+        pair = job.at_leaves[at]
+        _add_leaf(job, tree, walk.reached[pair], walk.pair_rows[pair], job.points[pair])
+    for at in range(n_splits):
+        pair = job.at_splits[at]
+        row, points = walk.pair_rows[pair], job.points[pair]
+        left, right = _divide(job, tree, walk.reached[pair], row, points)
+        size = _push(job.stack, _push(job.stack, size, left, row, points ^ right), left + 1, row, right)
+    return size
+
+
+@routine
+def sweep_rows(job: Sweep) -> int:
+    """Add each tree's values, at each of the grid's points, to `sums`."""
+    walk = job.walk
+    load_rows(walk, job.first_row, job.end_row)
+    load_columns(job.grid, 0, job.n_points)
+    all_points = (2 << (job.n_points - 1)) - 1
+    for tree in range(walk.trees.n_trees):
+        for first in range(job.first_row, job.end_row, TILE):
+            size = 0
+            for row in range(first, smaller(first + TILE, job.end_row)):
+                size = _push(job.stack, size, walk.trees.node_starts[tree], row, all_points)
+            while size:
+                size = _advance(job, tree, size)
+            if is_raised(walk.stop):
+                return 0
+    return 0
