@@ -1,0 +1,133 @@
+"""Finds where the table starts among the first rows of a sheet or text file, and whether it has a header."""
+
+import re
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from quickwood.tables.cells import MISSING_IN_VALUES, folded
+from quickwood.tables.options import Decision, Option, Options, counted, shown
+
+Row = list[str]
+_BLANK, _VALUE, _WORD = range(3)
+_LOOKS_LIKE_VALUE = re.compile(
+    r"[-+\u2212$€£¥(. ]*\d[-+\d.,:/' \u00a0\u202f]*(?:[eET][-+\d:.]+Z?|[%€£)]|[AP]M)?|[-+]?inf(?:inity)?", re.IGNORECASE
+)
+
+
+@dataclass(frozen=True)
+class Layout:
+    header: Row | None
+    start: int  # the number of rows above the data
+    width: int
+    decisions: list[Decision]
+
+
+def is_blank(row: Row) -> bool:
+    return not any(map(str.strip, row))
+
+
+class _Sample:
+    """The first rows, and what their lower part, which is surely data, says of each column."""
+
+    def __init__(self, rows: list[Row], options: Options) -> None:
+        self.rows = [[cell.strip() for cell in row] for row in rows]
+        self.markers = {"", *MISSING_IN_VALUES, *options.na}
+        filled = [row for row in self.rows if any(row)]
+        lower = filled[len(filled) // 2 :][:50]
+        self.width = max(Counter(map(len, lower)).items(), key=lambda item: item[::-1])[0]
+        self.n_used = len({place for row in lower for place, cell in enumerate(row) if cell})
+        self.counts = [Counter(row[place] for row in filled if place < len(row)) for place in range(self.width)]
+        sorts = [Counter(self.sort(row[place]) for row in lower if place < len(row)) for place in range(self.width)]
+        self.of_values = [place for place, count in enumerate(sorts) if count[_VALUE] > count[_WORD]]
+        self.of_words = [place for place, count in enumerate(sorts) if count[_WORD] > count[_VALUE]]
+
+    def sort(self, cell: str) -> int:
+        return _BLANK if cell in self.markers else _VALUE if _LOOKS_LIKE_VALUE.fullmatch(cell) else _WORD
+
+    def above_values(self, row: Row) -> Counter[int]:
+        """What the row holds in the columns of numbers and dates."""
+        return Counter(self.sort(row[place]) for place in self.of_values if place < len(row))
+
+    def n_recurring(self, row: Row) -> int:
+        """How many of the row's words come again in their column, as levels do and names do not."""
+        return sum(
+            place < len(row) and bool(row[place]) and self.counts[place][row[place]] > 1 for place in self.of_words
+        )
+
+    def is_full(self, row: Row) -> bool:
+        """A title or a note fills few cells. pandas and R leave the first name blank."""
+        return 2 * sum(map(bool, row)) > self.n_used or (len(row) == self.width == 2 and bool(row[1]))
+
+    def is_header(self, row: Row) -> bool:
+        sorts, most_recur = self.above_values(row), 2 * self.n_recurring(row) > len(self.of_words)
+        if sorts[_WORD]:
+            return sorts[_WORD] >= sorts[_VALUE] or not most_recur
+        if not self.of_values:
+            return not most_recur
+        # Columns may be named by counting: 0, 1, 2 or 2019, 2020, 2021.
+        names = [
+            int(row[place]) for place in self.of_values if place < len(row) and re.fullmatch(r"\d{1,4}", row[place])
+        ]
+        counting = len(names) == len(self.of_values) > 1 and names == list(range(names[0], names[0] + len(names)))
+        return counting and not most_recur and (names[0] == 0 or names[0] >= 1800) and self._stands_out(row)
+
+    def _stands_out(self, row: Row) -> bool:
+        return any(self.counts[place][row[place]] == 1 for place in self.of_values) and len(self.rows) > 2
+
+    def is_second_header(self, row: Row) -> bool:
+        """Names below their groups, or units below the names: no value, and more than one odd cell's evidence."""
+        sorts = self.above_values(row)
+        odd = sorts[_WORD] > 1 or (sorts[_WORD] == 1 and sum(map(bool, row)) == 1 and self.n_used > 2)
+        return odd and not sorts[_VALUE] and not self.n_recurring(row)
+
+    def is_data(self, row: Row) -> bool:
+        sorts = self.above_values(row)
+        return len(row) == self.width and not sorts[_WORD] and bool(sorts[_VALUE] or self.n_recurring(row))
+
+
+def find_layout(rows: list[Row], options: Options, expected: Collection[str] = ()) -> Layout:
+    """`rows` are not all blank. `expected` are names that a header would hold, where a model knows them."""
+    sample = _Sample(rows, options)
+    filled = [at for at in range(options.skip or 0, len(rows)) if any(sample.rows[at])]
+    top, has_header = _find_top(sample, filled, options, {folded(name) for name in expected})
+    below, decisions = [at for at in filled if at > top], []
+    start = top + has_header
+    if has_header and below and sample.is_second_header(second := sample.rows[below[0]]):
+        start = below[0] + 1
+        if options.skip is None and _n_distinct(second) > _n_distinct(sample.rows[top]):
+            top = below[0]
+        else:
+            example = shown(next(filter(None, second)))
+            decisions.append(Decision(f"skipped row {start}, of units such as {example}", Option("skip", start - 1)))
+    if above := [at for at in filled if at < top]:
+        example = shown(next(filter(None, sample.rows[above[0]])))
+        text = f"skipped {counted(top, 'row')} above the table, starting with {example}"
+        decisions.insert(0, Decision(text, Option("skip", 0)))
+    text = f"row {top + 1} is the header" if has_header else "no header, so the columns are column1, column2, ..."
+    decisions.append(Decision(text, Option("header", not has_header)))
+    header = sample.rows[top] if has_header else None
+    return Layout(header, start, sample.width, decisions)
+
+
+def _n_distinct(row: Row) -> int:
+    return len(set(row) - {""})
+
+
+def _find_top(sample: _Sample, filled: list[int], options: Options, expected: set[str]) -> tuple[int, bool]:
+    """The table's first row, and whether it is a header."""
+    rows, candidates = sample.rows, filled if options.skip is None else filled[:1]
+    if expected and options.header is not False:
+        for at in candidates[:30]:
+            if 2 * len(expected.intersection(map(folded, rows[at]))) > len(expected):
+                return at, True
+    full = next((at for at in candidates if sample.is_full(rows[at])), candidates[0])
+    if options.header is not False and sample.is_header(rows[full]):
+        return full, True
+    # A header with many blanks, or data with many, may come before the first full row.
+    above = [at for at in candidates if at < full]
+    if options.header is not False:
+        for at in above:
+            if len(rows[at]) == sample.width and sample.above_values(rows[at])[_WORD] and _n_distinct(rows[at]) > 1:
+                return at, True
+    return next((at for at in above if sample.is_data(rows[at])), full), bool(options.header)

@@ -1,0 +1,106 @@
+"""What the caller may set, and how decisions and errors point to it."""
+
+import shlex
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+_LONGEST_SHOWN = 60
+
+
+@dataclass(frozen=True)
+class Option:
+    """One setting, which can be spelled for Python or for the command line. Without a value, it is just the name."""
+
+    name: str
+    value: Any = None
+
+    def __str__(self) -> str:
+        return f"{self.name}={'...' if self.value is None else repr(self.value)}"
+
+    @property
+    def flag(self) -> str:
+        name = self.name.replace("_", "-")
+        if self.value is None or isinstance(self.value, bool):
+            return f"--no-{name}" if self.value is False else f"--{name}"
+        text = str(self.value)
+        return (
+            f"--{name}{'=' if text.startswith('-') else ' '}{shlex.quote(text) if text.isprintable() else repr(text)}"
+        )
+
+
+@dataclass(frozen=True)
+class Decision:
+    """Something that the reader settled by itself, about one column or else about the file."""
+
+    text: str
+    override: Option | None = None
+    column: str | None = None
+
+    def __str__(self) -> str:
+        about = "" if self.column is None else f"{self.column!r}: "
+        return about + self.text + (f" (override: {self.override})" if self.override else "")
+
+
+class TableError(ValueError):
+    """A file that cannot be read, or can be read in several ways. Any one of `fixes` gets past it."""
+
+    def __init__(self, problem: str, *fixes: Option) -> None:
+        super().__init__(problem, *fixes)
+        self.problem, self.fixes = problem, fixes
+
+    def __str__(self) -> str:
+        return self._with([str(fix) for fix in self.fixes])
+
+    def with_flags(self) -> str:
+        """The message for someone at the command line."""
+        return self._with([fix.flag for fix in self.fixes])
+
+    def _with(self, fixes: list[str]) -> str:
+        return f"{self.problem} Use {' or '.join(fixes)}." if fixes else self.problem
+
+
+@dataclass(frozen=True)
+class Options:
+    """How to read a file. None leaves the matter to the reader."""
+
+    header: bool | None = None
+    skip: int | None = None
+    sheet: str | int | None = None
+    delimiter: str | None = None
+    encoding: str | None = None
+    decimal: str | None = None
+    date_format: str | None = None
+    na: Any = ()
+    not_na: Any = ()
+
+    def __post_init__(self) -> None:
+        for name in ("na", "not_na"):
+            object.__setattr__(self, name, tuple(str(marker).strip() for marker in several(getattr(self, name))))
+        if self.delimiter in ("\\t", "tab"):
+            object.__setattr__(self, "delimiter", "\t")
+        if self.delimiter is not None and (len(self.delimiter.encode()) != 1 or self.delimiter in '"\r\n\0'):
+            raise TableError(f"The delimiter must be one ASCII character, or 'tab', not {self.delimiter!r}.")
+        if self.decimal not in (None, ".", ","):
+            raise TableError(f"The decimal mark must be '.' or ',', not {self.decimal!r}.")
+        if not (self.header is None or isinstance(self.header, bool)):
+            raise TableError(f"header is True, False or None, not {self.header!r}. To pass over rows, set skip.")
+        if self.skip is not None and self.skip < 0:
+            raise TableError(f"The number of rows to skip cannot be {self.skip}.")
+
+
+def several(given: Any) -> list[Any]:
+    """An option that takes a list also takes one item."""
+    return (
+        [] if given is None else list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    )
+
+
+def shown(value: Any) -> str:
+    """Text from the data, on one short line."""
+    text = str(value)
+    return repr(text if len(text) <= _LONGEST_SHOWN else text[:_LONGEST_SHOWN] + "...")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"

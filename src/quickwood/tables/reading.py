@@ -1,0 +1,140 @@
+"""Reads a whole file, and works out what each column holds."""
+
+import os
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from quickwood.tables import dates
+from quickwood.tables.cells import Cells, n_true
+from quickwood.tables.kinds import Guess, guess_kind
+from quickwood.tables.names import Finder, with_origin
+from quickwood.tables.options import Decision, Option, Options, TableError, counted, several, shown
+from quickwood.tables.rows import filled_rows, is_total
+from quickwood.tables.sources import Source, opened
+from quickwood.tables.spellings import Place, disagreement, file_marks, narrowed
+from quickwood.tables.typed import as_text, kind_of, simplified
+
+Columns = Iterable[str | int] | str | int
+_SPELLINGS = {
+    ",": ("with a decimal comma", Option("decimal", ".")),
+    dates.DAY_FIRST: ("with the day first", Option("date_format", dates.MONTH_FIRST)),
+    dates.MONTH_FIRST: ("with the month first", Option("date_format", dates.DAY_FIRST)),
+    dates.YEAR_FIRST: ("with the year first", Option("date_format", dates.DAY_FIRST)),
+}
+
+
+def read_table(path: str | os.PathLike[str], **options: Any) -> pa.Table:
+    """A CSV, TSV, Parquet or Excel file as a table that estimators take as it is. The path "-" is standard input.
+
+    It takes the options of `inspect_table`, and raises `TableError` where the file is faulty or ambiguous.
+    """
+    return inspect_table(path, **options)[0]
+
+
+def inspect_table(
+    path: str | os.PathLike[str],
+    *,
+    header: bool | None = None,
+    skip: int | None = None,
+    sheet: str | int | None = None,
+    delimiter: str | None = None,
+    encoding: str | None = None,
+    decimal: str | None = None,
+    date_format: str | None = None,
+    na: Iterable[str | float] | str | float = (),
+    not_na: Iterable[str] | str = (),
+    categorical: Columns = (),
+    numeric: Columns = (),
+    drop: Columns = (),
+) -> tuple[pa.Table, list[Decision]]:
+    """The table, and each decision that reading it took.
+
+    `skip` is the number of rows above the table. `na` adds markers of missing values and `not_na` removes them.
+    `categorical`, `numeric` and `drop` list columns, by name or by position from 1; in a `numeric` column,
+    whatever is not a number is missing. docs/files.md has the rules.
+    """
+    options = Options(header, skip, sheet, delimiter, encoding, decimal, date_format, na, not_na)
+    with opened(path, options) as source:
+        finder = Finder(source.names, source.file)
+        forced = {finder.place(key): "number" for key in several(numeric)}
+        forced |= {finder.place(key): "category" for key in several(categorical)}
+        dropped = {finder.place(key) for key in several(drop)}
+        table, decisions = _typed_table(source, options, forced, dropped)
+        return with_origin(table, source.names, source.file), [*source.decisions, *decisions]
+
+
+def _typed_table(
+    source: Source, options: Options, forced: dict[int, str], dropped: set[int]
+) -> tuple[pa.Table, list[Decision]]:
+    raw, decisions = source.read(), []
+    if not source.typed and is_total(raw):
+        decisions.append(Decision(f"skipped row {source.row_number(len(raw) - 1)}, which holds totals"))
+        raw = raw.slice(0, len(raw) - 1)
+    filled = None if source.typed else filled_rows(raw)
+    if not (len(raw) if filled is None else n_true(filled)):
+        raise TableError(f"{source.file} has a header but no rows.")
+
+    def guess(at: int) -> Guess:
+        place, cells = Place(source, source.names[at]), raw.column(at)
+        if not source.typed:
+            return guess_kind(cells, place, options, forced.get(at), filled)
+        cells = simplified(cells, place, options.na)
+        if forced.get(at) == "number" and kind_of(cells) == "category":
+            return guess_kind(cells, place, options, "number", None)
+        cells = as_text(cells, place) if forced.get(at) == "category" else cells
+        return Guess(kind_of(cells), {"": cells}, cells)
+
+    places = [at for at in range(raw.num_columns) if at not in dropped and (source.named[at] or not source.typed)]
+    with ThreadPoolExecutor(pa.cpu_count() if len(raw) > 20_000 else 1) as pool:
+        guesses = dict(zip(places, pool.map(guess, places), strict=True))
+    if void := [
+        at for at in places if guesses[at].kind == "empty" and not source.named[at] and not guesses[at].markers
+    ]:
+        decisions.append(Decision(f"skipped {counted(len(void), 'column')} with no name and no values"))
+    if filled is not None:
+        decisions.append(Decision(f"skipped {counted(len(raw) - n_true(filled), 'empty row')}"))
+    found = {spelling for own in guesses.values() if len(own.readings) == 1 for spelling in own.readings}
+    columns = {}
+    for at in sorted(set(places).difference(void)):
+        name = source.names[at]
+        columns[name] = _settled(guesses[at], Place(source, name), found)
+        decisions += _decisions(guesses[at], name, options)
+    if not columns:
+        raise TableError(f"{source.file} has no columns left to read.")
+    table = pa.Table.from_arrays(list(columns.values()), list(columns))
+    return table if filled is None else table.filter(filled), decisions
+
+
+def _settled(guess: Guess, place: Place, found: set[str]) -> Cells:
+    """The values. Where the column alone leaves its spelling open, the other columns may settle it."""
+    if disagreement(guess.readings) is not None:
+        evidence = file_marks(place.source, found, guess.cells) if guess.kind == "number" else found
+        guess.readings = narrowed(guess.readings, evidence)
+        place.refuse_ambiguous(guess.cells, guess.readings)
+    return next(iter(guess.readings.values()))
+
+
+def _decisions(guess: Guess, name: str, options: Options) -> list[Decision]:
+    """One for the kind, and one for each further choice."""
+    values = next(iter(guess.readings.values()))
+    if guess.kind == "empty":
+        return [Decision("no values", None, name)]
+    text, override = guess.kind, Option("categorical", name)
+    if guess.kind == "category":
+        text, override = f"category with {counted(pc.count_distinct(values).as_py(), 'level')}", Option("numeric", name)
+    notes = [(text, override), *guess.notes]
+    if len(guess.readings) == 1 and (spelling := _SPELLINGS.get(next(iter(guess.readings)))):
+        notes.append(spelling)
+    if guess.markers:
+        own = [marker for marker in guess.markers if marker not in options.na]
+        notes.append(
+            (
+                f"{', '.join(map(shown, guess.markers))} taken as missing",
+                Option("not_na", own[0]) if own else Option("na"),
+            )
+        )
+    return [Decision(text, override, name) for text, override in notes]

@@ -1,0 +1,100 @@
+"""Chooses between the ways of reading a column of numbers or dates, and never guesses between two that both fit."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from quickwood.tables import dates, numbers
+from quickwood.tables.cells import Cells, first_true, n_present, n_true
+from quickwood.tables.options import Option, TableError, counted, shown
+from quickwood.tables.sources import Source
+
+Readings = dict[str, Cells]  # the values under each spelling that is still possible
+
+
+@dataclass(frozen=True)
+class Place:
+    """A column of a file, from the row `offset` on."""
+
+    source: Source
+    name: str
+    offset: int = 0
+
+    def error(self, cells: Cells, faulty: Cells, problem: str, *fixes: Option) -> TableError:
+        at = first_true(faulty)
+        where = f"{self.source.file}, column {shown(self.name)}, row {self.source.row_number(self.offset + at)}"
+        return TableError(f"{where}: {shown(cells[at].as_py())} {problem}.", *fixes)
+
+    def refuse_odd(self, cells: Cells, values: Cells, problem: str, *fixes: Option) -> None:
+        """Raises if a cell has text but got no value."""
+        if values.null_count > cells.null_count:
+            odd = pc.and_(cells.is_valid(), values.is_null())
+            others = n_true(odd) - 1
+            more = f" (and so for {counted(others, 'more cell')})" * (others > 0)
+            raise self.error(cells, odd, problem + more, Option("na", cells[first_true(odd)].as_py()), *fixes)
+
+    def refuse_ambiguous(self, cells: Cells, readings: Readings) -> None:
+        if (differ := disagreement(readings)) is not None:
+            at = first_true(differ)
+            meanings = " or ".join(str(own[at].as_py()).removesuffix(" 00:00:00") for own in readings.values())
+            fixes = [
+                Option("decimal" if spelling in numbers.MARKS else "date_format", spelling) for spelling in readings
+            ]
+            raise self.error(cells, differ, f"could be {meanings}", *fixes)
+
+
+def best_readings(cells: Cells, parse: Callable[[Cells, str], Cells], spellings: Iterable[str]) -> Readings:
+    """Those that explain the most cells."""
+    readings = {spelling: parse(cells, spelling) for spelling in spellings}
+    most = max(map(n_present, readings.values()))
+    return {spelling: values for spelling, values in readings.items() if n_present(values) == most}
+
+
+def plain_readings(cells: Cells, marks: Sequence[str]) -> Readings | None:
+    """The common case, in one pass over the text: numbers as a program writes them, with one meaning."""
+    values = numbers.plain_numbers(cells)
+    if values is None or (pa.types.is_floating(values.type) and pc.any(pc.is_nan(values)).as_py()):
+        return None
+    if not numbers.has_mark(cells):
+        return dict.fromkeys(marks, values)
+    return {".": values} if "." in marks and (len(marks) == 1 or not numbers.reads_either_way(cells)) else None
+
+
+def number_readings(cells: Cells, marks: Sequence[str]) -> Readings:
+    return plain_readings(cells, marks) or best_readings(numbers.in_ascii(cells), numbers.parse_numbers, marks)
+
+
+def date_readings(cells: Cells, orders: Iterable[str]) -> Readings:
+    return best_readings(cells, dates.parse_dates, orders)
+
+
+def disagreement(readings: Readings) -> Cells | None:
+    """The cells whose value depends on the spelling, if there are any."""
+    first, *others = readings.values()
+    for other in others:
+        if other is not first:
+            left, right = (
+                own if own.type == other.type == first.type else own.cast("float64", safe=False)
+                for own in (first, other)
+            )
+            if n_true(differ := pc.not_equal(left, right)):
+                return differ
+    return None
+
+
+def narrowed(readings: Readings, evidence: set[str]) -> Readings:
+    """The one spelling that the rest of the file uses, if it is among the readings."""
+    shared = evidence.intersection(readings)
+    return {spelling: readings[spelling] for spelling in shared} if len(shared) == 1 else readings
+
+
+def file_marks(source: Source, found: set[str], cells: Cells) -> set[str]:
+    """The decimal marks that speak for `cells`: those that other columns show, or else the format's own.
+
+    1.234 between commas has a decimal point, but a quoted "1,234" may come from either side of the Channel.
+    """
+    if found or source.decimal is None or n_true(pc.match_substring(cells, ",")):
+        return found
+    return {source.decimal}
