@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from quickwood.convert.exportable import check_model
 from quickwood.matrix import Matrix
+from quickwood.training_data import fitted_forest
 
 
 def encode(model: Any, X: Any) -> np.ndarray:
@@ -14,7 +14,7 @@ def encode(model: Any, X: Any) -> np.ndarray:
     Columns are in the order of training. A level becomes its code, an unseen level -1, a missing value NaN,
     and a date or a duration a count of microseconds (of nanoseconds, if the training data had any).
     """
-    check_model(model)
+    fitted_forest(model)
 
     def fill(matrix: Matrix, floats: np.ndarray) -> None:
         if matrix.is_sparse:

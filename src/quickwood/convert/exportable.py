@@ -1,26 +1,20 @@
 """What all exports ask of a model."""
 
-import inspect
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from quickwood.estimators.base import TreeModel
+from quickwood.estimators.quantile import QuantileForestRegressor
 from quickwood.forest import Forest
 from quickwood.structure import COMBINATION, Structure, in_parts
-
-
-def check_model(model: Any) -> None:
-    if not isinstance(model, TreeModel):
-        raise TypeError(f"Expected a quickwood forest or tree, got {type(model).__module__}.{type(model).__name__}.")
-    model._fitted_forest()
+from quickwood.training_data import fitted_forest
 
 
 def voting_forest(model: Any, target: str) -> Forest:
     """The forest whose leaves' values, averaged, are the model's predictions."""
-    check_model(model)
-    if "quantiles" in inspect.signature(model.predict).parameters:
+    fitted_forest(model)
+    if isinstance(model, QuantileForestRegressor):
         raise ValueError(
             f"{target} cannot express {type(model).__name__}: its quantiles come from the training targets, "
             "and are no average over trees. Export a RandomForestRegressor for the mean."
@@ -47,3 +41,16 @@ def checked_parts(model: Any, forest: Forest, target: str) -> Iterator[Structure
 def first_column(model: Any, part: Structure, marked: np.ndarray) -> str:
     """For a message, the column of the first marked node."""
     return f"column {model._schema.name_of(int(part.features[np.flatnonzero(marked)[0]]))!r}"
+
+
+def left_within_trees(part: Structure) -> np.ndarray:
+    """Each left child, counted from the root of its own tree. -1 for a leaf."""
+    return np.where(part.is_leaf, -1, part.left - part.forest.node_starts[part.trees])
+
+
+def padded_values(forest: Forest, values: np.ndarray) -> np.ndarray:
+    """From (nodes, width) to (nodes, outputs, most classes)."""
+    n_classes = np.array(forest.n_classes or [1] * forest.width)
+    padded = np.zeros((len(values), len(n_classes), n_classes.max()))
+    padded[:, np.arange(n_classes.max()) < n_classes[:, None]] = values
+    return padded
