@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-_FLOOR = 0.25  # of the typical spread
+_FLOORS = (0.25, 0.5, 1, 2, 4)  # in typical spreads
+_TUNED_COVERAGE = 0.9
 
 
 def checked_coverage(coverage: Any) -> Fraction:
@@ -28,13 +29,31 @@ def rows_to_cover(coverage: Fraction, n_rows: int, kind: str = "rows") -> int:
     return needed
 
 
-def spread_floors(spreads: np.ndarray, units: np.ndarray) -> np.ndarray:
-    """For each output, the least spread that a row is taken to have. Trees can all agree and be wrong."""
-    positive = [column[column > 0] for column in spreads.T]
-    typical = np.array([np.median(column) if len(column) else 0.0 for column in positive]) * _FLOOR
-    return np.where(typical > 0, typical, units)
+def spread_floor(errors: np.ndarray, spreads: np.ndarray, unit: float) -> float:
+    """What is added to every spread, because trees can all agree and be wrong.
+
+    The less the spread says about the error, the more is added: whichever gives the narrowest intervals.
+    Medians and geometric means keep a few wild rows from deciding that.
+    """
+    if not spreads.any():
+        return unit
+    typical, place = np.median(spreads[spreads > 0]), int(_TUNED_COVERAGE * len(errors))
+
+    def width(floor: float) -> float:
+        scales = spreads / typical + floor
+        return np.partition(errors / scales, place)[place] * np.exp(np.log(scales).mean())
+
+    return float(max(min(_FLOORS, key=width) * typical, math.ulp(0)))
 
 
 def shares_by_class(shares: np.ndarray, classes: np.ndarray) -> np.ndarray:
     """For each output, the rows' shares in order of class and then of size, as (outputs, rows)."""
     return np.array([own[np.lexsort((own, groups))] for own, groups in zip(shares.T, classes.T, strict=True)])
+
+
+def check_calibration(model: Any, shapes: dict[str, tuple[int, ...]]) -> None:
+    """Of a loaded model: these attributes must have these shapes, and nothing negative."""
+    for name, shape in shapes.items():
+        value = np.asarray(vars(model).get(name, np.nan))
+        if value.shape != shape or not (value >= 0).all():
+            raise ValueError(f"The calibration does not match the trees: {name} is missing or damaged.")

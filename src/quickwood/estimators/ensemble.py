@@ -108,7 +108,7 @@ class Ensemble(TreeModel):
             if is_warm:
                 self._check_same_rows(X, y)
         if self.bootstrap:
-            sampling = resolve_sampling(self, *problem.targets.shape, problem.weights)
+            sampling = resolve_sampling(self, len(problem.targets), problem.targets.shape[1], problem.weights)
             problem = dataclasses.replace(problem, weights=None, sampling=sampling)
         given = checked_weights(sample_weight, len(problem.targets))
         return ForestTraining(training.schema, problem, training.settings, training.classes, given)
@@ -273,11 +273,6 @@ class Ensemble(TreeModel):
 
     def __iter__(self) -> Any:
         return iter(self.estimators_)
-
-    def __getstate__(self) -> dict[str, Any]:
-        if self.__sklearn_is_fitted__():
-            self._fitted_forest()
-        return super().__getstate__()
 
 
 def _squared_loss(training: Training, out_of_bag: OutOfBag) -> float:

@@ -8,7 +8,13 @@ import numpy as np
 from sklearn.metrics import r2_score
 
 from quickwood.estimators.base import Training
-from quickwood.estimators.conformal import checked_coverage, rows_to_cover, shares_by_class, spread_floors
+from quickwood.estimators.conformal import (
+    check_calibration,
+    checked_coverage,
+    rows_to_cover,
+    shares_by_class,
+    spread_floor,
+)
 from quickwood.estimators.ensemble import Ensemble, ForestTraining
 from quickwood.estimators.tasks import Classifier, Regressor
 from quickwood.estimators.trees import DecisionTreeClassifier, DecisionTreeRegressor
@@ -50,6 +56,13 @@ class ForestClassifier(Classifier, Ensemble):
 
     def _has_out_of_bag(self) -> bool:
         return vars(self).get("_voted_hard_") == (self.voting == "hard")
+
+    def _check_loaded(self) -> None:
+        if "_voted_hard_" in vars(self):
+            check_calibration(self, {"_class_sizes_": (self._forest.width,)})
+            size = int(self._class_sizes_.astype(np.int64, casting="safe").sum())
+            shape = (self.n_outputs_, size // self.n_outputs_)
+            check_calibration(self, {"_true_shares_": shape, "_true_shares_by_class_": (size,)})
 
     def _least_shares(self, coverage: Fraction, per_class: bool) -> np.ndarray:
         """For each class, the share of the vote that puts it in a set."""
@@ -95,12 +108,17 @@ class ForestRegressor(Regressor, Ensemble):
         assert out_of_bag.moments is not None
         rows = training.has_weight & (out_of_bag.n_votes > 1)  # one tree has no spread
         centres, spreads = (part[rows] for part in out_of_bag.moments.centres_and_spreads(out_of_bag.n_votes[:, None]))
-        self._spread_floors_ = spread_floors(spreads, out_of_bag.moments.units)
         errors = np.abs(training.problem.targets[rows] - centres)
+        self._spread_floors_ = np.array(list(map(spread_floor, errors.T, spreads.T, out_of_bag.moments.units)))
         self._scaled_errors_ = np.sort(errors / (spreads + self._spread_floors_), axis=0)
 
     def _has_out_of_bag(self) -> bool:
         return "_scaled_errors_" in vars(self)
+
+    def _check_loaded(self) -> None:
+        if self._has_out_of_bag():
+            n_rows, n_outputs = np.size(self._scaled_errors_) // self.n_outputs_, self.n_outputs_
+            check_calibration(self, {"_scaled_errors_": (n_rows, n_outputs), "_spread_floors_": (n_outputs,)})
 
     def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
         """Intervals that hold the target for about `coverage` of new rows, as (rows, 2): low and high.

@@ -43,7 +43,8 @@ class QuantileForestRegressor(ForestRegressor):
         self._keep(members)
 
     def _keep(self, members: Members) -> None:
-        vars(self).update({attribute: getattr(members, name) for name, attribute in _ATTRIBUTES.items()})
+        for name, attribute in _ATTRIBUTES.items():
+            setattr(self, attribute, getattr(members, name))
 
     def _members(self) -> Members:
         arrays = {name: vars(self).get(attribute) for name, attribute in _ATTRIBUTES.items()}
@@ -52,6 +53,7 @@ class QuantileForestRegressor(ForestRegressor):
         return Members(**arrays)  # type: ignore[arg-type]
 
     def _check_loaded(self) -> None:
+        super()._check_loaded()
         self._members().check(self._forest, self._bags.n_rows)
 
     def _replace_trees(self, trees: list[Tree]) -> None:

@@ -13,6 +13,7 @@ from quickwood.prediction.predictor import Predictor
 
 _MOST_PAIRS = 1 << 20
 _LEAST_TREES = 8
+_LEAST_WEIGHT = 1e-280  # as a share of the largest, so that a leaf's weight has a finite reciprocal
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,7 +102,7 @@ def find_members(
     if sample_weight is not None:
         rows = rows[sample_weight[rows] > 0]
         if np.ptp(sample_weight[rows]) > 0:
-            weights = sample_weight[rows]
+            weights = np.maximum(sample_weight[rows] / sample_weight.max(), _LEAST_WEIGHT)
     ranks, running = np.empty((forest.n_trees, len(rows)), np.int32), np.empty((forest.n_trees, len(weights)))
     members = Members(rows, targets[rows], weights, ranks, running, np.zeros(len(forest.nodes), np.int32))
     step = max(_LEAST_TREES, _MOST_PAIRS // len(targets))

@@ -17,8 +17,8 @@ from quickwood.prediction.members import Members
 WEIGHTED = Flag("weighted_members")
 _SLACK = 1 - 1e-10  # a sum that reaches its quantile exactly must not miss it by rounding
 _LEAST_MASS = 1e-300  # so that the quantile 0 is a target that has some mass
-_STEPS_TO_BISECT = 64  # for each leaf and quantile, in the time that it takes to add one member
-_PAIRS_PER_TASK = 1 << 13
+_STEPS_TO_BISECT = 128  # for each leaf and quantile, in the time that it takes to add one member
+_ANSWERS_PER_TASK = 1 << 16  # rows times trees times quantiles
 
 
 class _Query(Struct):
@@ -83,7 +83,7 @@ def _list_leaves(query: _Query, row: int) -> int:
 @kernel
 def _mass_needed(query: _Query, number: int) -> float:
     if number == query.n_quantiles:
-        return np.inf
+        return np.nan  # which no mass reaches
     return larger(query.quantiles[number] * query.n_leaves * _SLACK, _LEAST_MASS)
 
 
@@ -172,7 +172,8 @@ def leaf_quantiles(
     If the rows are the members from `first_rank` on, each is left out of its own answer.
     """
     (n_rows, n_trees), n_ranks, order = leaves.shape, len(members.rows), np.argsort(quantiles)
-    results, step = np.empty((n_rows, len(quantiles))), max(1, _PAIRS_PER_TASK // n_trees)
+    results = np.empty((n_rows, len(quantiles)))
+    step = max(1, _ANSWERS_PER_TASK // (n_trees * (len(quantiles) + 3)))
     variant = variant_of({WEIGHTED: len(members.weights)})
 
     def worker(tasks: Tasks) -> None:
