@@ -20,8 +20,9 @@ import dask.dataframe as dd
 from distributed import Client, LocalCluster, WorkerPlugin
 
 import quickwood
-from quickwood import ExtraTreesClassifier, RandomForestClassifier, RandomForestRegressor
+from quickwood import ExtraTreesClassifier, QuantileForestRegressor, RandomForestClassifier, RandomForestRegressor
 from quickwood.dask import cluster, connect, fit, predict, predict_proba, replicated
+from quickwood.dask.blocks import fingerprint
 from quickwood.forest import PARTS, STARTS
 
 pytestmark = pytest.mark.filterwarnings("ignore:Some inputs do not have OOB")
@@ -116,10 +117,35 @@ def test_sparse_data_give_the_local_forest(client):
 @pytest.mark.parametrize("replicate", [True, False])
 def test_a_warm_start_on_arrays_with_unlike_chunks_equals_one_fit(client, replicate):
     X, y = numbers()
-    lazy, model = (da.from_array(X, chunks=(101, 4)), da.from_array(y, chunks=250)), forest(oob_score=True)
+    lazy, model = (da.from_array(X, chunks=(101, 4)), da.from_array(y, chunks=250)), forest(oob_score=replicate)
     fit(model.set_params(n_estimators=4, warm_start=True), *lazy, replicate=replicate)
     fit(model.set_params(n_estimators=9), *lazy, replicate=replicate)
-    assert_same(model, forest(oob_score=True).fit(X, y))
+    assert_same(model, forest(oob_score=replicate).fit(X, y))
+    with pytest.raises(ValueError, match="Set oob_score=False"):
+        fit(model.set_params(n_estimators=12, oob_score=True), lazy[0][::-1], y[::-1], replicate=replicate)
+
+
+def test_quantiles_and_intervals(client, table):
+    lazy, model = dd.from_pandas(table, npartitions=3), forest(QuantileForestRegressor, oob_score=True)
+    with pytest.raises(ValueError, match="quantile forest keeps the leaf of every training row"):
+        fit(model, lazy[FEATURES], lazy["amount"], replicate=False)
+    assert_same(fit(model, lazy[FEATURES], lazy["amount"]), clone(model).fit(table[FEATURES], table["amount"]))
+    for method, options, columns in [
+        ("predict", {"quantiles": [0.1, 0.9]}, [0.1, 0.9]),
+        ("predict_interval", {"coverage": 0.8}, ["lower", "upper"]),
+    ]:
+        expected = pd.DataFrame(getattr(model, method)(table, **options), table.index, columns)
+        pd.testing.assert_frame_equal(predict(model, lazy, method, **options).compute(), expected, check_exact=True)
+
+
+@pytest.mark.parametrize("dtype", [float, "Int64", "category", "string", object, "datetime64[ns]"])
+def test_a_fingerprint_sees_any_two_rows_swapped(dtype):
+    def frame(order):
+        return pd.DataFrame({"same": 0, "moved": pd.Series(order).astype(dtype)})
+
+    plain, swapped = frame(range(1000)), frame([0, 2, 1, *range(3, 1000)])
+    for form in (pd.DataFrame, np.asarray):
+        assert fingerprint(form(plain)) == fingerprint(form(frame(range(1000)))) != fingerprint(form(swapped))
 
 
 def test_categories_that_differ_between_partitions_share_one_list_of_levels(client):

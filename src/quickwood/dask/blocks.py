@@ -6,10 +6,9 @@ import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+import xxhash
 from dask.dataframe.dispatch import concat
 from scipy import sparse
-
-_ROWS_IN_FINGERPRINT = 64
 
 
 def is_lazy(collection: Any) -> bool:
@@ -47,8 +46,18 @@ def take(block: Any, rows: np.ndarray) -> Any:
 
 
 def fingerprint(block: Any) -> int:
-    """A hash of some evenly spaced rows, which tells whether a block has come out differently."""
-    n_rows = block.shape[0]
-    some = take(block, np.arange(0, n_rows, 1 + n_rows // _ROWS_IN_FINGERPRINT))
-    cells = some.data if sparse.issparse(some) else np.asarray(some).ravel()
-    return hash((n_rows, *pd.util.hash_array(cells, categorize=False).tolist()))
+    """A hash of all the cells, which tells whether a block has come out differently."""
+    if isinstance(block, pd.DataFrame):
+        parts = [column for _, column in block.items()]
+    elif sparse.issparse(block):
+        rows = sparse.csr_array(block)
+        parts = [rows.data, rows.indices, rows.indptr]
+    else:
+        parts = [block]
+    digest = xxhash.xxh3_64()
+    for part in parts:
+        if not (isinstance(part.dtype, np.dtype) and part.dtype.kind in "biufmMSU"):  # the bytes are not the values
+            cells = part if isinstance(part, pd.Series) else pd.Series(part.ravel())
+            part = pd.util.hash_pandas_object(cells, index=False)
+        digest.update(np.ascontiguousarray(part).view(np.uint8))
+    return digest.intdigest()

@@ -1,6 +1,5 @@
 """`fit`: chooses between a copy of the data on each worker and a sample for each tree."""
 
-import copy
 import dataclasses
 from functools import partial
 from typing import Any, TypeVar
@@ -8,6 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 from dask.utils import format_bytes
 from distributed.system import MEMORY_LIMIT
+from sklearn.base import clone
 
 from quickwood.dask.blocks import is_lazy
 from quickwood.dask.cluster import Cluster, checked_cluster
@@ -16,9 +16,10 @@ from quickwood.dask.replicated import ReplicatedGrower
 from quickwood.dask.sampled import SampledGrower
 from quickwood.dask.survey import Survey, collect, survey_of
 from quickwood.engine.problem import Problem
-from quickwood.estimators.base import Training
-from quickwood.estimators.ensemble import Ensemble
+from quickwood.estimators.ensemble import Ensemble, ForestTraining
+from quickwood.estimators.forests import ForestClassifier, ForestRegressor
 from quickwood.estimators.parameters import check_parameters, check_sampling, resolve_settings
+from quickwood.estimators.quantile import QuantileForestRegressor
 
 Model = TypeVar("Model", bound=Ensemble)
 
@@ -32,8 +33,8 @@ def fit(
     Each worker gets a copy of X if it fits. If not, each tree gets its own sample, of `max_samples` rows
     drawn from all the partitions. `replicate=True` or `False` makes that choice in place of the estimate.
     """
-    if not isinstance(model, Ensemble):
-        raise TypeError(f"A cluster spreads the trees of a quickwood forest, which {type(model).__name__} is not.")
+    if not isinstance(model, ForestClassifier | ForestRegressor):
+        raise TypeError(f"A cluster fits quickwood's supervised forests, and {type(model).__name__} is not one.")
     check_parameters(model)
     check_sampling(model)
     if replicate not in (None, True, False):
@@ -47,7 +48,8 @@ def fit(
         footprint = survey.footprint(training.problem.targets.shape[1])
         client_can_hold = 2 * footprint.raw_bytes + footprint.encoded_bytes < MEMORY_LIMIT
         if replicate is False or not (client_can_hold and _workers_can_hold(cluster, footprint, training.problem)):
-            _check_samples(model, cluster, footprint, training.problem)
+            _check_options(model)
+            _check_samples(cluster, footprint, training.problem)
             return model._fit_training(training, partial(SampledGrower, cluster, survey, training.schema))
         replicate = True
     _, (X, y, sample_weight) = collect(cluster, (X, y, sample_weight), [])
@@ -57,10 +59,9 @@ def fit(
     return model._fit_training(training, partial(ReplicatedGrower, cluster))
 
 
-def _read_surveyed(model: Ensemble, survey: Survey, y: Any, sample_weight: Any) -> Training:
+def _read_surveyed(model: Ensemble, survey: Survey, y: Any, sample_weight: Any) -> ForestTraining:
     """What a local fit would read, with a stand-in for X that takes no memory."""
-    schema, reader = survey.schema(), copy.copy(model)
-    reader.categorical_features = None
+    schema, reader = survey.schema(), clone(model).set_params(categorical_features=None)
     stand_in = np.broadcast_to(np.float32(np.nan), (survey.starts[-1], schema.n_features))
     training = reader._read_forest_training(stand_in, y, sample_weight)
     problem = dataclasses.replace(training.problem, n_levels=schema.n_levels)
@@ -88,12 +89,21 @@ def _check_copies(cluster: Cluster, problem: Problem) -> None:
         )
 
 
-def _check_samples(model: Ensemble, cluster: Cluster, footprint: Footprint, problem: Problem) -> None:
-    if hasattr(model, "default_quantiles") or type(model).__name__ == "QuantileForestRegressor":
+def _check_options(model: Ensemble) -> None:
+    """Refuse what needs all of X in one place."""
+    if isinstance(model, QuantileForestRegressor):
         raise ValueError(
             "A quantile forest keeps the leaf of every training row, so X must fit on one worker. "
             "Fit on a sample of X, or give the workers more memory."
         )
+    if model._is_warm() and model.oob_score:
+        raise ValueError(
+            "A warm start with oob_score checks that X holds the earlier trees' rows, for which X must fit on one "
+            "worker. Set oob_score=False, or fit afresh."
+        )
+
+
+def _check_samples(cluster: Cluster, footprint: Footprint, problem: Problem) -> None:
     most = footprint.most_rows(cluster.room_per_thread)
     if not most:
         raise ValueError("A worker's thread has no room for even one row of X. Give the workers more memory.")

@@ -1,5 +1,6 @@
 """Out-of-bag sums for rows that stay in their partitions."""
 
+import copy
 import itertools
 from typing import Any
 
@@ -13,6 +14,7 @@ from quickwood.forest import PARTS, Forest
 from quickwood.matrix import Matrix
 from quickwood.prediction.out_of_bag import Bags, OutOfBag
 from quickwood.prediction.predictor import Predictor
+from quickwood.prediction.spread import Moments, units_of
 
 _MOST_BAG_BYTES = 1 << 28
 _SPARE_BITS = 64  # the walker reads whole words
@@ -26,6 +28,8 @@ class PartitionedOutOfBag(OutOfBag):
         self.cluster, self.survey, self.schema = cluster, survey, schema
 
     def add_up_to(self, stop: int, forest: Forest, bags: Bags, hard_votes: bool, n_jobs: int | None) -> None:
+        if self.moments is None and not forest.n_classes:
+            self.moments = Moments(len(self.sums), units_of(forest.trees(0, stop).values))
         tree_bytes = sum(getattr(forest, part).nbytes for part in PARTS) // forest.n_trees
         step = max(1, min(8 * _MOST_BAG_BYTES // bags.n_rows, self.cluster.room_per_thread // (4 * tree_bytes)))
         for start in range(self.n_trees, stop, step):
@@ -38,18 +42,30 @@ class PartitionedOutOfBag(OutOfBag):
         spans = [slice(first, end) for first, end in itertools.pairwise(self.survey.starts.tolist())]
         for block, rows in zip(self.survey.checked_blocks(), spans, strict=True):
             bits = in_bag[:, rows.start // 8 : rows.stop // 8 + 1]
-            tasks.append(delayed(SameVersion(_vote))(block, shared, bits, rows.start % 8, self.sums[rows]))
-        for at, (sums, n_votes) in self.cluster.results(tasks):
-            self.sums[spans[at]] = sums
-            self.n_votes[spans[at]] += n_votes
+            tasks.append(delayed(SameVersion(_vote))(block, shared, bits, rows.start % 8, self._part(rows)))
+        for at, part in self.cluster.results(tasks):
+            self.sums[spans[at]], self.n_votes[spans[at]] = part.sums, part.n_votes
+            if self.moments:
+                self.moments.table[spans[at]] = part.moments.table
+
+    def _part(self, rows: slice) -> "_Totals":
+        moments = copy.copy(self.moments)
+        if moments:
+            moments.table = moments.table[rows]
+        return _Totals(self.sums[rows], self.n_votes[rows], moments)
 
 
-def _vote(
-    block: Any, shared: tuple[Forest, Schema], bits: np.ndarray, first_bit: int, earlier_sums: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    (forest, schema), n_rows = shared, len(earlier_sums)
-    unpacked = (np.unpackbits(own, count=first_bit + n_rows + _SPARE_BITS, bitorder="little") for own in bits)
+class _Totals:
+    """Of one partition's rows. Dask would look inside a tuple or a dataclass."""
+
+    def __init__(self, sums: np.ndarray, n_votes: np.ndarray, moments: Moments | None) -> None:
+        self.sums, self.n_votes, self.moments = sums, n_votes, moments
+
+
+def _vote(block: Any, shared: tuple[Forest, Schema], bits: np.ndarray, first_bit: int, earlier: _Totals) -> _Totals:
+    (forest, schema), totals = shared, copy.deepcopy(earlier)  # a task may run twice, so it changes no input
+    n_bits = first_bit + len(totals.sums) + _SPARE_BITS
+    unpacked = (np.unpackbits(own, count=n_bits, bitorder="little") for own in bits)
     in_bag = np.array([np.packbits(own[first_bit:], bitorder="little") for own in unpacked])
-    sums, n_votes = earlier_sums.copy(), np.zeros(n_rows, np.int32)
-    Predictor(forest).add_out_of_bag(schema.encode(block), in_bag, sums, n_votes, n_jobs=1)
-    return sums, n_votes
+    Predictor(forest).add_out_of_bag(schema.encode(block), in_bag, totals.sums, totals.n_votes, 1, totals.moments)
+    return totals

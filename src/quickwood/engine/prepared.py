@@ -35,7 +35,8 @@ def _with_padding(values: np.ndarray, dtype: Any) -> np.ndarray:
 
 def _fields_of(struct: Struct) -> dict[str, Any]:
     """What builds an equal struct in another process, where its arrays have other addresses."""
-    return struct.held | {name: getattr(struct, name) for name, hint in struct.hints.items() if hint in (int, float)}
+    numbers = {name: getattr(struct, name) for name, hint in struct.hints.items() if hint in (int, float)}
+    return struct.held | {name: value for name, value in numbers.items() if value or name in struct.held}
 
 
 class Prepared:
