@@ -1,7 +1,9 @@
-"""Scores and fit times on data frames with categories: python benchmarks/frames.py DATA_FOLDER"""
+"""Scores and fit times on data frames with categories: python benchmarks/frames.py DATA_FOLDER scores|times"""
 
+import joblib
 import numpy as np
 from sklearn.metrics import r2_score, roc_auc_score
+from timing import best_time
 from workloads import read_frame, split_rows
 
 SETS = ["adult", "bank_marketing", "amazon_access", "nyc_flights", "soybean", "german_credit"]
@@ -31,3 +33,55 @@ def evaluate(library, regression, X, y, seed, **parameters):
     if model.oob_score:
         scores.append(score(y[train], model.oob_prediction_ if regression else model.oob_decision_function_))
     return scores
+
+
+def print_scores(folder):
+    print("| data | splits | test | out of bag | scikit-learn on codes | difference |\n|---|---|---|---|---|---|")
+    for name in SETS:
+        X, y = load(folder, name)
+        regression, n_splits = name in REGRESSION, 3 if len(y) > 5000 else 40
+        ours = np.array([evaluate(quickwood, regression, X, y, seed, oob_score=True) for seed in range(n_splits)])
+        theirs = np.ravel([evaluate(sklearn.ensemble, regression, as_codes(X), y, seed) for seed in range(n_splits)])
+        gains = ours[:, 0] - theirs
+        difference = f"{gains.mean():+.4f} ± {gains.std(ddof=1) / np.sqrt(n_splits):.4f}"
+        print(
+            "| {} | {} | {:.4f} | {:.4f} | {:.4f} | {} |".format(
+                name, n_splits, *ours.mean(axis=0), theirs.mean(), difference
+            )
+        )
+
+
+def print_times(folder):
+    import ydf
+
+    ydf.verbose(0)
+    print("| data | frame / codes | 10% NaN / codes | YDF / frame | YDF / 10% NaN |\n|---|---|---|---|---|")
+    for name in SETS:
+        X, y = load(folder, name)
+        regression, n_trees = name in REGRESSION, 20 if name in REGRESSION else 100
+        codes = as_codes(X)
+        holed = np.where(np.random.default_rng(0).random(codes.shape) < 0.1, np.nan, codes)
+        model = (quickwood.RandomForestRegressor if regression else quickwood.RandomForestClassifier)(n_trees)
+        clean, *ours = (best_time(model.fit(inputs, y).fit, inputs, y) for inputs in (codes, X, holed))
+        learner = ydf.RandomForestLearner(
+            "y",
+            task=ydf.Task.REGRESSION if regression else ydf.Task.CLASSIFICATION,
+            num_trees=n_trees,
+            num_candidate_attributes=model[0].max_features_,
+            max_depth=-1,
+            min_examples=1,
+            compute_oob_performances=False,
+            num_threads=joblib.cpu_count(),
+        )
+        theirs = [best_time(learner.train, table) for table in (X.assign(y=y), {"x": holed, "y": y})]
+        ratios = [*np.divide(ours, clean), *np.divide(theirs, ours)]
+        print(f"| {name} | " + " | ".join(f"{ratio:.2f}" for ratio in ratios) + " |")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder")
+    parser.add_argument("table", choices=["scores", "times"])
+    options = parser.parse_args()
+    warnings.simplefilter("ignore", quickwood.UnseenLevelWarning)
+    (print_scores if options.table == "scores" else print_times)(options.folder)

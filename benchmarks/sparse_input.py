@@ -1,15 +1,15 @@
 """Sparse input beside scikit-learn, each in its own process: python benchmarks/sparse_input.py"""
 
 import importlib
-import resource
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 
 import numpy as np
+from resources import peak_growth, resident
 from scipy import sparse
 from timing import best_time
 
-SHAPE, DENSITY, N_TREES = (50_000, 20_000), 0.002, 10
+SHAPE, DENSITY, N_TREES = (50_000, 20_000), 0.002, 20
 
 
 def make_data(shape, seed):
@@ -21,12 +21,19 @@ def measure(library):
     model = importlib.import_module(library).RandomForestClassifier(N_TREES, n_jobs=-1, random_state=0)
     (X, y), (X_test, y_test) = make_data(SHAPE, 1), make_data((10_000, SHAPE[1]), 2)
     model.fit(X[:300], y[:300]).predict(X_test)
+    growth = peak_growth(model.fit, X, y)
     fit, predict = best_time(model.fit, X, y), best_time(model.predict_proba, X_test)
-    return fit, predict, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024, model.score(X_test, y_test)
+    return fit, predict, growth / 1e6, resident("VmHWM") / 1e6, model.score(X_test, y_test)
 
 
 if __name__ == "__main__":
-    print("| library | fit, s | predict, s | peak memory of the process, MB | accuracy |\n|---|---|---|---|---|")
+    print(
+        "| library | fit, s | predict, s | memory added by fit, MB | whole process, MB | accuracy |\n|---|---|---|---|---|---|"
+    )
     for library in ("quickwood", "sklearn.ensemble"):
         with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-            print("| {} | {:.2f} | {:.3f} | {:.0f} | {:.3f} |".format(library, *pool.submit(measure, library).result()))
+            print(
+                "| {} | {:.2f} | {:.3f} | {:.0f} | {:.0f} | {:.3f} |".format(
+                    library, *pool.submit(measure, library).result()
+                )
+            )

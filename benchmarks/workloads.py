@@ -13,21 +13,28 @@ FASHION_MNIST = Path("/usr/share/datasets/fashion-mnist")  # Debian's package da
 
 @dataclass(frozen=True)
 class Workload:
-    source: str
+    source: object  # the name of a data set, or a function that makes X and y
     n_trees: int
     regression: bool = False
+    all_features: bool = False
+    extra_trees: bool = False
+    max_depth: int | None = None
+    leaf_size: int = 1
+    layout: object = np.ascontiguousarray
 
     def max_features(self, n_features):
+        if self.all_features:
+            return n_features
         return max(1, n_features // 3 if self.regression else int(np.sqrt(n_features)))
 
     @property
     def needs_files(self):
-        return not self.source.startswith("synthetic")
+        return isinstance(self.source, str)
 
 
 WORKLOADS = {
-    "synthetic_100k": Workload("synthetic:100000", 20),
-    "synthetic_1m": Workload("synthetic:1000000", 4),
+    "synthetic_100k": Workload(lambda: synthetic(100_000), 20),
+    "synthetic_1m": Workload(lambda: synthetic(1_000_000), 4),
     "covertype": Workload("covertype_100k", 40),
     "fashion_mnist": Workload("fashion_mnist", 10),
     "letters": Workload("letters", 100),
@@ -74,9 +81,9 @@ def split_rows(n_rows, seed=0, test_share=0.2):
 
 
 def load(workload, folder):
-    """X_train, y_train, X_test, y_test, as C-ordered float32 with whole-number classes."""
+    """X_train, y_train, X_test, y_test, by default as C-ordered float32, with whole-number classes."""
     if not workload.needs_files:
-        X, y = synthetic(int(workload.source.partition(":")[2]))
+        X, y = workload.source()
     elif workload.source == "fashion_mnist":
         X, y = _fashion_mnist()
     else:
@@ -84,4 +91,4 @@ def load(workload, folder):
         X = as_codes(frame)
     y = y.astype(float) if workload.regression else np.unique(y, return_inverse=True)[1]
     train, test = split_rows(len(X))
-    return X[train], y[train], X[test], y[test]
+    return workload.layout(X[train]), y[train], workload.layout(X[test]), y[test]

@@ -67,12 +67,15 @@ def test_a_large_integer_is_compared_exactly_with_a_float_threshold():
     assert_array_equal(tree.predict(column(2**60 - 1, 2**60, 2**60 + 1)), [0, 0, 1])
 
 
-@pytest.mark.parametrize("low, high", [(1, 2), (0.1, 0.3), (-3e-50, 1e-50), (-1, 1), (1.7e9, 1.7e9 + 1), (1e300, 2e300)])
+@pytest.mark.parametrize(
+    "low, high", [(1, 2), (0.1, 0.3), (-3e-50, 1e-50), (-1, 1), (1.7e9, 1.7e9 + 1), (1e300, 2e300)]
+)
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_a_query_at_the_threshold_goes_left(low, high, dtype):
     tree = DecisionTreeClassifier().fit(column(low, high), [0, 1])
     threshold = tree.tree_.threshold[0]
     assert threshold == pytest.approx(low / 2 + high / 2, abs=(high - low) / 16)
+    assert tree.predict([[low / 2 + high / 2]]) == [0]
     with np.errstate(over="ignore"):
         near = dtype(threshold)
     queries = column(np.nextafter(near, dtype(-np.inf)), near, np.nextafter(near, dtype(np.inf)))

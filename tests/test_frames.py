@@ -71,9 +71,7 @@ def test_every_type_is_read_exactly_and_alike_from_every_library(name, nulls):
 @pytest.mark.parametrize("library", LIBRARIES)
 def test_a_mixed_table_gives_the_same_forest_from_every_library(library):
     table, y = pa.table({name: with_nulls(column) for name, column in COLUMNS.items()}), np.arange(N) % 4
-    reference, model = (
-        RandomForestClassifier(9, random_state=0).fit(X, y) for X in (table, LIBRARIES[library](table))
-    )
+    reference, model = (RandomForestClassifier(9, random_state=0).fit(X, y) for X in (table, LIBRARIES[library](table)))
     assert list(model.feature_names_in_) == list(COLUMNS)
     assert_array_equal(model.predict_proba(table), reference.predict_proba(table))
     assert_array_equal(model.predict_proba(table.to_pylist()[3]), reference.predict_proba(table)[3:4])

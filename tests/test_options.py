@@ -29,7 +29,9 @@ def make_data(criterion="squared_error", n_rows=400, n_outputs=1, seed=0):
 
 def twin_trees(criterion, **parameters):
     name = "DecisionTreeClassifier" if criterion in ("gini", "entropy") else "DecisionTreeRegressor"
-    return [getattr(home, name)(criterion=criterion, random_state=0, **parameters) for home in (quickwood, sklearn.tree)]
+    return [
+        getattr(home, name)(criterion=criterion, random_state=0, **parameters) for home in (quickwood, sklearn.tree)
+    ]
 
 
 @pytest.mark.parametrize("criterion", CRITERIA)
@@ -54,7 +56,9 @@ def test_the_pruning_path_is_scikit_learns_and_each_alpha_reaches_its_tree(crite
     for alpha, impurity in zip(ours.ccp_alphas, ours.impurities, strict=True):
         tree = trees[0].set_params(ccp_alpha=alpha).fit(X, y, weights).tree_
         leaves = tree.children_left < 0
-        assert np.average(tree.impurity[leaves], weights=tree.weighted_n_node_samples[leaves]) == pytest.approx(impurity)
+        assert np.average(tree.impurity[leaves], weights=tree.weighted_n_node_samples[leaves]) == pytest.approx(
+            impurity
+        )
 
 
 @pytest.mark.parametrize("class_weight", ["balanced", {0: 3, 2: 0.4}])
@@ -137,7 +141,9 @@ def test_a_failed_fit_leaves_the_fitted_model_whole():
 def test_auto_adds_trees_until_the_loss_has_settled():
     X, y, _ = make_data()
     auto = RandomForestRegressor("auto", oob_score=True, random_state=0).fit(X, y)
-    fixed, short, long = (RandomForestRegressor(n, oob_score=True, random_state=0).fit(X, y) for n in (len(auto), 32, 2000))
+    fixed, short, long = (
+        RandomForestRegressor(n, oob_score=True, random_state=0).fit(X, y) for n in (len(auto), 32, 2000)
+    )
     assert_array_equal(auto.oob_prediction_, fixed.oob_prediction_)
     assert len(auto) < 1000
     assert (1 - auto.oob_score_) < 1.03 * (1 - long.oob_score_) < (1 - short.oob_score_)
@@ -180,7 +186,9 @@ def test_training_rows_reach_the_leaves_that_combinations_put_them_in(splitter):
     X[::7, 1], X[::31, 2], X[::41, 0] = np.nan, np.inf, -np.inf
     model = DecisionTreeClassifier(n_combined_features=2, splitter=splitter, random_state=0).fit(X, y > 1)
     with np.errstate(invalid="ignore"):
-        assert [len(rows) for _, rows in sorted(rows_by_node(model.tree_, X).items())] == list(model.tree_.n_node_samples)
+        assert [len(rows) for _, rows in sorted(rows_by_node(model.tree_, X).items())] == list(
+            model.tree_.n_node_samples
+        )
         assert_array_equal(model.apply(X), walk(model.tree_, X))
 
 

@@ -101,7 +101,9 @@ def test_splits_whose_link_overflows_are_walked_through_records():
     n_rows, n_features = 3000, 2**21
     columns = rng.choice(n_features, 6, replace=False)
     values = rng.normal(size=(n_rows, 6)).astype(np.float32)
-    X = sparse.csr_array((values.ravel(), (np.arange(n_rows).repeat(6), np.tile(columns, n_rows))), (n_rows, n_features))
+    X = sparse.csr_array(
+        (values.ravel(), (np.arange(n_rows).repeat(6), np.tile(columns, n_rows))), (n_rows, n_features)
+    )
     y = rng.normal(size=n_rows)
     forest = RandomForestRegressor(1, bootstrap=False).fit(X, y)
     assert forest[0].tree_.structure.has_record.any()

@@ -29,7 +29,9 @@ def fit_and_predict(_=None):
 
 
 def python(code, **environment):
-    return subprocess.Popen([sys.executable, "-c", code], env=os.environ | environment, stdout=subprocess.PIPE, text=True)
+    return subprocess.Popen(
+        [sys.executable, "-c", code], env=os.environ | environment, stdout=subprocess.PIPE, text=True
+    )
 
 
 def output_of(process):

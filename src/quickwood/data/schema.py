@@ -88,7 +88,9 @@ class Schema:
         if unseen:
             message = f"Levels not seen at fit time: {self._name_levels(unseen)}."
             warnings.warn(
-                f"{message} They go with the rare levels, or else the larger side.", UnseenLevelWarning, stacklevel=outside_package()
+                f"{message} They go with the rare levels, or else the larger side.",
+                UnseenLevelWarning,
+                stacklevel=outside_package(),
             )
 
     def _places(self, source: Source, model_name: str) -> np.ndarray:

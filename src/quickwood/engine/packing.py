@@ -69,10 +69,12 @@ def _threshold(work: Growth, number: int) -> tuple[float, int]:
     middle = low * (1 - part) + high * part
     if not low < middle < high:
         return low, (low_remainder + high_remainder) >> 1 if low == high else low_remainder
-    short = _shorten(middle)
+    # Between two float32 values, rounding down keeps every float32 on its side. Otherwise round up, so
+    # that a query at the very midpoint still goes left.
     were_short = (_shorten(low) == low) & (_shorten(high) == high) & (low_remainder == 0)
-    hardly_moves = (middle - short <= (high * 0.5 - low * 0.5) * 0.125) & (short > low)
-    return select(were_short | hardly_moves, short, middle), 0
+    above = -_shorten(-middle)
+    hardly_moves = (above - middle <= (high * 0.5 - low * 0.5) * 0.125) & (above < high)
+    return select(were_short, _shorten(middle), select(hardly_moves, above, middle)), 0
 
 
 @kernel

@@ -203,7 +203,10 @@ def resolve_sampling(model: Any, n_rows: int, n_outputs: int, weights: np.ndarra
         n_draws = max(1, int(given * (n_rows if weights is None else weights.sum())))
         if n_draws < max(10, n_rows ** (1 / 3)):
             message = f"Using the fractional value max_samples={given} results in a low number ({n_draws}) of bootstrap samples."
-            warnings.warn(f"{message} It is a share of the total sample weight; an int gives a count.", stacklevel=outside_package())
+            warnings.warn(
+                f"{message} It is a share of the total sample weight; an int gives a count.",
+                stacklevel=outside_package(),
+            )
     if not model.replace and n_draws > n_available:
         raise ValueError(f"max_samples asks for {n_draws} rows, but replace=False has only {n_available} to draw from.")
     if n_draws * n_outputs > MOST_DRAWS:

@@ -30,7 +30,8 @@ class Classifier(ClassifierMixin, TreeModel):
         if len(table) > 20 and len(classes[0]) > round(0.5 * len(table)):
             message = "The number of unique classes is greater than 50% of the number of samples."
             warnings.warn(
-                f"{message} y could represent a regression problem, not a classification problem.", stacklevel=outside_package()
+                f"{message} y could represent a regression problem, not a classification problem.",
+                stacklevel=outside_package(),
             )
         targets = np.column_stack(numbers)
         if self.class_weight is not None and not balances_each_sample(self):
@@ -47,7 +48,10 @@ class Classifier(ClassifierMixin, TreeModel):
         is_forest = hasattr(self, "bootstrap")
         if is_forest and self.warm_start:
             message = 'class_weight presets "balanced" or "balanced_subsample" are not recommended for warm_start'
-            warnings.warn(f"{message} if the data differs between fits. Pass a dict of weights instead.", stacklevel=outside_package())
+            warnings.warn(
+                f"{message} if the data differs between fits. Pass a dict of weights instead.",
+                stacklevel=outside_package(),
+            )
         factors = np.ones(len(targets))
         for numbers in targets.T:  # scikit-learn's forests balance the weights, and its trees the counts
             totals = np.bincount(numbers, weights if is_forest else None)

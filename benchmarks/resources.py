@@ -1,0 +1,134 @@
+"""Start-up, memory, Ctrl-C and scaling: python benchmarks/resources.py startup|memory|interrupt|threads|growth"""
+
+import argparse
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+
+import joblib
+import numpy as np
+from timing import best_time
+
+import quickwood
+
+SMALL_JOB = """
+import numpy as np
+from {} import RandomForestClassifier
+X = np.random.default_rng(0).normal(size=(500, 8))
+RandomForestClassifier().fit(X, X[:, 0] > X[:, 1]).predict(X)
+"""
+
+
+def make_data(n_rows, n_features=28, n_classes=2, dtype=np.float32):
+    """With no classes, a regression target."""
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((n_rows, n_features), dtype)
+    y = X[:, 0] + X[:, 1] * X[:, 2] + rng.standard_normal(n_rows)
+    return X, np.digitize(y, np.quantile(y, np.arange(1, n_classes) / n_classes)) if n_classes else y
+
+
+def startup():
+    with tempfile.TemporaryDirectory() as cache:
+        environment = os.environ | {"NUMBA_CACHE_DIR": cache, "PYTHONDONTWRITEBYTECODE": ""}
+
+        def run(library):
+            subprocess.run([sys.executable, "-c", SMALL_JOB.format(library)], env=environment, check=True)
+
+        cold = best_time(run, "quickwood", most=1)
+        ours, theirs = (best_time(run, library, budget=6) for library in ("quickwood", "sklearn.ensemble"))
+    print(f"first run ever: {cold:.1f} s; later runs: {ours:.2f} s, {ours / theirs:.2f}x scikit-learn's {theirs:.2f} s")
+
+
+def resident(field):
+    lines = Path("/proc/self/status").read_text().splitlines()
+    return next(int(line.split()[1]) * 1024 for line in lines if line.startswith(field))
+
+
+def peak_growth(function, *args):
+    """How far a call raises the resident memory, in bytes. Linux only."""
+    Path("/proc/self/clear_refs").write_text("5")
+    before = resident("VmRSS")
+    function(*args)
+    return resident("VmHWM") - before
+
+
+def fit_memory(n_rows, n_features, n_classes, dtype):
+    X, y = make_data(n_rows, n_features, n_classes, dtype)
+    model = (quickwood.RandomForestClassifier if n_classes else quickwood.RandomForestRegressor)(4)
+    model.fit(X[:20_000], y[:20_000])
+    growth = peak_growth(model.fit, X, y)
+    size = sum(part.nbytes for part in vars(model._forest).values() if isinstance(part, np.ndarray))
+    allowed = 3 * 4 * X.size + 64 * n_rows * min(4, joblib.cpu_count())
+    return (growth - size) / 1e6, allowed / 1e6, resident("VmHWM") / 1e9
+
+
+def memory():
+    print("| input | working memory, MB | allowed, MB | whole process, GB |\n|---|---|---|---|")
+    for shape in [
+        (10**6, 28, 2, "float32"),
+        (10**6, 28, 2, "float64"),
+        (10**6, 28, 0, "float32"),
+        (10**6, 4, 0, "float32"),
+        (10**7, 28, 2, "float32"),
+    ]:
+        with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+            name = f"{shape[0]:,} x {shape[1]}, {shape[3]}, {'two classes' if shape[2] else 'regression'}"
+            print("| {} | {:.0f} | {:.0f} | {:.1f} |".format(name, *pool.submit(fit_memory, *shape).result()))
+
+
+def interrupt():
+    X, y = make_data(5_000_000, n_classes=0)
+    model = quickwood.RandomForestRegressor().fit(X[:20_000], y[:20_000])
+    for delay in (0.3, 1.5, 4):
+        threading.Timer(delay, os.kill, (os.getpid(), signal.SIGINT)).start()
+        start = time.perf_counter()
+        try:
+            model.fit(X, y)
+        except KeyboardInterrupt:
+            print(f"Ctrl-C after {delay} s is answered in {time.perf_counter() - start - delay:.2f} s")
+
+
+def threads():
+    counts = [2**power for power in range(joblib.cpu_count().bit_length())]
+    print(
+        "| job | one thread, s | "
+        + " | ".join(f"{n} threads" for n in counts[1:])
+        + " |\n|---"
+        + "|---" * len(counts)
+        + "|"
+    )
+    for n_rows, n_classes in ((5_000, 2), (200_000, 2), (50_000, 0)):
+        X, y = make_data(n_rows, n_classes=n_classes)
+        kind = quickwood.RandomForestClassifier if n_classes else quickwood.RandomForestRegressor
+        model = kind(128, max_features=5, oob_score=True).fit(X, y)
+        for job, arguments in (("fit", (X, y)), ("predict", (X,))):
+            times = [best_time(getattr(model.set_params(n_jobs=n), job), *arguments, budget=1.5) for n in counts]
+            name = f"{job}, {n_rows:,} x 28, {'two classes' if n_classes else 'regression'}"
+            print(f"| {name} | {times[0]:.3f} | " + " | ".join(f"{times[0] / own:.2f}x" for own in times[1:]) + " |")
+
+
+def growth():
+    def measure(n_rows=50_000, n_features=20, n_classes=4, n_trees=20):
+        X, y = make_data(n_rows, n_features, n_classes)
+        model = quickwood.RandomForestClassifier(n_trees).fit(X, y)
+        return np.array([best_time(model.fit, X, y), best_time(model.predict, X), model._forest.nodes.nbytes])
+
+    base = measure()
+    print("| ten times the | fit time | predict time | nodes |\n|---|---|---|---|")
+    for name, value in {"n_rows": 500_000, "n_features": 200, "n_classes": 40, "n_trees": 200}.items():
+        print("| {} | {:.1f}x | {:.1f}x | {:.1f}x |".format(name[2:], *measure(**{name: value}) / base))
+
+
+if __name__ == "__main__":
+    studies = {study.__name__: study for study in (startup, memory, interrupt, threads, growth)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("studies", nargs="+", choices=studies)
+    for name in parser.parse_args().studies:
+        studies[name]()

@@ -1,0 +1,62 @@
+"""A second suite for `peers.py --shapes`: other data, shapes, layouts and settings."""
+
+import numpy as np
+import pandas as pd
+from sklearn.datasets import make_friedman1
+from workloads import Workload, synthetic
+
+
+def _binary():
+    X, y = synthetic(40_000, 100)
+    return (X > 0).astype(np.float32), y
+
+
+def _ties():
+    X, y = synthetic(60_000, 20)
+    return np.maximum(X, 0).round(), y
+
+
+def _friedman(n_rows, n_features):
+    X, y = make_friedman1(n_rows, n_features, noise=1, random_state=0)
+    return X.astype(np.float32), y
+
+
+def _binary_regression():
+    X, y = _friedman(20_000, 40)
+    return (X > 0.5).astype(np.float32), y
+
+
+def _frame(X):
+    return pd.DataFrame(X).add_prefix("x")
+
+
+def _plain():
+    return synthetic(50_000, 40)
+
+
+SHAPES = {
+    "tall": Workload(lambda: synthetic(600_000, 6), 4),
+    "wide": Workload(lambda: synthetic(1_000, 5_000, n_informative=40), 50),
+    "tiny": Workload(lambda: synthetic(150, 6), 100),
+    "all 0/1": Workload(_binary, 20),
+    "all 0/1, regression": Workload(_binary_regression, 20, regression=True, all_features=True),
+    "heavy ties": Workload(_ties, 20),
+    "100 classes": Workload(lambda: synthetic(30_000, 30, n_classes=100), 10),
+    "1:1000": Workload(lambda: synthetic(100_000, 20, weights=[0.999], flip_y=0), 20),
+    "regression, all features": Workload(lambda: _friedman(30_000, 20), 10, regression=True, all_features=True),
+    "depth 8": Workload(_plain, 40, max_depth=8),
+    "leaf size 20": Workload(_plain, 20, leaf_size=20),
+    "float64": Workload(_plain, 20, layout=lambda X: X.astype(np.float64) * 1.1),
+    "Fortran order": Workload(_plain, 20, layout=np.asfortranarray),
+    "data frame": Workload(_plain, 20, layout=_frame),
+    "extra trees": Workload(_plain, 20, extra_trees=True),
+    "extra trees, small": Workload(lambda: synthetic(1_000, 20), 200, extra_trees=True),
+    "extra trees, regression": Workload(
+        lambda: _friedman(30_000, 20), 10, regression=True, all_features=True, extra_trees=True
+    ),
+    "kddcup99": Workload("kddcup99_10pct", 10),
+    "higgs": Workload("higgs_7500", 100),
+    "mammography": Workload("mammography", 100),
+    "zip_code": Workload("zip_code", 50),
+    "abalone": Workload("abalone", 100, regression=True, all_features=True),
+}

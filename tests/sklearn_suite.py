@@ -1,0 +1,42 @@
+"""A pytest plugin that runs scikit-learn's own forest tests, from its installed package, on our classes."""
+
+import pytest
+import sklearn.ensemble
+
+import quickwood
+
+PRIVATE = "touches private internals"
+STREAM = "depends on scikit-learn's random stream"
+DELIBERATE = "meets a deliberate difference"
+
+# The tests that cannot pass, and why. Every other test must pass.
+REASONS = {
+    "test_forest_multioutput_integral_regression_target": f"{STREAM}: it redraws the samples from NumPy's generator",
+    "test_distribution": f"{PRIVATE}: the order in which nodes are numbered",
+    "test_validate_y_class_weight": f"{PRIVATE}: _validate_y_class_weight",
+    "test_class_weights_forest": f"{PRIVATE}: _sample_weight",
+    "test_oob_not_computed_twice": f"{PRIVATE}: _set_oob_score_and_attributes",
+    "test_max_samples_geq_one": f"{PRIVATE}: _n_samples_bootstrap",
+    "test_mse_criterion_object_segfault_smoke_test": f"{PRIVATE}: a Cython Criterion object",
+    "test_fit_categorical_raw_labels_are_reencoded": f"{PRIVATE}: _categorical_encoder",
+    "test_categorical_from_dtype_propagated_to_trees": f"{PRIVATE}: _preprocessor",
+    "test_backend_respected": f"{DELIBERATE}: our own threads, whatever the joblib backend",
+    "test_fit_categorical_missing_and_unknown_values": f"{DELIBERATE}: an unseen level is not a missing value",
+    "test_categorical_absolute_error_unsupported": f"{DELIBERATE}: absolute error supports categories",
+    "test_extratrees_high_cardinality_categorical": f"{DELIBERATE}: there is no limit of 255 levels",
+    "test_warm_start_with_categorical_features_raises": f"{DELIBERATE}: a warm start supports categories",
+}
+
+for name in ("RandomForestClassifier", "RandomForestRegressor", "ExtraTreesClassifier", "ExtraTreesRegressor"):
+    setattr(sklearn.ensemble, name, getattr(quickwood, name))
+
+
+def pytest_collection_modifyitems(items):
+    items[:] = [item for item in items if not _is_about_embeddings(item.name)]
+    for item in items:
+        if item.originalname in REASONS:
+            item.add_marker(pytest.mark.xfail(reason=REASONS[item.originalname]))
+
+
+def _is_about_embeddings(name):
+    return any(word in name for word in ("RandomTreesEmbedding", "random_trees", "random_hasher"))
