@@ -1,0 +1,78 @@
+"""The columns that `quickwood predict` writes."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+Results = dict[str, np.ndarray]  # by the name of the model's method
+
+
+class Answers:
+    """Checks the request at once, and then turns each batch's results into a table."""
+
+    def __init__(
+        self, model: Any, proba: bool, interval: float | None, threshold: float | None, positive: str | None
+    ) -> None:
+        self.model, self.proba, self.threshold = model, proba, threshold
+        self.classes = model.classes_.tolist() if model._classes else []
+        if proba and not self.classes:
+            raise ValueError("--proba is for classes, but this model predicts a number. Try --interval 0.9.")
+        self.positive = self._positive_place(positive)
+        self.calls: dict[str, dict[str, Any]] = {"predict_proba" if proba or threshold is not None else "predict": {}}
+        if interval is not None:
+            method = "predict_set" if self.classes else "predict_interval"
+            if not 0 < interval < 1:
+                raise ValueError(f"--interval is a coverage above 0 and below 1, such as 0.9. Got {interval}.")
+            if not hasattr(model, method):
+                raise ValueError(f"--interval needs a forest, but this model is a {type(model).__name__}.")
+            self.calls[method] = {"coverage": interval}
+
+    def _positive_place(self, positive: str | None) -> int:
+        labels = list(map(str, self.classes))
+        if self.threshold is None:
+            if positive is not None:
+                raise ValueError("--positive only has a meaning with --threshold.")
+        elif len(labels) != 2:
+            raise ValueError(f"--threshold needs a model of two classes, but this one has {len(labels) or 'none'}.")
+        elif not 0 <= self.threshold <= 1:
+            raise ValueError(f"--threshold is a probability from 0 to 1. Got {self.threshold}.")
+        elif positive is not None and positive not in labels:
+            raise ValueError(f"--positive must be {labels[0]!r} or {labels[1]!r}. Got {positive!r}.")
+        return 1 if positive is None else labels.index(positive)
+
+    def results(self, X: pa.Table) -> Results:
+        if not len(X):  # a model takes no empty table, but the output still needs its columns
+            blank = np.full((1, self.model.n_features_in_), np.nan)
+            return {method: getattr(self.model, method)(blank, **own)[:0] for method, own in self.calls.items()}
+        return {method: getattr(self.model, method)(X, **options) for method, options in self.calls.items()}
+
+    def tables(self, batches: Iterable[tuple[pa.Table, Results]], advance: Callable[[int], None]) -> Iterator[pa.Table]:
+        for kept, results in batches:
+            columns = self._columns(results)
+            if clashes := columns.keys() & kept.column_names:
+                raise ValueError(f"Cannot --keep the column {min(clashes)!r}: the output has one of that name.")
+            yield pa.table(dict(zip(kept.column_names, kept.columns, strict=True)) | columns)
+            advance(len(columns["prediction"]))
+
+    def _columns(self, results: Results) -> dict[str, Any]:
+        columns: dict[str, Any] = {"prediction": self._predictions(results)}
+        if self.proba:
+            shares = results["predict_proba"].T
+            columns |= {f"probability_{label}": own for label, own in zip(self.classes, shares, strict=True)}
+        if "predict_interval" in results:
+            columns["lower"], columns["upper"] = results["predict_interval"].T
+        if "predict_set" in results:
+            members = results["predict_set"].T
+            columns |= {f"in_set_{label}": own for label, own in zip(self.classes, members, strict=True)}
+        return columns
+
+    def _predictions(self, results: Results) -> Any:
+        labels = pa.array(self.classes)
+        if "predict" in results:
+            return pa.array(results["predict"], labels.type if self.classes else None)
+        shares = results["predict_proba"]
+        if self.threshold is None:
+            return labels.take(shares.argmax(axis=1))
+        return labels.take(np.where(shares[:, self.positive] >= self.threshold, self.positive, 1 - self.positive))

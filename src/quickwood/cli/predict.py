@@ -1,0 +1,58 @@
+"""`quickwood predict`."""
+
+import contextlib
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from quickwood.cli.options import Data, Jobs, ModelPath, Reading, Scheduler
+from quickwood.cli.output import write_tables, writing
+
+
+def predict(
+    model_path: ModelPath,
+    data: Data,
+    reading: Reading,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="OUT", help="CSV or Parquet. By default, standard output.")
+    ] = None,
+    keep: Annotated[
+        list[str] | None, typer.Option(metavar="COL", help="Copy a column of DATA, such as an id. Repeatable.")
+    ] = None,
+    proba: Annotated[bool, typer.Option("--proba", help="Add each class's probability.")] = False,
+    interval: Annotated[
+        float | None,
+        typer.Option(
+            metavar="COVERAGE", help="Add a range, or a set of classes, that holds the truth this often: 0.9."
+        ),
+    ] = None,
+    threshold: Annotated[
+        float | None, typer.Option(metavar="P", help="Of two classes, predict the positive one from this probability.")
+    ] = None,
+    positive: Annotated[
+        str | None, typer.Option(metavar="CLASS", help="For --threshold. By default, the class that sorts last.")
+    ] = None,
+    n_jobs: Jobs = None,
+    scheduler: Scheduler = None,
+) -> None:
+    """Write a prediction for each row of a table."""
+    with writing(output, model_path, data) as temporary, contextlib.ExitStack() as stack:
+        from quickwood.cli.answers import Answers
+        from quickwood.cli.recipe import open_single_target_model, stream
+        from quickwood.progress import progress_bar
+
+        model = open_single_target_model(model_path, n_jobs)
+        answers = Answers(model, proba, interval, threshold, positive)
+        if scheduler:
+            if not Path(data).is_dir():
+                raise ValueError(f"With --scheduler, DATA must be a folder of Parquet files, which {data} is not.")
+            from quickwood import dask
+            from quickwood.cli.cluster import folder_results
+
+            stack.enter_context(dask.connect(scheduler))
+            batches = folder_results(model, data, reading, keep or [], answers.calls)
+        else:
+            batches = ((kept, answers.results(X)) for X, kept in stream(model, data, reading, keep or []))
+        advance = stack.enter_context(progress_bar(None, "row", None if output else False))
+        write_tables(answers.tables(batches, advance), temporary)

@@ -1,0 +1,149 @@
+"""From a table to the X and y of a fit, with a note of each decision made on the way."""
+
+import dataclasses
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import compute
+
+from quickwood.cli.folders import as_one_file
+from quickwood.cli.notes import Note, reading_notes
+from quickwood.cli.options import Columns, Reading, Task, given
+from quickwood.cli.recipe import LASTING, Recipe, rows_with_target
+from quickwood.data.columns import CATEGORY
+from quickwood.data.sources import source_of
+from quickwood.evaluation.cautions import is_text_id
+from quickwood.tables import Option, find_column, inspect_table
+from quickwood.wording import counted
+
+MOST_CLASSES = 1000
+_MOST_NUMBERED_CLASSES = 10
+
+
+@dataclass
+class Prepared:
+    X: Any  # an Arrow table, or a Dask frame
+    y: np.ndarray
+    task: Task
+    recipe: Recipe
+    n_without_target: int
+    notes: list[Note]
+    split_values: Any = None
+    parameters: dict[str, Any] = field(default_factory=dict)
+
+
+def prepare(data: str, target: str, columns: Columns, reading: Reading) -> Prepared:
+    if columns.group and columns.time:
+        raise ValueError("Give --group or --time, not both.")
+    splitter = columns.group or columns.time
+    with as_one_file(data) as path:
+        whole, decisions = inspect_table(
+            path,
+            categorical=[*(columns.categorical or ()), *([columns.group] if columns.group else ())],
+            numeric=columns.numeric or (),
+            drop=[name for name in columns.drop or () if name != splitter],
+            **given(reading),
+        )
+        target, directions = find_column(whole, target), resolve_directions(whole, columns)
+        wanted = {find_column(whole, name) for name in columns.categorical or ()}
+        split_column = find_column(whole, splitter) if splitter else None
+    table, _ = rows_with_target(whole, target, data)
+    y, task, notes = read_target(table[target], target, columns.task, len(whole))
+    left_out = {}
+    if split_column and (columns.group or splitter in (columns.drop or ())):
+        left_out[split_column] = Note(f"“{split_column}” splits the rows for scoring, and is not a feature.")
+    for name in table.column_names:
+        if name not in (target, *left_out) and (note := _reason_to_leave_out(name, table[name], name in wanted)):
+            left_out[name] = note
+    X = table.drop_columns([target, *left_out])
+    if not X.num_columns:
+        reasons = " ".join(note.text for note in left_out.values())
+        raise ValueError(f"{data} has no usable column besides the target {target!r}. {reasons}".strip())
+    lasting = {name: value for name, value in given(reading).items() if name in LASTING}
+    recipe = Recipe(target, lasting, notes=[note.text for note in left_out.values()])
+    return Prepared(
+        X,
+        y,
+        task,
+        _with_split(recipe, table, split_column, columns) if split_column else recipe,
+        len(whole) - len(table),
+        [*reading_notes(decisions, {target, *X.column_names}), *notes, *left_out.values()],
+        table[split_column] if split_column else None,
+        monotonic(directions, X.column_names),
+    )
+
+
+def _with_split(recipe: Recipe, table: pa.Table, name: str, columns: Columns) -> Recipe:
+    kind = CATEGORY if columns.group else source_of(table.select([name])).column(0, name, False).kind
+    if name == recipe.target:
+        raise ValueError(f"Column {name!r} is the target, so it cannot also split the rows.")
+    if columns.time and kind == CATEGORY:
+        raise ValueError(f"--time needs dates or numbers, but column {name!r} holds text. Try --date-format.")
+    return dataclasses.replace(recipe, split_column=name, split_kind=kind)
+
+
+def _reason_to_leave_out(name: str, column: Any, is_wanted: bool) -> Note | None:
+    n_present = len(column) - column.null_count
+    if not n_present:
+        return Note(f"“{name}” is left out: it is empty in every row that has a target.")
+    if not is_wanted and pa.types.is_string(column.type) and is_text_id(len(column.unique().drop_null()), n_present):
+        text = f"“{name}” looks like an id, and is left out: its text differs in nearly every row."
+        return Note(text, Option("categorical", name).flag)
+    return None
+
+
+def resolve_directions(table: pa.Table, columns: Columns) -> dict[str, int]:
+    rising, falling = (
+        {find_column(table, name) for name in own or ()} for own in (columns.increasing, columns.decreasing)
+    )
+    if rising & falling:
+        raise ValueError(f"Column {min(rising & falling)!r} cannot be both --increasing and --decreasing.")
+    return dict.fromkeys(rising, 1) | dict.fromkeys(falling, -1)
+
+
+def monotonic(directions: dict[str, int], features: list[str]) -> dict[str, Any]:
+    if strangers := directions.keys() - features:
+        raise ValueError(f"Column {min(strangers)!r} is not a feature, so it cannot be --increasing or --decreasing.")
+    return {"monotonic_cst": [directions.get(name, 0) for name in features]} if directions else {}
+
+
+def read_target(column: Any, name: str, asked: Task | None, n_read: int) -> tuple[np.ndarray, Task, list[Note]]:
+    """y, the task and the notes on them, from a column without missing values."""
+    notes = []
+    if len(column) < n_read:
+        notes.append(Note(f"Left out {counted(n_read - len(column), 'row')} with no value in “{name}”."))
+    column = column.cast(getattr(column.type, "value_type", column.type))
+    if pa.types.is_temporal(column.type):
+        raise ValueError(f"The target {name!r} holds dates or times. Make it a number, such as a count of days.")
+    distinct, is_numeric = column.unique(), pa.types.is_integer(column.type) or pa.types.is_floating(column.type)
+    if len(distinct) == 1:
+        raise ValueError(f"The target {name!r} is {distinct[0].as_py()!r} in every row, so there is nothing to learn.")
+    if is_numeric and not np.isfinite(distinct.to_numpy()).all():
+        raise ValueError(f"The target {name!r} holds an infinite value. Mark it as missing with --na inf, or fix it.")
+    is_whole = is_numeric and not (distinct.to_numpy() % 1).any()
+    is_few = len(distinct) <= min(_MOST_NUMBERED_CLASSES, max(2, len(column) // 2))
+    task = asked or (Task.regression if is_numeric and not (is_whole and is_few) else Task.classification)
+    if task == Task.regression:
+        if not (is_numeric or pa.types.is_boolean(column.type)):
+            raise ValueError(f"Regression needs numbers, but the target {name!r} holds {distinct[0].as_py()!r}.")
+        text = f"Regression: “{name}” has {len(distinct):,} different numbers."
+        notes.append(Note(text, None if asked else "--task classification"))
+        return column.to_numpy().astype(np.float64), task, notes
+    if len(distinct) > MOST_CLASSES or is_text_id(len(distinct), len(column)):
+        raise ValueError(
+            f"The target {name!r} has {len(distinct):,} different values in {len(column):,} rows, such as "
+            f"{distinct[0].as_py()!r}. Classes must repeat, and there may be at most {MOST_CLASSES:,}."
+        )
+    text = f"Classification: “{name}” has {len(distinct):,} classes."
+    notes.append(Note(text, "--task regression" if is_numeric and not asked else None))
+    if pa.types.is_floating(column.type):
+        column = column.cast(pa.int64() if is_whole else pa.string())
+    return as_labels(column), task, notes
+
+
+def as_labels(column: Any) -> np.ndarray:
+    """Rows share one Python string for each class."""
+    distinct = column.unique()
+    return distinct.to_numpy(zero_copy_only=False)[compute.index_in(column, distinct).to_numpy()]

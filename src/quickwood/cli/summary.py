@@ -1,0 +1,37 @@
+"""A model's features and parameters, as the commands list them."""
+
+from typing import Any
+
+from quickwood.cli.recipe import Recipe
+from quickwood.data.columns import CATEGORY, DATE, INSTANT, NUMBER
+
+
+def kinds_of(model: Any) -> list[str]:
+    """number, category or date. A duration is a number."""
+    plain = {CATEGORY: CATEGORY, DATE: DATE, INSTANT: DATE}
+    return [plain.get(model._schema.kinds.get(at), NUMBER) for at in range(model.n_features_in_)]
+
+
+def feature_list(model: Any) -> list[dict[str, Any]]:
+    return [
+        {"name": name, "kind": kind} for name, kind in zip(model._schema.display_names, kinds_of(model), strict=True)
+    ]
+
+
+def describe(model: Any) -> dict[str, Any]:
+    """What `quickwood show` prints."""
+    features, classes = feature_list(model), [own.tolist() for own in model._classes]
+    for at, levels in model._schema.levels.items():
+        features[at]["levels"] = levels
+    return {
+        "estimator": type(model).__name__,
+        "task": "classification" if classes else "regression",
+        "target": Recipe.of(model).target,
+        "classes": classes[0] if len(classes) == 1 else classes or None,
+        "n_rows": model._bags.n_rows if hasattr(model, "_bags") else None,
+        "n_trees": model._forest.n_trees,
+        "n_nodes": len(model._forest.nodes),
+        "oob_score": getattr(model, "oob_score_", None),
+        "features": features,
+        "parameters": model.get_params(),
+    }

@@ -1,0 +1,111 @@
+"""The steps of `quickwood fit`: choose a forest, fit it here or on a cluster, and judge it."""
+
+import contextlib
+import dataclasses
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from quickwood.cli.notes import Note, kind_notes
+from quickwood.cli.options import Columns, Reading, Task, flag_of
+from quickwood.cli.preparing import Prepared, prepare
+from quickwood.cli.summary import feature_list
+from quickwood.estimators.forests import RandomForestClassifier, RandomForestRegressor
+from quickwood.estimators.parameters import InvalidParameterError, check_parameters
+from quickwood.evaluation import Assessment, Evaluation, evaluate, validation
+from quickwood.evaluation.predictions import fitted_out_of_bag
+from quickwood.evaluation.ranking import Ranking
+
+
+@dataclass(frozen=True)
+class Outcome:
+    model: Any
+    prepared: Prepared
+    evaluation: Evaluation
+    ranking: Ranking
+    cautions: list[str]
+
+    def to_json(self) -> dict[str, Any]:
+        features = zip(feature_list(self.model), self.ranking.shares.tolist(), strict=True)
+        return {
+            "task": self.prepared.task,
+            "target": self.prepared.recipe.target,
+            "n_rows": len(self.prepared.y),
+            "n_rows_without_target": self.prepared.n_without_target,
+            "oob_score": self.model.oob_score_,
+            **self.evaluation.to_json(),
+            "features": [feature | {"importance": share} for feature, share in features],
+            "decisions": [dataclasses.asdict(note) for note in self.prepared.notes],
+            "warnings": self.cautions,
+            "parameters": self.model.get_params(),
+        }
+
+
+def train(
+    data: str,
+    target: str,
+    columns: Columns,
+    reading: Reading,
+    parameters: dict[str, Any],
+    tune: bool,
+    n_jobs: int | None,
+    scheduler: str | None,
+) -> Outcome:
+    stays_on_cluster = bool(scheduler) and Path(data).is_dir()
+    with contextlib.ExitStack() as stack:
+        if scheduler:
+            from quickwood import dask
+            from quickwood.cli.cluster import prepare_folder
+
+            client = stack.enter_context(dask.connect(scheduler))
+        if stays_on_cluster:
+            prepared = prepare_folder(data, target, columns, reading, tune)
+        else:
+            prepared = prepare(data, target, columns, reading)
+        X, y, recipe = prepared.X, prepared.y, prepared.recipe
+        model = _forest(prepared, parameters | {"n_jobs": n_jobs})
+        if tune:
+            _tune(model, prepared, parameters)
+        split = recipe.split(prepared.split_values, model.random_state) if recipe.split_column else None
+        if scheduler:
+            dask.fit(model, X, y, client)
+        else:
+            model.fit(X, y)
+    recipe.attach(model)
+    prepared.notes += kind_notes(model)
+    if stays_on_cluster:
+        evaluation, shares = evaluate(fitted_out_of_bag(model, y)), model.feature_importances_
+        return Outcome(model, prepared, evaluation, Ranking("share of the gain in training", shares), [])
+    judged = (
+        validation.assess_held_out(model, X, y, *split)
+        if split
+        else Assessment(model, X, y, fitted_out_of_bag(model, y))
+    )
+    return Outcome(model, prepared, judged.evaluation, judged.ranking, judged.cautions)
+
+
+def _forest(prepared: Prepared, parameters: dict[str, Any]) -> Any:
+    kind = RandomForestClassifier if prepared.task == Task.classification else RandomForestRegressor
+    model = kind(oob_score=True, verbose=int(sys.stderr.isatty()), **prepared.parameters)
+    for name, value in parameters.items():
+        if not hasattr(model, name):
+            raise ValueError(f"{flag_of(name)} is for classification, but the task is {prepared.task}.")
+        try:
+            check_parameters(model.set_params(**{name: value}), [name])
+        except InvalidParameterError as error:
+            raise ValueError(f"{flag_of(name)} must be {str(error).partition(' must be ')[2]}") from error
+    return model
+
+
+def _tune(model: Any, prepared: Prepared, fixed: dict[str, Any]) -> None:
+    X, y = prepared.X, prepared.y
+    if prepared.recipe.split_column:  # the rows that will give the score must have no say
+        is_held, _ = prepared.recipe.split(prepared.split_values, model.random_state)
+        X, y = X.filter(~is_held), y[~is_held]
+    best = validation.tune(model, X, y, fixed)
+    model.set_params(**best)
+    nouns = {"min_samples_leaf": "leaf size", "max_features": "features per node"}
+    prepared.notes += [
+        Note(f"Tuned by out-of-bag loss: {nouns[name]} {value}.", f"{flag_of(name)} N") for name, value in best.items()
+    ]

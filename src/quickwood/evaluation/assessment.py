@@ -1,0 +1,62 @@
+"""All that can be said of a model on one set of labelled rows. Each part is worked out when it is first asked for."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from quickwood.evaluation import cautions
+from quickwood.evaluation.predictions import OUT_OF_BAG, Predictions, honest_predictions
+from quickwood.evaluation.ranking import Ranking, rank_by_permutation, rank_out_of_bag
+from quickwood.evaluation.scores import Evaluation, evaluate
+from quickwood.matrix import Matrix
+
+_LEAK_CANDIDATES = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Assessment:
+    model: Any
+    X: Any
+    y: Any
+    predictions: Predictions
+
+    @property
+    def is_out_of_bag(self) -> bool:
+        return self.predictions.source == OUT_OF_BAG
+
+    @cached_property
+    def matrix(self) -> Matrix:
+        return self.model._schema.encode(self.X, type(self.model).__name__)
+
+    @cached_property
+    def evaluation(self) -> Evaluation:
+        return evaluate(self.predictions)
+
+    @cached_property
+    def ranking(self) -> Ranking:
+        if self.is_out_of_bag:
+            return rank_out_of_bag(self.model, self.X, self.y, self.predictions)
+        return rank_by_permutation(self.model, self.matrix, self.predictions)
+
+    @cached_property
+    def doubts(self) -> list[str]:
+        """Reasons why the score itself may be wrong."""
+        return [
+            *cautions.overlap_cautions(self.model, self.evaluation),
+            *cautions.unknown_class_cautions(self.model, self.predictions),
+            *(cautions.duplicate_cautions(self.matrix, self.predictions) if self.is_out_of_bag else ()),
+        ]
+
+    @cached_property
+    def cautions(self) -> list[str]:
+        """The doubts, and then the columns that deserve a second look."""
+        return [
+            *self.doubts,
+            *cautions.leak_cautions(self.model, self.matrix, self.predictions, self.ranking.leaders(_LEAK_CANDIDATES)),
+            *cautions.id_cautions(self.model, self.X),
+        ]
+
+
+def assess(model: Any, X: Any, y: Any) -> Assessment:
+    """Judge the model out of bag if X and y are its training data, and otherwise as on new rows."""
+    return Assessment(model, X, y, honest_predictions(model, X, y))

@@ -1,0 +1,61 @@
+"""Which features matter, measured on rows that the trees did not see, in units of the target's variation."""
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from quickwood.evaluation.predictions import Predictions
+from quickwood.inspection import unbiased_importance
+from quickwood.matrix import Matrix
+
+MOST_PERMUTED, PERMUTED_ROWS = 40, 5000
+_MOST_CELLS = 1 << 24
+
+
+@dataclass(frozen=True)
+class Ranking:
+    measure: str
+    shares: np.ndarray  # for each feature; NaN if it was not tried
+
+    def leaders(self, count: int) -> list[int]:
+        order = np.argsort(-self.shares, kind="stable")[:count]
+        return order[~np.isnan(self.shares[order])].tolist()
+
+
+def rank_out_of_bag(model: Any, X: Any, y: Any, found: Predictions) -> Ranking:
+    gains = unbiased_importance(model, X, y).importances_mean
+    return Ranking("share of the variation explained, out of bag", gains / (found.variation or 1))
+
+
+def rank_by_permutation(model: Any, matrix: Matrix, found: Predictions) -> Ranking:
+    """On a sample of the rows, and of very many features only those that the trees use most."""
+    random, n_features = np.random.default_rng(0), matrix.shape[1]
+    rows = random.permutation(matrix.shape[0])[: max(100, min(PERMUTED_ROWS, _MOST_CELLS // n_features))]
+    parts = dense_rows(matrix, rows)
+    sample = dataclasses.replace(found, truth=found.truth[rows], values=found.values[rows])
+    shares = np.full(n_features, np.nan)
+    tried = np.argsort(-model.feature_importances_)[:MOST_PERMUTED] if n_features > MOST_PERMUTED else range(n_features)
+    for feature in tried:
+        originals, donors = [part[:, feature].copy() for part in parts], random.permutation(len(rows))
+        for part, original in zip(parts, originals, strict=True):
+            part[:, feature] = original[donors]
+        values = model._predictor().values(Matrix(*parts), model._n_jobs())
+        values = np.pad(values, ((0, 0), (0, len(found.classes) - values.shape[1]))) if found.classes else values[:, 0]
+        shares[feature] = sample.skill - dataclasses.replace(sample, values=values).skill
+        for part, original in zip(parts, originals, strict=True):
+            part[:, feature] = original
+    return Ranking("rise in squared error when shuffled, as a share of the variation", shares)
+
+
+def dense_rows(matrix: Matrix, rows: np.ndarray) -> list[np.ndarray]:
+    """Copies of some rows' values and, if there are any, remainders."""
+    parts = [part for part in (matrix.values, matrix.remainders) if part is not None]
+    if not matrix.is_sparse:
+        return [np.ascontiguousarray(part[rows]) for part in parts]
+    layout = matrix.values.indices, matrix.values.indptr
+    return [
+        sparse.csr_array((data, *layout), matrix.shape)[rows].toarray() for data in (matrix.values.data, *parts[1:])
+    ]

@@ -1,0 +1,171 @@
+"""Metrics, each with a 95% error bar and the score of a trivial baseline, and the verdict that they give.
+
+Error bars come from each row's influence on a metric: to first order the metric is the mean of those
+influences, so its variance is theirs, summed within any groups of rows that are not independent.
+"""
+
+import math
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from quickwood.evaluation.predictions import Predictions
+
+_Z = 1.96
+
+
+@dataclass(frozen=True)
+class Score:
+    key: str
+    name: str
+    value: float
+    margin: float  # half the width of the 95% interval
+    baseline: float
+
+    def spell(self, number: float) -> str:
+        if self.key.endswith("accuracy"):
+            return f"{number:.1%}"
+        return f"{number:.3f}" if self.key in ("auc", "brier", "r2") else spell_number(number)
+
+    def __str__(self) -> str:
+        return f"{self.spell(self.value)} ± {self.spell(self.margin)}"
+
+
+def spell_number(number: float) -> str:
+    """Four significant digits, without an exponent at everyday sizes."""
+    return f"{number:,.0f}" if 1000 <= abs(number) < 1e12 else f"{number:.4g}"
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """The first score is the main one. `gain` is by how much it beats the baseline's on the same rows."""
+
+    predictions: Predictions
+    scores: list[Score]
+    baseline: str
+    gain: float
+    gain_margin: float
+
+    @property
+    def beats_baseline(self) -> bool:
+        return self.gain > self.gain_margin
+
+    @property
+    def verdict(self) -> str:
+        main = self.scores[0]
+        if self.beats_baseline:
+            if not self.predictions.classes:
+                return f"The model beats {self.baseline}: it accounts for {main.value:.0%} of the variation."
+            return (
+                f"The model beats {self.baseline}: it is right for {main.value:.1%} of the rows, "
+                f"against {main.baseline:.1%}."
+            )
+        standing = "worse" if self.gain < -self.gain_margin else "not clearly better"
+        if any(score.key == "auc" and score.value - score.margin > 0.5 for score in self.scores):
+            return (
+                f"At picking the class, the model is {standing} than {self.baseline}. "
+                "But it ranks rows better than chance, so use its probabilities or another threshold."
+            )
+        return f"The model is {standing} than {self.baseline}."
+
+    def confusion(self, most_classes: int) -> tuple[list[str], np.ndarray]:
+        """Labels, and counts with a row for each true class. The rarest classes past the limit share a line."""
+        found = self.predictions
+        shown = np.sort(np.argsort(-found.class_counts, kind="stable")[:most_classes])
+        labels = [str(found.classes[place]) for place in shown] + ["(others)"] * (len(shown) < len(found.classes))
+        lines = np.full(len(found.classes), len(shown))
+        lines[shown] = np.arange(len(shown))
+        cells = np.bincount(lines[found.truth] * len(labels) + lines[found.guesses], minlength=len(labels) ** 2)
+        return labels, cells.reshape(len(labels), -1)
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "scored_on": self.predictions.source,
+            "n_scored": len(self.predictions.rows),
+            "verdict": self.verdict,
+            "beats_baseline": self.beats_baseline,
+            "baseline": self.baseline,
+            "metrics": {
+                score.key: {part: asdict(score)[part] for part in ("value", "margin", "baseline")}
+                for score in self.scores
+            },
+        }
+
+
+def evaluate(found: Predictions) -> Evaluation:
+    """Score the predictions against the best constant guess for the same rows."""
+    return _evaluate_classes(found) if found.classes else _evaluate_numbers(found)
+
+
+def _margin(found: Predictions, influences: np.ndarray) -> float:
+    sums = (influences - influences.mean()) / len(influences)
+    if found.groups is not None:
+        sums = np.bincount(found.groups, sums)
+    return _Z * math.sqrt(sums @ sums) * math.sqrt(len(sums) / (len(sums) - 1)) if len(sums) > 1 else math.inf
+
+
+def _share_margin(share: Any, count: Any) -> Any:
+    """Agresti and Coull's margin, which does not shrink to nothing when every row is right."""
+    adjusted = (share * count + 2) / (count + 4)
+    return _Z * np.sqrt(adjusted * (1 - adjusted) / (count + 4))
+
+
+def _evaluate_classes(found: Predictions) -> Evaluation:
+    right, counts, n_rows = (found.guesses == found.truth).astype(float), found.class_counts, len(found.truth)
+    commonest, accuracy = int(counts.argmax()), float(right.mean())
+    margin = max(_margin(found, right), float(_share_margin(accuracy, n_rows)))
+    scores = [Score("accuracy", "Accuracy", accuracy, margin, float(counts.max() / n_rows))]
+    if np.count_nonzero(counts) > 1:
+        scores += [_balanced_accuracy(found, right), _auc(found)]
+    brier = float(found.losses.mean())
+    scores.append(Score("brier", "Brier score", brier, _margin(found, found.losses), found.variation))
+    gains = right - (found.truth == commonest)
+    baseline = f"always guessing “{found.classes[commonest]}”"
+    return Evaluation(found, scores, baseline, float(gains.mean()), _margin(found, gains))
+
+
+def _balanced_accuracy(found: Predictions, right: np.ndarray) -> Score:
+    counts, present = np.maximum(found.class_counts, 1), found.class_counts > 0
+    recalls, n_classes = np.bincount(found.truth, right, len(counts)) / counts, int(present.sum())
+    influences = (right - recalls[found.truth]) * len(right) / (counts[found.truth] * n_classes)
+    margin = max(_margin(found, influences), math.hypot(*_share_margin(recalls, counts)[present]) / n_classes)
+    return Score("balanced_accuracy", "Balanced accuracy", float(recalls[present].mean()), margin, 1 / n_classes)
+
+
+def _auc(found: Predictions) -> Score:
+    """The mean over classes of the one-against-the-rest AUC, with DeLong's error."""
+    present = np.flatnonzero(found.class_counts)
+    places, influences, total = present[1:] if len(found.classes) == 2 else present, np.zeros(len(found.truth)), 0.0
+    for place in places:
+        is_member, (_, ranks) = found.truth == place, np.unique(found.values[:, place], return_inverse=True)
+        members, others = (np.bincount(ranks, side) / side.sum() for side in (is_member, ~is_member))
+        # For each row, the share of the other side that it is rightly ordered against. Ties count half.
+        beaten = np.where(is_member, (others.cumsum() - others / 2)[ranks], (1 - members.cumsum() + members / 2)[ranks])
+        auc, share = float(beaten[is_member].mean()), is_member.mean()
+        influences += (beaten - auc) / np.where(is_member, share, 1 - share)
+        total += auc
+    return Score("auc", "AUC", total / len(places), _margin(found, influences / len(places)), 0.5)
+
+
+def _evaluate_numbers(found: Predictions) -> Evaluation:
+    scale = float(np.abs(found.truth).max()) or 1.0  # so that no square overflows
+    truth = found.truth / scale
+    errors, spreads = np.abs(found.values / scale - truth), np.abs(truth - truth.mean())
+    mean_square, variance = float((errors**2).mean()), float((spreads**2).mean())
+    r2, r2_margin = math.nan, math.nan
+    if truth.min() < truth.max():
+        ratio = mean_square / variance
+        r2, r2_margin = 1 - ratio, _margin(found, (errors**2 - ratio * spreads**2) / variance)
+    root = math.sqrt(mean_square)
+    root_margin = _margin(found, errors**2) / (2 * root) if root else 0.0
+    scores = [
+        Score("r2", "R²", r2, r2_margin, 0.0),
+        Score("rmse", "Root mean squared error", *(scale * part for part in (root, root_margin, math.sqrt(variance)))),
+        Score(
+            "mae",
+            "Mean absolute error",
+            *(scale * float(part) for part in (errors.mean(), _margin(found, errors), spreads.mean())),
+        ),
+    ]
+    return Evaluation(found, scores, f"always guessing the mean, {spell_number(scale * truth.mean())}", r2, r2_margin)

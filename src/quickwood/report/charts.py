@@ -1,0 +1,190 @@
+"""The report's charts, as SVG images that are part of the page."""
+
+import base64
+import contextlib
+import io
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib import dates, style, ticker
+from matplotlib.figure import Figure
+from sklearn.metrics import precision_recall_curve, roc_curve
+
+from quickwood.data.sources import ArraySource, FrameSource, source_of
+from quickwood.evaluation import Assessment, Predictions, curves
+from quickwood.inspection import oob_curve, partial_dependence
+from quickwood.plotting import label
+
+_STYLE = {
+    "svg.fonttype": "none",  # the browser draws the text, so every script shows
+    "svg.hashsalt": "quickwood",
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.formatter.useoffset": False,
+    "legend.frameon": False,
+    "legend.fontsize": 8,
+    "axes.prop_cycle": matplotlib.cycler(color=["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9"]),
+}
+_GUIDE: dict[str, Any] = {"color": "0.55", "linestyle": "--", "linewidth": 1}
+_MOST_POINTS, _MOST_DOTS, _MOST_LEVELS, _GRID_POINTS = 400, 1500, 10, 20
+_DEPENDENCE_ROWS = 1000
+
+
+@dataclass
+class Chart:
+    title: str
+    caption: str = ""
+    source: str = ""  # a data URL
+
+
+@contextlib.contextmanager
+def _drawing(charts: list[Chart], title: str, caption: str = "", width: float = 3.6) -> Iterator[Any]:
+    """Gives axes, and adds what is drawn on them to `charts`. The user's Matplotlib settings play no part."""
+    with style.context(["default", _STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figure, image = Figure((width, 3), layout="constrained"), io.BytesIO()
+        yield figure.subplots()
+        figure.savefig(image, format="svg", metadata={"Date": None, "Creator": None, "Format": None, "Type": None})
+    charts.append(Chart(title, caption, f"data:image/svg+xml;base64,{base64.b64encode(image.getvalue()).decode()}"))
+
+
+def _spaced(size: int, most: int) -> np.ndarray:
+    return np.linspace(0, size - 1, min(size, most)).astype(int)
+
+
+def _legend(ax: Any, lines: list[Any], found: Predictions, classes: list[int]) -> None:
+    ax.legend(lines, [f" {label(found.classes[place])}" for place in classes])  # a leading _ would hide it
+
+
+def _in_percent(*axes: Any) -> None:
+    for axis in axes:
+        axis.set_major_formatter(ticker.PercentFormatter(1))
+
+
+def class_charts(found: Predictions, classes: list[int]) -> list[Chart]:
+    charts: list[Chart] = []
+    pairs = [(found.truth == place, found.values[:, place]) for place in classes]
+    for title, caption, axis_names, lines in (
+        (
+            "ROC curve",
+            "The nearer to the top left corner, the better. The dashes are chance.",
+            ("False alarms, of the other rows", "Found, of the class"),
+            [roc_curve(*pair)[:2] for pair in pairs],
+        ),
+        (
+            "Precision and recall",
+            "Finding more of a class means more of the finds are wrong.",
+            ("Found, of the class (recall)", "Finds that are right (precision)"),
+            [precision_recall_curve(*pair)[1::-1] for pair in pairs],
+        ),
+        (
+            "Calibration",
+            "On the dashes, a probability means what it says.",
+            ("Probability given", "How often it was true"),
+            [curves.calibration(found, place) for place in classes],
+        ),
+    ):
+        with _drawing(charts, title, caption) as ax:
+            marker, is_precision = "o" if title == "Calibration" else "", title.startswith("Precision")
+            drawn = [
+                ax.plot(*(part[_spaced(len(part), _MOST_POINTS)] for part in line), marker=marker, markersize=4)[0]
+                for line in lines
+            ]
+            if not is_precision or len(classes) == 1:
+                ax.plot([0, 1], [pairs[0][0].mean()] * 2 if is_precision else [0, 1], **_GUIDE)
+            ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02), xlabel=axis_names[0], ylabel=axis_names[1])
+            _in_percent(ax.xaxis, ax.yaxis)
+            _legend(ax, drawn, found, classes)
+    return charts
+
+
+def error_charts(found: Predictions) -> list[Chart]:
+    charts: list[Chart] = []
+    residuals = found.truth - found.values
+    shown = np.random.default_rng(0).permutation(len(residuals))[:_MOST_DOTS]
+    sample = f" A sample of {_MOST_DOTS:,} rows is shown." * (len(shown) < len(residuals))
+    for title, caption, heights, name, slope in (
+        ("Truth against prediction", "A perfect model would lie on the dashes.", found.truth, "True", 1),
+        ("Residuals", "Above the dashes, the prediction was too low.", residuals, "True minus predicted", 0),
+    ):
+        with _drawing(charts, title, caption + sample) as ax:
+            ax.plot(found.values[shown], heights[shown], ".", markersize=4, alpha=0.4, markeredgewidth=0)
+            ends = np.array([found.values[shown].min(), found.values[shown].max()])
+            ax.plot(ends, slope * ends, **_GUIDE)
+            ax.set(xlabel="Predicted", ylabel=name)
+            ax.locator_params(axis="x", nbins=4)
+    with _drawing(charts, "Size of the residuals", "The largest 1% are left out.") as ax:
+        reach = np.quantile(np.abs(residuals), 0.99) or 1.0
+        ax.hist(residuals, np.linspace(-reach, reach, 42))
+        ax.set(xlabel="True minus predicted", ylabel="Rows")
+        ax.locator_params(axis="x", nbins=5)
+    return charts
+
+
+def tree_curve(judged: Assessment) -> Chart:
+    charts: list[Chart] = []
+    curve = oob_curve(judged.model, judged.X, judged.y)
+    with _drawing(
+        charts, "Out-of-bag error by number of trees", "Once it is flat, more trees will not help.", 5.4
+    ) as ax:
+        shown = _spaced(len(curve.errors), _MOST_POINTS)
+        ax.plot(curve.n_trees[shown], curve.errors[shown], marker="o", markevery=[-1], markersize=4)
+        ax.set(xlabel="Trees", ylabel="Wrong" if judged.predictions.classes else "Mean squared error", ylim=(0, None))
+        if judged.predictions.classes:
+            _in_percent(ax.yaxis)
+    return charts[0]
+
+
+def dependences(judged: Assessment, features: list[int], classes: list[int]) -> list[Chart]:
+    """Partial dependence, averaged over a sample of the rows."""
+    charts: list[Chart] = []
+    model, found, schema = judged.model, judged.predictions, judged.model._schema
+    outputs = [place for place in classes if place < model._forest.width] or [0]
+    rows = np.sort(np.random.default_rng(0).permutation(judged.matrix.shape[0])[:_DEPENDENCE_ROWS])
+    X = _some_rows(judged.X, rows)
+    for feature in features:
+        cells, is_category = judged.matrix.column_block(feature, feature + 1).values[rows], feature in schema.levels
+        if not np.isfinite(cells).any():
+            continue
+        result = partial_dependence(
+            model, X, schema.name_of(feature), grid_resolution=_MOST_LEVELS if is_category else _GRID_POINTS
+        )
+        with _drawing(charts, schema.display_names[feature], width=5.4) as ax:
+            draw = _draw_levels if is_category else _draw_curves
+            lines, axis = draw(ax, result.grid_values[0], result.average[outputs].T)
+            axis.set_label_text("Mean probability" if found.classes else "Mean prediction")
+            if found.classes:
+                _in_percent(axis)
+                _legend(ax, lines, found, outputs)
+    return charts
+
+
+def _some_rows(X: Any, rows: np.ndarray) -> Any:
+    source = source_of(X)
+    if isinstance(source, FrameSource):
+        return source.frame[rows.tolist()].to_native()
+    return source.cells[rows] if isinstance(source, ArraySource) else [source.records[row] for row in rows]
+
+
+def _draw_levels(ax: Any, levels: np.ndarray, averages: np.ndarray) -> tuple[list[Any], Any]:
+    """The lines, and the axis of the predictions."""
+    ax.set_yticks(range(len(levels)), [label(str(level)) for level in levels])
+    ax.set_ylim(len(levels) - 0.5, -0.5)
+    ax.grid(axis="y", color="0.9")
+    ax.locator_params(axis="x", nbins=5)
+    return ax.plot(averages, range(len(levels)), "o"), ax.xaxis
+
+
+def _draw_curves(ax: Any, grid: np.ndarray, averages: np.ndarray) -> tuple[list[Any], Any]:
+    if grid.dtype.kind == "m":
+        grid = grid / np.timedelta64(1, "h")
+        ax.set_xlabel("Hours")
+    lines = ax.plot(grid, averages, marker=".")
+    if grid.dtype.kind == "M":
+        ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(ax.xaxis.get_major_locator()))
+    return lines, ax.yaxis

@@ -1,0 +1,136 @@
+"""Fills the page's template from an `Assessment`."""
+
+import html
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import jinja2
+import numpy as np
+
+import quickwood
+from quickwood.evaluation import Assessment, curves
+from quickwood.evaluation.cells import cell_text
+from quickwood.evaluation.coverage import interval_coverage
+from quickwood.evaluation.ranking import dense_rows
+from quickwood.evaluation.scores import spell_number
+from quickwood.files import replacing
+from quickwood.plotting import printable
+from quickwood.report import charts
+from quickwood.wording import shortened
+
+_MOST_CLASSES, _MOST_CURVES, _MOST_BARS, _MOST_DEPENDENCES = 12, 6, 15, 4
+_WORST_ROWS, _WORST_ROW_FEATURES = 10, 4
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    """`html` is the whole page."""
+
+    html: str
+    verdict: str
+    warnings: list[str]
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        with replacing(path) as temporary:
+            temporary.write_text(self.html, encoding="utf-8")
+
+    def __repr__(self) -> str:
+        return f"<Report: {printable(self.verdict)}>"
+
+    def _repr_html_(self) -> str:
+        """In a frame, so that the page's styles and the notebook's stay apart."""
+        style = "width: 100%; height: 48rem; border: 0"
+        return f'<iframe sandbox title="Model report" style="{style}" srcdoc="{html.escape(self.html)}"></iframe>'
+
+
+def render(
+    judged: Assessment,
+    target: str,
+    *,
+    basis: str | None = None,
+    row_numbers: np.ndarray | None = None,
+    notes: Sequence[str] = (),
+) -> Report:
+    """`basis` says which rows were held out, and `row_numbers` where the assessment's rows are in a file."""
+    found, model, ranking = judged.predictions, judged.model, judged.ranking
+    classes = curves.leading_classes(found, _MOST_CURVES)
+    page = (
+        _environment()
+        .get_template("page.html")
+        .render(
+            target=target,
+            basis=basis,
+            notes=notes,
+            version=quickwood.__version__,
+            estimator=type(model).__name__,
+            n_trees=model._forest.n_trees,
+            n_features=model.n_features_in_,
+            found=found,
+            evaluation=judged.evaluation,
+            doubts=judged.doubts,
+            cautions=judged.cautions,
+            measure=ranking.measure,
+            importances=[(model._schema.display_names[at], ranking.shares[at]) for at in ranking.leaders(_MOST_BARS)],
+            dependences=charts.dependences(judged, ranking.leaders(_MOST_DEPENDENCES), classes),
+            tree_curve=charts.tree_curve(judged) if judged.is_out_of_bag else None,
+            from_one=row_numbers is not None,
+            **_worst_rows(judged, row_numbers),
+            **(_for_classes(judged, classes) if found.classes else _for_numbers(judged)),
+        )
+    )
+    return Report(page, judged.evaluation.verdict, judged.cautions)
+
+
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("quickwood.report", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        finalize=lambda value: value if hasattr(value, "__html__") else printable(value),
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "percent": lambda share: "" if np.isnan(share) else f"{share:z.1%}",
+        "whole": "{:,}".format,
+        "number": spell_number,
+        "short": shortened,
+    }
+    return environment
+
+
+def _for_classes(judged: Assessment, classes: list[int]) -> dict[str, Any]:
+    found = judged.predictions
+    labels, counts = judged.evaluation.confusion(_MOST_CLASSES)
+    is_binary = len(found.classes) == 2 and bool(classes)
+    return {
+        "labels": labels,
+        "confusion": counts.tolist(),
+        "class_charts": charts.class_charts(found, classes) if classes else [],
+        "n_curves": len(classes),
+        "positive": str(found.classes[classes[0]]) if is_binary else None,
+        "thresholds": curves.threshold_advice(found, classes[0]) if is_binary else [],
+    }
+
+
+def _for_numbers(judged: Assessment) -> dict[str, Any]:
+    return {"error_charts": charts.error_charts(judged.predictions), "coverages": interval_coverage(judged)}
+
+
+def _worst_rows(judged: Assessment, row_numbers: np.ndarray | None) -> dict[str, Any]:
+    found, schema, features = judged.predictions, judged.model._schema, judged.ranking.leaders(_WORST_ROW_FEATURES)
+    worst, lines = curves.worst_rows(found, _WORST_ROWS), []
+    for at, cells in zip(worst, dense_rows(judged.matrix, found.rows[worst])[0], strict=True):
+        if found.classes:
+            answers = [
+                *(found.classes[own[at]] for own in (found.truth, found.guesses)),
+                f"{found.values[at].max():.0%}",
+            ]
+        else:
+            answers = list(map(spell_number, (found.truth[at], found.values[at], found.values[at] - found.truth[at])))
+        number = found.rows[at] if row_numbers is None else row_numbers[found.rows[at]]
+        lines.append([number, *answers, *(cell_text(schema, feature, cells[feature]) for feature in features)])
+    titles = ["Row", "True", "Predicted", "How sure" if found.classes else "Miss"]
+    return {"worst_titles": titles + [schema.display_names[at] for at in features], "worst_rows": lines}

@@ -1,0 +1,19 @@
+"""Small pieces of text that the command line and the report share."""
+
+from collections.abc import Sequence
+
+from quickwood.plotting import printable
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def shortened(value: object, most: int = 60) -> str:
+    """One printable line of at most this many characters."""
+    text = printable(str(value)[: most + 1])
+    return text if len(text) <= most else f"{text[: most - 1]}…"
+
+
+def listed(values: Sequence[object], most: int) -> str:
+    return ", ".join(map(str, values[:most])) + f" and {len(values) - most:,} more" * (len(values) > most)
