@@ -1,0 +1,199 @@
+"""Fills missing cells, with a forest for each column."""
+
+import dataclasses
+import warnings
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from quickwood.data.learning import learn_schema
+from quickwood.data.sources import Source, source_of
+from quickwood.engine.prepared import Prepared
+from quickwood.engine.problem import Problem, Settings
+from quickwood.engine.training import grow_forest, tree_seeds
+from quickwood.estimators.parameters import (
+    InvalidParameterError,
+    check_parameters,
+    check_size,
+    resolve_max_features,
+    seed_of,
+)
+from quickwood.forest import Forest
+from quickwood.matrix import Matrix
+from quickwood.parallel import thread_count
+from quickwood.prediction.predictor import Predictor
+from quickwood.progress import progress_bar
+from quickwood.proximity.containers import cell_of, filled, numbers_like, times_after
+from quickwood.proximity.memory import check_room
+
+MOST_LEVELS = 128  # a leaf holds a share for each, so an id column would make a forest quadratic in the rows
+_LEAF_BYTES = 36
+
+
+@dataclass(frozen=True)
+class _Column:
+    """What is known of one column. Values are encoded, and cells are as the user's table held them."""
+
+    feature: int
+    inputs: np.ndarray  # the features that predict it
+    start: float  # the median, or the most frequent level
+    is_category: bool
+    values: np.ndarray  # the levels that may be filled in, or else one value
+    cells: list[Any]  # the same, as cells
+    forest: Forest | None = None
+
+    def can_learn_from(self, column: np.ndarray) -> np.ndarray:
+        return np.isin(column, self.values) if self.is_category else np.isfinite(column)
+
+    def predict_into(self, table: np.ndarray, rows: np.ndarray, n_jobs: int | None) -> None:
+        if self.forest is None or not len(rows):
+            return
+
+        def reduce(means: np.ndarray) -> np.ndarray:
+            return self.values[means.argmax(axis=1)] if self.is_category else means[:, 0]
+
+        guesses = np.empty(len(rows))
+        Predictor(self.forest).fill_reduced(Matrix(table[np.ix_(rows, self.inputs)]), guesses, reduce, n_jobs)
+        table[rows, self.feature] = guesses
+
+
+@dataclass(repr=False, eq=False)
+class ForestImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
+    """Predicts each missing cell from the rest of its row: missForest, with extremely randomised trees.
+
+    Missing cells start as the column's median or most frequent level. In each of `max_iter` rounds, every
+    incomplete column is then learnt from the others, and its missing cells are predicted again. The last
+    round's forests, and one for each complete column, are kept to fill any rows in the same way.
+
+    The other parameters mean what they mean in `ExtraTreesRegressor`, for each column's forest.
+    """
+
+    n_estimators: int = 100
+    _: KW_ONLY
+    max_iter: int = 4
+    max_features: Any = 0.6
+    min_samples_leaf: int = 1
+    categorical_features: Any = "from_dtype"
+    n_jobs: int | None = None
+    random_state: Any = None
+    verbose: int = 0
+
+    _criteria: ClassVar[tuple[str, ...]] = ()
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn each column from the others. `y` is ignored."""
+        self._check_parameters()
+        source = _dense_source(X)
+        check_size(*source.shape, 1)
+        schema, matrix = learn_schema(X, self.categorical_features)
+        table = np.array(matrix.values, np.float64)
+        missing, known = np.isnan(table), np.flatnonzero(np.isfinite(table).any(axis=0))
+        if unknown := [schema.name_of(at) for at in np.setdiff1d(np.flatnonzero(missing.any(axis=0)), known)]:
+            warnings.warn(f"Columns {unknown} have no values to learn from, so they are not filled.", stacklevel=2)
+        n_leaves = self.n_estimators * np.count_nonzero(~missing) / (2 * self.min_samples_leaf)
+        check_room(n_leaves * _LEAF_BYTES, "The forests", "Fit on a sample, or raise min_samples_leaf.")
+        order = known[np.argsort(missing.sum(axis=0)[known], kind="stable")]
+        columns = [_describe(source, table, at, known[known != at], at in schema.levels) for at in order.tolist()]
+        self._columns, self._schema = self._learn(columns, table, missing, schema.n_levels), schema
+        self.n_features_in_, self.n_iter_ = schema.n_features, self.max_iter
+        vars(self).pop("feature_names_in_", None)
+        if schema.names and all(isinstance(name, str) for name in schema.names):
+            self.feature_names_in_ = np.array(schema.names, object)
+        return self
+
+    def transform(self, X: Any) -> Any:
+        """A copy of X's fitted columns, in the same kind of container, with the missing cells filled."""
+        check_is_fitted(self)
+        source, schema, name = _dense_source(X), self._schema, type(self).__name__
+        table = np.array(schema.encode(X, name).values, np.float64)
+        gaps = [(column, np.flatnonzero(np.isnan(table[:, column.feature]))) for column in self._columns]
+        gaps = [(column, rows) for column, rows in gaps if len(rows)]
+        for column, rows in gaps:
+            table[rows, column.feature] = column.start
+        for column, rows in gaps * self.n_iter_:
+            column.predict_into(table, rows, self.n_jobs)
+        fills = {column.feature: (rows, self._cells(column, table[rows, column.feature])) for column, rows in gaps}
+        return filled(source, schema._places(source, name), fills)
+
+    def _check_parameters(self) -> None:
+        for name in ("n_estimators", "max_iter", "min_samples_leaf"):
+            if not isinstance(value := getattr(self, name), int | np.integer) or value < 1:
+                raise InvalidParameterError(
+                    f"The {name!r} parameter of ForestImputer must be an int of at least 1. Got {value!r}."
+                )
+        check_parameters(self)
+
+    def _learn(
+        self, columns: list[_Column], table: np.ndarray, missing: np.ndarray, n_levels: np.ndarray
+    ) -> list[_Column]:
+        """The columns with their forests. `table` is filled in place."""
+        for column in columns:
+            table[missing[:, column.feature], column.feature] = column.start
+        incomplete = [column for column in columns if missing[:, column.feature].any()]
+        complete = [column for column in columns if not missing[:, column.feature].any()]
+        # A lone incomplete column has the same inputs in every round.
+        steps = incomplete * (self.max_iter if len(incomplete) > 1 else 1) + complete
+        learnt = {}
+        with progress_bar(len(steps), "forest", self.verbose) as advance:
+            for column, seed in zip(steps, tree_seeds(seed_of(self.random_state), len(steps)).tolist(), strict=True):
+                gaps = missing[:, column.feature]
+                rows = np.flatnonzero(~gaps & column.can_learn_from(table[:, column.feature]))
+                forest = self._grow(column, table, rows, n_levels, seed) if len(column.inputs) else None
+                learnt[column.feature] = dataclasses.replace(column, forest=forest)
+                learnt[column.feature].predict_into(table, np.flatnonzero(gaps), self.n_jobs)
+                advance(1)
+        return [learnt[column.feature] for column in columns]
+
+    def _grow(self, column: _Column, table: np.ndarray, rows: np.ndarray, n_levels: np.ndarray, seed: int) -> Forest:
+        targets = table[rows, column.feature, None]
+        problem = Problem(
+            matrix=Matrix(table[np.ix_(rows, column.inputs)]),
+            n_levels=n_levels[column.inputs],
+            targets=np.searchsorted(column.values, targets) if column.is_category else targets,
+            n_classes=(len(column.values),) if column.is_category else (),
+        )
+        settings = Settings(
+            criterion="gini" if column.is_category else "squared_error",
+            max_features=min(resolve_max_features(self.max_features, len(column.inputs)), len(column.inputs)),
+            min_samples_split=2 if column.is_category else 3,
+            min_samples_leaf=int(self.min_samples_leaf),
+            random_cuts=True,
+        )
+        n_threads = thread_count(self.n_jobs)
+        return grow_forest(Prepared(problem, settings, n_threads), tree_seeds(seed, self.n_estimators), n_threads)
+
+    def _cells(self, column: _Column, values: np.ndarray) -> list[Any]:
+        if column.is_category:
+            return [column.cells[at] for at in np.searchsorted(column.values, values)]
+        if column.feature not in self._schema.kinds:
+            return numbers_like(column.cells[0], values)
+        per_microsecond = 1000 if column.feature in self._schema.in_nanoseconds else 1
+        return times_after(column.cells[0], (values - column.values[0]) / per_microsecond)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan, tags.transformer_tags.preserves_dtype = True, ["float64", "float32"]
+        return tags
+
+
+def _dense_source(X: Any) -> Source:
+    if sparse.issparse(X):
+        raise TypeError("ForestImputer does not take sparse data. Pass X.toarray().")
+    return source_of(X)
+
+
+def _describe(source: Source, table: np.ndarray, feature: int, inputs: np.ndarray, is_category: bool) -> _Column:
+    column = table[:, feature]
+    rows = np.flatnonzero(np.isfinite(column))
+    if is_category:
+        levels, firsts, counts = np.unique(column[rows], return_index=True, return_counts=True)
+        frequent = np.argsort(-counts, kind="stable")[:MOST_LEVELS]
+        start, examples = levels[frequent[0]], rows[firsts[np.sort(frequent)]]
+    else:
+        start, examples = 2 * np.median(column[rows] / 2), rows[:1]  # halved, so that two huge values can be added
+    cells = [cell_of(source, row, feature) for row in examples.tolist()]
+    return _Column(feature, inputs, start, is_category, column[examples], cells)

@@ -1,0 +1,71 @@
+"""Finds the leaves of a model's rows, and runs the counting over them on threads."""
+
+from typing import Any
+
+import numpy as np
+
+from quickwood.native.lanes import LANES
+from quickwood.native.routines import Flag
+from quickwood.parallel import Tasks, run_workers, thread_count
+from quickwood.proximity.counting import OUT_OF_BAG, Counting, count_rows
+from quickwood.proximity.members import BLOCK, NOWHERE, counter_variant, index_members
+from quickwood.proximity.unsupervised import UnsupervisedForest
+from quickwood.training_data import fitted_forest, training_data
+
+_TASK_ROWS = 256
+
+
+def leaves_of(model: Any, X: Any, oob: bool = False) -> np.ndarray:
+    """The leaves, as (trees, rows). Out of bag, a row is `NOWHERE` in the trees that drew it."""
+    forest = fitted_forest(model)
+    counter_variant(forest.n_trees)  # refuse too many trees before any work
+    if not oob:
+        return model._leaves(X).T.astype(np.int32, order="C")
+    if not any(sampling for _, sampling in (model._bags.runs if hasattr(model, "_bags") else ())):
+        raise ValueError("oob=True needs a forest that quickwood fitted with bootstrap=True.")
+    matrix = model._real_rows(X) if isinstance(model, UnsupervisedForest) else training_data(model, X)
+    leaves = model._predictor().leaves(matrix, model.n_jobs).T.astype(np.int32, order="C")
+    in_bag = model._bags.in_bag(forest.seeds, 0, forest.n_trees, model.n_jobs)
+    # Or-ing with all ones is several times as fast as assigning through a random mask.
+    leaves |= np.unpackbits(in_bag, axis=1, count=leaves.shape[1], bitorder="little").view(np.int8) * np.int8(NOWHERE)
+    return leaves
+
+
+class Meetings:
+    """How often rows meet columns. Without `column_leaves`, the columns are the rows themselves."""
+
+    def __init__(self, row_leaves: np.ndarray, column_leaves: np.ndarray | None, oob: bool, n_jobs: int | None) -> None:
+        (n_trees, self.n_rows), self._n_threads = row_leaves.shape, thread_count(n_jobs)
+        self.members = index_members(row_leaves, row_leaves if column_leaves is None else column_leaves, self._n_threads)
+        self.full_score = 1 if oob else n_trees
+        self._variant = counter_variant(n_trees).union([OUT_OF_BAG] * bool(oob))
+        self._fields: dict[str, Any] = {"is_square": column_leaves is None, "own_score": self.full_score}
+        if oob:
+            left_out = np.zeros((self.n_rows, -(-n_trees // 64) * 64), bool)
+            left_out[:, :n_trees] = (row_leaves != NOWHERE).T
+            self._fields.update(left_out=np.packbits(left_out, axis=1).view(np.int64), bag_words=-(-n_trees // 64))
+
+    def totals(self, mode: Flag, row_step: int = 1) -> np.ndarray:
+        """The `LENGTHS` or the `SQUARES` of every `row_step`-th row."""
+        totals = np.zeros(self.n_rows)
+        self.count([mode], row_step, totals=totals)
+        return totals[::row_step]
+
+    def count(self, modes: list[Flag], row_step: int = 1, **results: np.ndarray) -> None:
+        members, variant, task_span = self.members, self._variant.union(modes), _TASK_ROWS * row_step
+
+        def worker(tasks: Tasks) -> None:
+            job = Counting(members=members, row_step=row_step, **self._fields, **results)
+            job.fill(counters=_aligned_zeros(members.n_blocks * BLOCK // 2), set_starts=np.empty(members.n_trees, np.int64))
+            for task in tasks:
+                job.first_row, job.end_row = task * task_span, min(self.n_rows, (task + 1) * task_span)
+                count_rows(job, variant)
+
+        count_rows.entry(variant)
+        run_workers(worker, -(-self.n_rows // task_span), self._n_threads)
+
+
+def _aligned_zeros(size: int) -> np.ndarray:
+    """A vector that straddles two cache lines takes twice as long to store."""
+    words = np.zeros(size + LANES, np.int32)
+    return words[-words.ctypes.data // 4 % LANES :][:size]
