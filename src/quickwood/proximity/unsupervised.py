@@ -59,6 +59,9 @@ class UnsupervisedForest(Ensemble):
         metric = self.oob_score if callable(self.oob_score) else lambda *pair: float(np.equal(*pair).mean())
         self.oob_score_ = metric(truth, guesses) if scored.any() else np.nan
 
+    def _calibrate(self, training: Training, out_of_bag: Any) -> None:
+        """There are no predictions to calibrate."""
+
     def _real_rows(self, X: Any) -> Matrix:
         """X encoded, if it is the training data."""
         real, forest = self._schema.encode(X, type(self).__name__), self._fitted_forest()
