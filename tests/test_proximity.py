@@ -1,5 +1,6 @@
 """The proximity tools against naive twins that build the whole matrix."""
 
+import io
 import pickle
 
 import numpy as np
@@ -201,6 +202,22 @@ def test_equal_eigenvalues_and_equal_rows(size):
     np.testing.assert_allclose(pdist(np.asarray(embed(model, y[:, None]))[::size]), 1)
     result = embed(model, np.zeros((3 * size, 1)))
     assert not result.coordinates.any() and not result.explained.any()
+
+
+def test_the_map_shows_each_label_as_text():
+    model, X, y = classified(90)
+    result = embed(model, X)
+    figure = result.plot(np.array(["_a", "$\\b$", "c"])[y])
+    figure.savefig(io.BytesIO())
+    (ax,) = figure.axes
+    assert [text.get_text().strip() for text in ax.get_legend().texts] == ["\\$\\b\\$", "_a", "c"]
+    np.testing.assert_array_equal(ax.collections[0].get_offsets(), result.coordinates)
+    assert len(np.unique(ax.collections[0].get_facecolors(), axis=0)) == 3
+    assert len(result.plot([f"id{row}" for row in range(89)] + [None]).axes[0].get_legend().texts) == 10
+    assert len(result.plot(X[:, 0]).axes) == 2  # with a colour bar
+    assert embed(model, X, 1).plot().axes[0].get_legend() is None
+    with pytest.raises(ValueError, match="inconsistent numbers"):
+        result.plot(y[1:])
 
 
 def test_synthetic_rows_keep_the_marginals_and_lose_the_dependence():

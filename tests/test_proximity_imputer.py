@@ -35,11 +35,12 @@ PAIRS = {  # each column's cell in the two groups of rows, and its Arrow type
     "clock": (dt.time(1, 30), dt.time(23), pa.time64("us")),
     "price": (decimal.Decimal("1.50"), decimal.Decimal("20.25"), pa.decimal128(6, 2)),
 }
+NULLABLE = {pa.int8(): pd.Int8Dtype(), pa.bool_(): pd.BooleanDtype()}
 LIBRARIES = {
     "arrow": lambda table: table,
     "polars": pl.from_arrow,
     "pandas_arrow": lambda table: table.drop("level").to_pandas(types_mapper=pd.ArrowDtype),
-    "pandas": lambda table: table.to_pandas(types_mapper={pa.int8(): pd.Int8Dtype()}.get).set_axis([7] * len(table)),
+    "pandas": lambda table: table.to_pandas(types_mapper=NULLABLE.get).set_axis([7] * len(table)),
 }
 
 
@@ -116,14 +117,15 @@ def test_frames_come_back_with_their_own_types(library):
 
 @pytest.mark.parametrize("library", LIBRARIES)
 def test_guesses_between_values_fit_the_column(library):
-    shuffled = pa.table({name: column.take(np.random.default_rng(at).permutation(N_ROWS)) for at, (name, column) in enumerate(zip(PAIRS, mixed_table(True).columns, strict=True))})
+    table, random = mixed_table(True), np.random.default_rng(0)
+    shuffled = pa.table({name: table[name].take(random.permutation(N_ROWS)) for name in PAIRS})
     frame = LIBRARIES[library](shuffled)
     result = imputer(n_estimators=7).fit_transform(frame)
     before, after = (pa.table(part) for part in (frame, result))
     assert after.schema.types == before.schema.types
     for old, new in zip(before.columns, after.columns, strict=True):
         assert new.null_count == 0
-        assert new.filter(old.is_valid()).to_pylist() == old.drop_null().to_pylist()
+        assert all(cell in (None, kept) for cell, kept in zip(old.to_pylist(), new.to_pylist(), strict=True))
 
 
 @pytest.mark.parametrize("library", [pd.DataFrame, pl.DataFrame, pa.Table.from_pylist])
@@ -164,6 +166,17 @@ def test_arrays_with_categories():
     codes = np.where(np.arange(40) % 5 == 0, np.nan, np.arange(40) % 2 * 10).astype(np.float32)
     result = imputer(categorical_features=[1]).fit_transform(np.column_stack([np.ones_like(codes), codes]))
     assert result.dtype == np.float32 and set(result[:, 1]) == {0, 10}
+
+
+def test_objects_are_rounded_only_if_all_are_whole():
+    X = np.array([[1, 1, True], [1.5, 2, False], [None, None, None]], object)
+    filled = imputer(min_samples_leaf=2).fit_transform(X)[2].tolist()
+    assert filled == [1.25, 2, False] and list(map(type, filled)) == [float, int, bool]
+
+
+def test_an_array_of_dates():
+    days = np.array([["2024-01-01"], ["2024-01-04"], ["2024-01-09"], ["NaT"]], "M8[D]")
+    np.testing.assert_array_equal(imputer().fit_transform(days), days[[0, 1, 2, 1]])
 
 
 def test_new_and_absent_levels():
@@ -217,7 +230,6 @@ def test_common_check(estimator, check):
         estimator_checks.check_transformer_get_feature_names_out,
         estimator_checks.check_transformer_get_feature_names_out_pandas,
         estimator_checks.check_set_output_transform,
-        estimator_checks.check_set_output_transform_pandas,
         estimator_checks.check_set_output_transform_polars,
     ],
 )

@@ -11,6 +11,7 @@ import numpy as np
 from quickwood.data.sources import ArraySource, FrameSource, Source
 
 Fills = dict[int, tuple[np.ndarray, list[Any]]]  # for each feature that has gaps: their rows and their cells
+_DIGITS = decimal.Context(decimal.MAX_PREC)
 
 
 def cell_of(source: Source, row: int, feature: int) -> Any:
@@ -24,17 +25,19 @@ def numbers_like(example: Any, values: np.ndarray) -> list[Any]:
     if isinstance(example, Integral):
         return [round(value) for value in values.tolist()]
     if isinstance(example, decimal.Decimal):
-        return [decimal.Decimal(str(value)) for value in values.tolist()]
+        return [decimal.Decimal(value).quantize(example, context=_DIGITS) for value in values.tolist()]
     return values.tolist()
 
 
 def times_after(example: Any, microseconds: np.ndarray) -> list[Any]:
     """The dates, times or durations that lie this long after the example."""
-    steps = np.rint(microseconds).astype("m8[us]")
+    steps = microseconds.astype("m8[us]")
     if isinstance(example, np.generic):
         return list(example + steps)
     if isinstance(example, datetime.time):
-        return [(datetime.datetime.combine(datetime.date(2000, 1, 2), example) + step).time() for step in steps.tolist()]
+        return [
+            (datetime.datetime.combine(datetime.date(2000, 1, 2), example) + step).time() for step in steps.tolist()
+        ]
     if zone := getattr(example, "tzinfo", None):  # Python adds to the wall clock, which summer time moves
         return [(example.astimezone(datetime.UTC) + step).astimezone(zone) for step in steps.tolist()]
     return [example + step for step in steps.tolist()]
@@ -73,7 +76,7 @@ def _filled_frame(source: FrameSource, places: np.ndarray, fills: Fills) -> Any:
         dtype = nw.from_native(column, series_only=True).dtype
         keeps_dtype = len(rows) < len(column) or _suits(dtype, cells[0])
         if keeps_dtype and (dtype.is_integer() or dtype == nw.Boolean) and isinstance(cells[0], float):
-            cells = numbers_like(dtype.is_integer() and 1, np.array(cells))
+            cells = numbers_like(0 if dtype.is_integer() else False, np.array(cells))
         order = np.arange(len(column))  # in the column followed by the new cells
         order[rows] = len(column) + np.arange(len(rows))
         if source.is_pandas:

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, eigsh
 
+from quickwood.proximity.drawing import draw_map
 from quickwood.proximity.meetings import leaves_of
 
 _FEW_ROWS = 64  # up to here the whole matrix is decomposed
@@ -25,9 +26,7 @@ class Embedding:
         return np.array(self.coordinates, dtype, copy=copy)
 
     def plot(self, y: Any = None, *, ax: Any = None) -> Any:
-        """Draw the first two axes, coloured by `y` (labels or numbers), and return Matplotlib's `Axes`."""
-        from quickwood.proximity.drawing import draw_map
-
+        """Draw the first two axes, coloured by `y` (labels or numbers), and return the Figure."""
         return draw_map(self.coordinates, self.explained, y, ax)
 
 
@@ -70,7 +69,9 @@ def _leading_axes(multiply: Any, n_rows: int, n_axes: int) -> tuple[np.ndarray, 
     else:
         # ARPACK fails if the matrix is zero, as it is for equal rows. Adding the identity moves no vector.
         lifted = LinearOperator((n_rows, n_rows), lambda vector: multiply(vector) + vector, dtype=np.float64)
-        values, vectors = eigsh(lifted, n_axes, which="LA", v0=np.random.default_rng(0).normal(size=n_rows), tol=_ROUNDING)
+        values, vectors = eigsh(
+            lifted, n_axes, which="LA", v0=np.random.default_rng(0).normal(size=n_rows), tol=_ROUNDING
+        )
         values -= 1
     order = np.argsort(-values, kind="stable")[:n_axes]
     return np.where(values[order] > _ROUNDING * max(1, values.max()), values[order], 0), vectors[:, order]

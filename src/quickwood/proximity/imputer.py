@@ -11,6 +11,7 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from quickwood.data.learning import learn_schema
+from quickwood.data.schema import Schema
 from quickwood.data.sources import Source, source_of
 from quickwood.engine.prepared import Prepared
 from quickwood.engine.problem import Problem, Settings
@@ -32,6 +33,8 @@ from quickwood.proximity.memory import check_room
 
 MOST_LEVELS = 128  # a leaf holds a share for each, so an id column would make a forest quadratic in the rows
 _LEAF_BYTES = 36
+_LARGEST = 1e300  # beyond this a sum over the trees may overflow
+_TIME_UNITS = (86_400e6, 1e6, 1e3, 1.0)  # in microseconds
 
 
 @dataclass(frozen=True)
@@ -44,10 +47,11 @@ class _Column:
     is_category: bool
     values: np.ndarray  # the levels that may be filled in, or else one value
     cells: list[Any]  # the same, as cells
+    time_unit: float  # for dates and durations, the coarsest of `_TIME_UNITS` that their values need
     forest: Forest | None = None
 
     def can_learn_from(self, column: np.ndarray) -> np.ndarray:
-        return np.isin(column, self.values) if self.is_category else np.isfinite(column)
+        return np.isin(column, self.values) if self.is_category else np.abs(column) <= _LARGEST
 
     def predict_into(self, table: np.ndarray, rows: np.ndarray, n_jobs: int | None) -> None:
         if self.forest is None or not len(rows):
@@ -91,13 +95,13 @@ class ForestImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         check_size(*source.shape, 1)
         schema, matrix = learn_schema(X, self.categorical_features)
         table = np.array(matrix.values, np.float64)
-        missing, known = np.isnan(table), np.flatnonzero(np.isfinite(table).any(axis=0))
-        if unknown := [schema.name_of(at) for at in np.setdiff1d(np.flatnonzero(missing.any(axis=0)), known)]:
+        missing, known = np.isnan(table), np.flatnonzero((np.abs(table) <= _LARGEST).any(axis=0))
+        if unknown := [schema.name_of(at) for at in np.setdiff1d(range(schema.n_features), known).tolist()]:
             warnings.warn(f"Columns {unknown} have no values to learn from, so they are not filled.", stacklevel=2)
         n_leaves = self.n_estimators * np.count_nonzero(~missing) / (2 * self.min_samples_leaf)
         check_room(n_leaves * _LEAF_BYTES, "The forests", "Fit on a sample, or raise min_samples_leaf.")
         order = known[np.argsort(missing.sum(axis=0)[known], kind="stable")]
-        columns = [_describe(source, table, at, known[known != at], at in schema.levels) for at in order.tolist()]
+        columns = [_describe(source, schema, table[:, at], at, known[known != at]) for at in order.tolist()]
         self._columns, self._schema = self._learn(columns, table, missing, schema.n_levels), schema
         self.n_features_in_, self.n_iter_ = schema.n_features, self.max_iter
         vars(self).pop("feature_names_in_", None)
@@ -171,8 +175,8 @@ class ForestImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             return [column.cells[at] for at in np.searchsorted(column.values, values)]
         if column.feature not in self._schema.kinds:
             return numbers_like(column.cells[0], values)
-        per_microsecond = 1000 if column.feature in self._schema.in_nanoseconds else 1
-        return times_after(column.cells[0], (values - column.values[0]) / per_microsecond)
+        steps = _microseconds(self._schema, column.feature, values - column.values[0])
+        return times_after(column.cells[0], np.rint(steps / column.time_unit) * column.time_unit)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -186,14 +190,21 @@ def _dense_source(X: Any) -> Source:
     return source_of(X)
 
 
-def _describe(source: Source, table: np.ndarray, feature: int, inputs: np.ndarray, is_category: bool) -> _Column:
-    column = table[:, feature]
-    rows = np.flatnonzero(np.isfinite(column))
+def _microseconds(schema: Schema, feature: int, values: np.ndarray) -> np.ndarray:
+    return values / 1000 if feature in schema.in_nanoseconds else values
+
+
+def _describe(source: Source, schema: Schema, column: np.ndarray, feature: int, inputs: np.ndarray) -> _Column:
+    rows = np.flatnonzero(np.abs(column) <= _LARGEST)
+    values, is_category, time_unit = column[rows], feature in schema.levels, 1.0
     if is_category:
-        levels, firsts, counts = np.unique(column[rows], return_index=True, return_counts=True)
+        levels, firsts, counts = np.unique(values, return_index=True, return_counts=True)
         frequent = np.argsort(-counts, kind="stable")[:MOST_LEVELS]
         start, examples = levels[frequent[0]], rows[firsts[np.sort(frequent)]]
-    else:
-        start, examples = 2 * np.median(column[rows] / 2), rows[:1]  # halved, so that two huge values can be added
+    else:  # a fraction, if there is one, since a column of objects may mix them with ints
+        start, examples = np.median(values), rows[[np.argmax(values % 1 != 0)]]
+        if feature in schema.kinds:
+            steps = np.rint(_microseconds(schema, feature, values - values[0]))
+            time_unit = next(unit for unit in _TIME_UNITS if not (steps % unit).any())
     cells = [cell_of(source, row, feature) for row in examples.tolist()]
-    return _Column(feature, inputs, start, is_category, column[examples], cells)
+    return _Column(feature, inputs, start, is_category, column[examples], cells, time_unit)

@@ -36,7 +36,9 @@ class Meetings:
 
     def __init__(self, row_leaves: np.ndarray, column_leaves: np.ndarray | None, oob: bool, n_jobs: int | None) -> None:
         (n_trees, self.n_rows), self._n_threads = row_leaves.shape, thread_count(n_jobs)
-        self.members = index_members(row_leaves, row_leaves if column_leaves is None else column_leaves, self._n_threads)
+        self.members = index_members(
+            row_leaves, row_leaves if column_leaves is None else column_leaves, self._n_threads
+        )
         self.full_score = 1 if oob else n_trees
         self._variant = counter_variant(n_trees).union([OUT_OF_BAG] * bool(oob))
         self._fields: dict[str, Any] = {"is_square": column_leaves is None, "own_score": self.full_score}
@@ -56,7 +58,9 @@ class Meetings:
 
         def worker(tasks: Tasks) -> None:
             job = Counting(members=members, row_step=row_step, **self._fields, **results)
-            job.fill(counters=_aligned_zeros(members.n_blocks * BLOCK // 2), set_starts=np.empty(members.n_trees, np.int64))
+            job.fill(
+                counters=_aligned_zeros(members.n_blocks * BLOCK // 2), set_starts=np.empty(members.n_trees, np.int64)
+            )
             for task in tasks:
                 job.first_row, job.end_row = task * task_span, min(self.n_rows, (task + 1) * task_span)
                 count_rows(job, variant)

@@ -7,10 +7,10 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy import sparse
 
+from quickwood.data.sources import source_of
 from quickwood.estimators.base import Training
 from quickwood.estimators.ensemble import Ensemble
 from quickwood.estimators.parameters import check_size, resolve_settings, seed_of
-from quickwood.data.sources import source_of
 from quickwood.estimators.trees import DecisionTreeClassifier
 from quickwood.matrix import Matrix
 from quickwood.training_data import _check_tree, _trees_to_check
@@ -61,6 +61,9 @@ class UnsupervisedForest(Ensemble):
 
     def _calibrate(self, training: Training, out_of_bag: Any) -> None:
         """There are no predictions to calibrate."""
+
+    def _has_out_of_bag(self) -> bool:
+        return hasattr(self, "oob_score_")
 
     def _real_rows(self, X: Any) -> Matrix:
         """X encoded, if it is the training data."""
