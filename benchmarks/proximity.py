@@ -117,9 +117,8 @@ def report_imputation(folder, names, n_rows, n_rounds):
         errors = f"{error:.3f} | {their_error:.3f} | {ratios[-1]:.3f}"
         print(f"| {name} | {errors} | {seconds:.2f} | {their_seconds:.1f} | {speedups[-1]:.0f}x |", flush=True)
     ratio, speedup = geometric_mean(ratios), geometric_mean(speedups)
-    print(
-        f"| geometric mean | | | {ratio:.3f} (1: {verdict(ratio <= 1)}) | | | {speedup:.0f}x (5x: {verdict(speedup >= 5)}) |"
-    )
+    error_target, speed_target = f"(1: {verdict(ratio <= 1)})", f"(5x: {verdict(speedup >= 5)})"
+    print(f"| geometric mean | | | {ratio:.3f} {error_target} | | | {speedup:.0f}x {speed_target} |")
 
 
 def report_r(folder):

@@ -104,9 +104,10 @@ class ForestImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         columns = [_describe(source, schema, table[:, at], at, known[known != at]) for at in order.tolist()]
         self._columns, self._schema = self._learn(columns, table, missing, schema.n_levels), schema
         self.n_features_in_, self.n_iter_ = schema.n_features, self.max_iter
-        vars(self).pop("feature_names_in_", None)
         if schema.names and all(isinstance(name, str) for name in schema.names):
             self.feature_names_in_ = np.array(schema.names, object)
+        elif hasattr(self, "feature_names_in_"):
+            del self.feature_names_in_
         return self
 
     def transform(self, X: Any) -> Any:

@@ -65,6 +65,9 @@ class UnsupervisedForest(Ensemble):
     def _has_out_of_bag(self) -> bool:
         return hasattr(self, "oob_score_")
 
+    def _check_same_rows(self, X: Any, y: Any) -> None:
+        self._real_rows(X)
+
     def _real_rows(self, X: Any) -> Matrix:
         """X encoded, if it is the training data."""
         real, forest = self._schema.encode(X, type(self).__name__), self._fitted_forest()
