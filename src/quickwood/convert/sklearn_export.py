@@ -12,6 +12,7 @@ from sklearn.tree._tree import NODE_DTYPE, Tree
 
 from quickwood.convert.exportable import checked_parts, first_column, left_within_trees, padded_values, voting_forest
 from quickwood.convert.sklearn_shared import OUT_OF_BAG_RESULTS, copy_attributes, shared_parameters
+from quickwood.data.columns import EMPTY
 from quickwood.data.sources import source_of
 from quickwood.matrix import Matrix
 from quickwood.prediction.predictor import Predictor
@@ -114,6 +115,8 @@ def _counterpart(model: Any, of: type) -> Any:
     other = of(**parameters)
     other.is_categorical_ = None
     copy_attributes(model, other, ("n_features_in_", "feature_names_in_", "n_outputs_", "classes_", "n_classes_"))
+    if set(model._schema.kinds.values()) - {EMPTY}:  # then it takes no frame, only the array from `encode`
+        vars(other).pop("feature_names_in_", None)
     return other
 
 
