@@ -1,6 +1,15 @@
+import pytest
 from hypothesis import HealthCheck, settings
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+KERNEL_TESTS = ("splits", "cases", "prediction", "options", "sparse", "categories")
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.path.stem.removeprefix("test_").startswith(KERNEL_TESTS):
+            item.add_marker(pytest.mark.kernels)

@@ -3,6 +3,7 @@
 import datetime
 import decimal
 import numbers
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
 
@@ -91,7 +92,7 @@ def from_objects(cells: list[Any], name: Any, categorical: bool) -> Column:
     missing = np.fromiter((type(cell) is not str and is_null(cell) for cell in cells), bool, len(cells))
     present = [cell for cell, absent in zip(cells, missing, strict=True) if not absent] if missing.any() else cells
     examples = {_kind_of_type(of): of for of in set(map(type, present))}
-    if None in examples and not (categorical and examples[None].__hash__):
+    if None in examples and not (categorical and issubclass(examples[None], Hashable)):
         raise TypeError(
             f"Column {name!r} holds values of the unsupported type {examples[None].__name__}: each argument "
             "must be a string, a real number, a date or a duration. Convert the column or drop it."

@@ -1,9 +1,8 @@
 """`class_weight="balanced_subsample"`: within each tree's sample, every class gets the same total weight."""
 
-import numpy as np
-
 from quickwood.engine.splitting import row_of
 from quickwood.engine.state import Growth
+from quickwood.native.primitives import whole
 from quickwood.native.routines import routine
 
 
@@ -11,7 +10,7 @@ from quickwood.native.routines import routine
 def balance_classes(work: Growth) -> int:
     """With several outputs, a row's factors are multiplied."""
     entries, totals, by_row = work.entries, work.node.totals, work.scratch.by_row
-    n_rows = np.int64(entries.size / work.n_outputs)
+    n_rows = whole(entries.size / work.n_outputs)
     for group in range(work.n_groups):
         totals[group] = 0.0
     for at in range(entries.size):

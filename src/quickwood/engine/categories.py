@@ -32,7 +32,7 @@ from quickwood.native.lanes import (
     zeros,
 )
 from quickwood.native.memory import call, view
-from quickwood.native.primitives import below, random_bits
+from quickwood.native.primitives import below, random_bits, whole
 from quickwood.native.routines import kernel, routine
 from quickwood.nodes import BODY, HASH_RANGE, HASHED, LISTED, MASK_LEVELS, MISSING_BIT, hash_levels
 
@@ -102,7 +102,7 @@ def plan_levels(work: Growth) -> int:
         if levels.n_levels[feature]:
             gather_ranks(work, feature)
             enough = larger(2048, 64 * levels.n_levels[feature]) * work.n_outputs
-            ratio, repeats = _noise_ratio(work, 1 + np.int64(node.end / enough) if work.n_outputs == 1 else 1)
+            ratio, repeats = _noise_ratio(work, 1 + whole(node.end / enough) if work.n_outputs == 1 else 1)
             levels.id_like[feature] = id_like = repeats < _FEWEST_REPEATS
             # The fewer the levels, the fewer ways there are to overfit them.
             needed = smaller(2 * ratio, smaller(levels.n_levels[feature] / 4, LARGEST_POOL_SIZE))
@@ -317,7 +317,7 @@ def record_levels(work: Growth) -> int:
     """Describe the winning split by its levels. Absent ones follow the pool, or else the heavier child."""
     best, number, missing_code = work.best, work.node.number, work.levels.n_levels[work.best.feature]
     split = work.draft.nodes + number * DRAFT_FIELDS
-    others_left = best.heavier_left if best.recipe < 0 else np.int64(best.recipe <= best.cut)
+    others_left = best.heavier_left if best.recipe < 0 else whole(best.recipe <= best.cut)
     gather_ranks(work, best.feature)
     if missing_code <= MASK_LEVELS:
         split[LOW], split[HIGH] = _mask_of_split(work, others_left, missing_code), HAS_MASK

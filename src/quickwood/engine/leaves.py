@@ -8,6 +8,7 @@ from quickwood.engine.flags import DIVERGENCE, MEDIANS, MONOTONIC, REAL_WEIGHTS,
 from quickwood.engine.state import DRAFT_FIELDS, HIGH, LOW, Growth
 from quickwood.native.lanes import larger, magnitude, smaller
 from quickwood.native.memory import Span
+from quickwood.native.primitives import whole
 from quickwood.native.routines import kernel, routine
 
 
@@ -73,7 +74,7 @@ def describe(work: Growth, start: int, end: int, weight: float, values: Span[np.
         values[0] = work.entries.targets[start]
         return 0.0
     if MEDIANS:
-        n_rows = np.int64((end - start) / work.n_outputs)
+        n_rows = whole((end - start) / work.n_outputs)
         for output in range(work.n_outputs):
             values[output] = _median(work, start + output * n_rows, start + (output + 1) * n_rows, weight)
     else:

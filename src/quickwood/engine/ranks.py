@@ -21,7 +21,7 @@ from quickwood.native.lanes import (
     store,
 )
 from quickwood.native.memory import Span, Struct, reserve, view
-from quickwood.native.primitives import bit_length, bits_of
+from quickwood.native.primitives import bit_length, bits_of, whole
 from quickwood.native.routines import kernel, routine
 from quickwood.parallel import Tasks, run_each, run_workers
 
@@ -134,7 +134,7 @@ def _start_block(block: _Block) -> int:
         if block.n_levels[column]:
             low, high = 0.0, block.n_levels[column] - 1.0
         if fractional == 0 and 0 <= high - low < block.table_size and low > -(2.0**53) and high < 2.0**53:
-            _rank_by_table(block, column, values, low, np.int64(high - low) + 1)
+            _rank_by_table(block, column, values, low, whole(high - low) + 1)
             block.states[place] = _DONE
             continue
         sortable = block.sortable + n_pending * n
@@ -256,7 +256,7 @@ def rank_columns(matrix: Matrix, n_levels: np.ndarray, spaced: bool, n_threads: 
             if needs_remainders[first:stop].any():
                 columns = _as_ranks(columns, _remainder_block(matrix, first, stop))
             if _rank_block(block, first, columns):
-                for place in np.flatnonzero(block.held["states"][: stop - first]):
+                for place in np.flatnonzero(block.held["states"][: stop - first]).tolist():
                     _rank_block(block, first + place, _as_ranks(columns.column_block(place, place + 1), 0))
 
     _start_block.address(), _finish_block.address()

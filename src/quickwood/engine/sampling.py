@@ -8,7 +8,7 @@ import numpy as np
 
 from quickwood.native.lanes import LANES, count, load, store
 from quickwood.native.memory import Span, Struct
-from quickwood.native.primitives import below, bits_of, fraction, from_bits, random_bits
+from quickwood.native.primitives import below, bits_of, fraction, from_bits, random_bits, whole
 from quickwood.native.routines import Flag, Variant, kernel, routine, variant_of
 
 WEIGHTED, WITHOUT_REPLACEMENT = Flag("weighted_draws"), Flag("without_replacement")
@@ -35,7 +35,7 @@ def _draw_with_replacement(sampler: Sampler, key: int) -> None:
         row = below(bits, n)
         if WEIGHTED:
             point = fraction(bits) * n
-            row = sampler.guide[np.int64(point)]
+            row = sampler.guide[whole(point)]
             while sampler.cumulative[row] <= point:
                 row += 1
         counts[row] += 1

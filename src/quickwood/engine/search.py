@@ -8,8 +8,6 @@ Each path fills a table with what lies left of some cuts, and hands it to the sa
 - sorted: sort only the entries of the bins whose bound reaches the best score so far.
 """
 
-import numpy as np
-
 from quickwood.engine.flags import COUNTED, MISSING, RANDOM_CUTS, REAL_AMOUNTS, REGRESSION
 from quickwood.engine.random_cuts import draw_cut
 from quickwood.engine.scoring import open_bins, score_cuts
@@ -35,7 +33,7 @@ from quickwood.native.lanes import (
     zeros,
 )
 from quickwood.native.memory import Amount, Span
-from quickwood.native.primitives import bit_length
+from quickwood.native.primitives import bit_length, whole
 from quickwood.native.routines import kernel, routine
 
 # Where one path overtakes another. They change the speed, and never the result.
@@ -230,7 +228,7 @@ def _search_open_bins(work: Growth, shift: int, folded: int) -> None:
 def _choose_shift(work: Growth) -> int:
     """How many low bits of a key its bin ignores. A bin costs about as much as an entry for each plane."""
     column = work.column
-    affordable = larger(LANES, np.int64(column.size * _BIN_RATE / (work.node.n_planes + 5)))
+    affordable = larger(LANES, whole(column.size * _BIN_RATE / (work.node.n_planes + 5)))
     if column.high - column.low < smaller(3 * affordable, work.scratch.most_bins):
         return 0
     most = smaller(affordable, smaller(_MOST_WIDE_BINS, work.scratch.most_bins))

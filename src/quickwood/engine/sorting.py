@@ -16,7 +16,7 @@ from quickwood.native.lanes import (
     store,
 )
 from quickwood.native.memory import Span
-from quickwood.native.primitives import bit_length
+from quickwood.native.primitives import bit_length, whole
 from quickwood.native.routines import kernel
 
 MOST_DIGITS = 1 << 11
@@ -42,8 +42,8 @@ def _order_by_counting(scratch: Scratch, keys: Span[np.int32], size: int) -> Non
 @kernel
 def _order_by_radix(scratch: Scratch, keys: Span[np.int32], size: int, low: int, high: int) -> None:
     bits, widest = bit_length(larger(high - low, 1)), smaller(bit_length(size), 11)
-    n_passes = np.int64((bits + widest - 1) / widest)
-    width = np.int64((bits + n_passes - 1) / n_passes)
+    n_passes = whole((bits + widest - 1) / widest)
+    width = whole((bits + n_passes - 1) / n_passes)
     mask, starts = (1 << width) - 1, scratch.digits + 1
     source, target = (scratch.spare, scratch.order) if n_passes & 1 else (scratch.order, scratch.spare)
     for shift in range(0, n_passes * width, width):

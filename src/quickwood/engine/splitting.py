@@ -34,7 +34,7 @@ from quickwood.native.lanes import (
     store_selected,
 )
 from quickwood.native.memory import Span, call, is_raised, view
-from quickwood.native.primitives import below, random_bits
+from quickwood.native.primitives import below, random_bits, whole
 from quickwood.native.routines import kernel, routine
 
 _ROW_ORDER_BYTES = 1 << 19
@@ -153,7 +153,7 @@ def _search_dense(work: Growth) -> None:
 
 
 @kernel
-def _partition(plane: Span[np.int32], spare: Span[np.int32], keys: Span[np.int32], size: int, cut: int) -> int:
+def _partition(plane: Span[Any], spare: Span[Any], keys: Span[np.int32], size: int, cut: int) -> int:
     """Move the elements whose key is at most `cut` to the front, keeping their order. Return how many."""
     beyond, n_left, n_right = load(plane, size), 0, 0
     for at in range(0, size, LANES):
@@ -278,7 +278,7 @@ def _split_pair(work: Growth) -> int:
         if first == second:
             node.n_constant = set_aside(work.features, n_drawn, node.n_constant)
             continue
-        split, swapped = work.draft.nodes + node.number * DRAFT_FIELDS, np.int64(second < first)
+        split, swapped = work.draft.nodes + node.number * DRAFT_FIELDS, whole(second < first)
         is_missing = larger(first, second) == ranks.missing_ranks[feature]
         _swap_if(entries.rows, start, swapped)
         _swap_if(entries.weights, start, swapped)

@@ -81,7 +81,7 @@ def _find_groups(work: Growth) -> None:
         weight += node.totals[n_groups]
         n_groups += 1
     node.group_starts[n_groups], node.totals[n_groups], node.totals[n_groups + 1] = size, weight, size
-    node.n_groups, node.n_planes, node.weight = n_groups, n_groups + 1 + COUNTED, weight
+    node.n_groups, node.n_planes, node.weight = n_groups, n_groups + (2 if COUNTED else 1), weight
 
 
 @kernel

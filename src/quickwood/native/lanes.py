@@ -213,7 +213,7 @@ def lane_numbers() -> Any:
 def _load(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
     span, lanes = signature.args[0], signature.return_type
     stored = ir.VectorType(context.get_value_type(span.element), lanes.count)
-    values = builder.load(locate(builder, span, *args, stored), align=1)
+    values = builder.load(locate(builder, span, args[0], args[1], stored), align=1)
     return values if stored == lanes.vector else builder.fpext(values, lanes.vector)
 
 
@@ -304,7 +304,9 @@ def running_sum(values: Lanes) -> Any:
     """`np.cumsum`."""
 
 
-@primitive(lambda lanes: lanes(lanes), lambda _, builder, __, args: _shuffle(builder, *args * 2, [LANES - 1] * LANES))
+@primitive(
+    lambda lanes: lanes(lanes), lambda _, builder, __, args: _shuffle(builder, args[0], args[0], [LANES - 1] * LANES)
+)
 def last_lane(values: Lanes) -> Any:
     """The last lane, in every lane."""
 

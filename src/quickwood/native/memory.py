@@ -48,6 +48,11 @@ class _StructMeta(type(ctypes.Structure)):  # type: ignore[misc]
         super().__init__(*args)
         hints = typing.get_type_hints(cls)
         cls.hints = {name: hint for name, hint in hints.items() if typing.get_origin(hint) is not ClassVar}
+        spans = {name: typing.get_args(hint)[0] for name, hint in cls.hints.items() if typing.get_origin(hint) is Span}
+        cls.dtypes = {
+            name: [np.dtype(dtype) for dtype in ((np.int32, np.float64) if element is Amount else (element,))]
+            for name, element in spans.items()
+        }
         if cls.hints:
             cls._fields_ = [(name, _c_type(hint)) for name, hint in cls.hints.items()]
 
@@ -58,13 +63,22 @@ def _c_type(hint: Any) -> Any:
     return {int: ctypes.c_int64, float: ctypes.c_double}.get(hint, hint)
 
 
-class Struct(ctypes.Structure, metaclass=_StructMeta):
+if TYPE_CHECKING:
+    _Structure = Any
+else:
+
+    class _Structure(ctypes.Structure, metaclass=_StructMeta):
+        pass
+
+
+class Struct(_Structure):
     """Named fields that Python fills, and that kernels read and write in place.
 
     Annotate fields as `int`, `float`, `Span[dtype]` or another struct.
     """
 
     hints: ClassVar[dict[str, Any]]
+    dtypes: ClassVar[dict[str, list[np.dtype]]]  # what each span may point at
 
     def __init__(self, **values: Any) -> None:
         self.held: Any = {}
@@ -79,9 +93,8 @@ class Struct(ctypes.Structure, metaclass=_StructMeta):
             value, start = given if isinstance(given, tuple) else (given, 0)
             self.held[name] = value
             if isinstance(value, np.ndarray):
-                (element,) = typing.get_args(self.hints[name])
-                if element is not Amount and value.dtype != element:
-                    raise TypeError(f"{type(self).__name__}.{name} holds {element}, not {value.dtype}")
+                if value.dtype not in self.dtypes[name]:
+                    raise TypeError(f"{type(self).__name__}.{name} holds {self.dtypes[name]}, not {value.dtype}")
                 value = _point_at(value, start)
             setattr(self, name, value)
 
@@ -166,14 +179,14 @@ def _on_span(make_signature: Any) -> Any:
 
 def _get_item(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
     span = signature.args[0]
-    value = builder.load(locate(builder, span, *args, context.get_value_type(span.element)), align=1)
+    value = builder.load(locate(builder, span, args[0], args[1], context.get_value_type(span.element)), align=1)
     return context.cast(builder, value, span.element, signature.return_type)
 
 
 def _set_item(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> None:
     span = signature.args[0]
     value = context.cast(builder, args[2], signature.args[2], span.element)
-    builder.store(value, locate(builder, span, *args[:2], value.type), align=1)
+    builder.store(value, locate(builder, span, args[0], args[1], value.type), align=1)
 
 
 def _offset(sign: int) -> Any:

@@ -112,3 +112,12 @@ def _to_fraction(builder: ir.IRBuilder, bits: ir.Value) -> ir.Value:
 @_scalar(types.float64(types.int64), _to_fraction)
 def fraction(bits: int) -> float:
     """Map 64 random bits evenly onto [0, 1)."""
+
+
+def _whole(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
+    return context.cast(builder, args[0], signature.args[0], types.int64)
+
+
+@primitive(lambda value: types.int64(value), _whole)
+def whole(value: float) -> int:
+    """A float rounded towards zero, or a boolean as 0 or 1."""

@@ -67,7 +67,7 @@ def _is_kernel(value: Any) -> bool:
 @functools.cache
 def _flags_read(function: Any) -> Variant:
     """The flags that a function and its kernels depend on."""
-    flags = set()
+    flags: set[Flag] = set()
     for value in _named_globals(function).values():
         flags |= {value} if isinstance(value, Flag) else _flags_read(value) if _is_kernel(value) else set()
     amount_fields = {name for s in Struct.__subclasses__() for name, hint in s.hints.items() if hint == Span[Amount]}
@@ -202,7 +202,5 @@ routine = Routine
 if hasattr(os, "register_at_fork"):
     # A child forked in mid-compilation would inherit locks that nobody releases.
     os.register_at_fork(
-        before=_compiling.acquire,
-        after_in_parent=_compiling.release,
-        after_in_child=_compiling._at_fork_reinit,  # type: ignore[attr-defined]
+        before=_compiling.acquire, after_in_parent=_compiling.release, after_in_child=_compiling.release
     )

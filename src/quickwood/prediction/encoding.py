@@ -5,6 +5,8 @@ A block with NaN has a second copy of each row, in which NaN is the lowest key. 
 "missing values go left" bit points, so the walk itself never tests for NaN.
 """
 
+from typing import Any
+
 import numpy as np
 
 from quickwood.matrix import read_dense
@@ -20,6 +22,7 @@ from quickwood.native.lanes import (
     store,
 )
 from quickwood.native.memory import Span, view
+from quickwood.native.primitives import whole
 from quickwood.native.routines import kernel
 from quickwood.nodes import MISSING_BIT, UNSEEN_BIT, ZERO_KEY, threshold_keys
 from quickwood.prediction.state import MASKS, Walk
@@ -33,7 +36,7 @@ def _key_of(value: float, remainder: int) -> int:
 
 
 @kernel
-def _encode_lanes(values: Span[np.floating], keys: Span[np.int32], size: int) -> int:
+def _encode_lanes(values: Span[Any], keys: Span[np.int32], size: int) -> int:
     """`size` must be whole lanes. Returns 0 if there is no NaN."""
     missing = 0
     for at in range(0, size, LANES):
@@ -72,7 +75,7 @@ def _encode_levels(walk: Walk, row: int, keys: Span[np.int32]) -> None:
     for at in range(walk.trees.n_masked):
         feature = walk.trees.masked[at]
         code = read_dense(walk.cells, row, feature)
-        keys[feature + 1] = 1 << np.int64(select(code >= 0, code, select(code < 0, UNSEEN_BIT, MISSING_BIT)))
+        keys[feature + 1] = 1 << whole(select(code >= 0, code, select(code < 0, UNSEEN_BIT, MISSING_BIT)))
 
 
 @kernel

@@ -5,6 +5,7 @@ import numpy as np
 from quickwood.matrix import Cells, count_below, read_cell
 from quickwood.native.lanes import first_lane, ints, select
 from quickwood.native.memory import Span, view
+from quickwood.native.primitives import whole
 from quickwood.native.routines import kernel
 from quickwood.nodes import (
     BODY,
@@ -38,11 +39,11 @@ def record_goes_left(record: Span[np.int32], cells: Cells, row: int) -> bool:
     if value != value:
         return record[MISSING_LEFT] != 0
     if kind == LISTED:
-        levels, code = body + 2, np.int64(value)
+        levels, code = body + 2, whole(value)
         return body[0] != (levels[count_below(levels, body[1] - 1, code)] == code)
     if kind == HASHED:
         return select(value < 0, body[0], first_lane(hash_levels(ints(value), body[1])) <= body[2]) != 0
     if kind == MASKED:
-        return body[0] >> np.int64(select(value < 0, UNSEEN_BIT, value)) & 1 == 0
+        return body[0] >> whole(select(value < 0, UNSEEN_BIT, value)) & 1 == 0
     threshold = view(body, np.float64)[0]
     return value < threshold or (value == threshold and (kind == COMBINED or remainder <= body[2]))
