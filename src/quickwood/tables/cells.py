@@ -1,4 +1,4 @@
-"""Small operations on Arrow columns. They avoid `pa.array` and `to_numpy`, which import pandas where it is installed."""
+"""Small operations on Arrow columns, without `pa.array` or `to_numpy`, which import pandas if it is installed."""
 
 import unicodedata
 from collections.abc import Iterable

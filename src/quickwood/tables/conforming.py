@@ -1,24 +1,21 @@
 """Turns one column of each batch into what a fitted model expects there."""
 
-from collections import Counter
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from quickwood.tables import dates, numbers
 from quickwood.tables.cells import (
     MISSING_IN_TEXT,
     MISSING_IN_VALUES,
     Cells,
-    folded,
     n_present,
     nothing,
     replaced,
     tidied,
-    tidied_text,
     without,
 )
+from quickwood.tables.levels import KnownLevels
 from quickwood.tables.options import Option, Options, TableError, shown
 from quickwood.tables.sources import Source
 from quickwood.tables.spellings import (
@@ -26,7 +23,6 @@ from quickwood.tables.spellings import (
     Readings,
     date_readings,
     disagreement,
-    file_marks,
     narrowed,
     number_readings,
     plain_readings,
@@ -54,7 +50,8 @@ class ColumnReader:
             (options.decimal, numbers.MARKS) if self.kind == "number" else (options.date_format, dates.ORDERS)
         )
         self.spellings = [given] if given else list(usual)
-        self.levels = _Levels(levels) if n_words else None
+        self.looked_ahead = False
+        self.levels = KnownLevels(levels) if n_words else None
         self.markers = set(MISSING_IN_TEXT if n_words else MISSING_IN_VALUES).difference(options.not_na, levels)
         self.markers.update(options.na, [""] if "" not in levels or not source.typed else [])
 
@@ -84,10 +81,10 @@ class ColumnReader:
         if self.kind != "number":
             cells = self._cleaned(cells)
             return cells, date_readings(cells, self.spellings)
-        if not self.options.na and (readings := plain_readings(cells, self.spellings)):
+        if readings := plain_readings(cells, self.spellings, self.source.has_points):
             return cells, readings
         cells = replaced(self._cleaned(cells), _TRUTHS)
-        return cells, number_readings(cells, self.spellings)
+        return cells, number_readings(cells, self.spellings, self.source.has_points)
 
     def _values(self, raw: Cells, place: Place) -> Cells:
         cells, readings = self._readings(raw)
@@ -96,50 +93,27 @@ class ColumnReader:
         place.refuse_odd(cells, next(iter(readings.values())), f"is not {wanted} as the model needs here", *fixes)
         self.spellings = list(readings)
         if disagreement(readings) is not None:
-            readings = self._settled(cells, readings)
+            readings = self._settled(readings)
             place.refuse_ambiguous(cells, readings)
             self.spellings = list(readings)
         values = next(iter(readings.values()))
-        if self.kind != "number" and n_present(values) and (values.type.tz is None) != (self.kind == "date"):
+        if self.kind == "number":
+            return numbers.without_values(values, self.options.na)
+        if n_present(values) and (values.type.tz is None) != (self.kind == "date"):
             problem = "has a time zone" if self.kind == "date" else "has no time zone"
             raise place.error(cells, cells.is_valid(), f"{problem}, unlike the dates that the model was fitted on")
         return values
 
-    def _settled(self, cells: Cells, readings: Readings) -> Readings:
-        """Looks through the file, no further than it must, for a cell that only one of the spellings fits."""
-        is_number = self.kind == "number"
-        peers = [own for own in self.siblings if not own.levels and own.kind == self.kind]
-        for raw in self.source.batches([own.at for own in peers]):
+    def _settled(self, readings: Readings) -> Readings:
+        """Looks ahead in the file, once, for a cell that fits only one spelling, here or else in a like column."""
+        peers = [own for own in self.siblings if own.kind == self.kind]
+        for raw in () if self.looked_ahead else self.source.batches([own.at for own in peers]):
             for own, column in zip(peers, raw.columns, strict=True):
                 if len(own.spellings) > 1 and pa.types.is_string(column.type):
                     own.spellings = list(own._readings(column)[1])
             if len(self.spellings) == 1:
                 return narrowed(readings, set(self.spellings))
+        for own in peers:
+            own.looked_ahead = True
         found = {own.spellings[0] for own in peers if len(own.spellings) == 1}
-        readings = {spelling: readings[spelling] for spelling in self.spellings}
-        return narrowed(readings, file_marks(self.source, found, cells) if is_number else found)
-
-
-class _Levels:
-    """Finds the known level that a cell spells in another letter case, with outer spaces, or as an equal number."""
-
-    def __init__(self, levels: list[str]) -> None:
-        self.known, keys = set(levels), list(map(_level_key, levels))
-        counts = Counter(keys)
-        self.alike = {key: level for key, level in zip(keys, levels, strict=True) if counts[key] == 1}
-
-    def matched(self, cells: Cells) -> Cells:
-        strangers = [text for text in pc.unique(cells).drop_null().to_pylist() if text not in self.known]
-        found = {}
-        for text, tidy in zip(strangers, map(tidied_text, strangers), strict=True):
-            level = tidy if tidy in self.known else self.alike.get(_level_key(tidy), tidy)
-            if level != text:
-                found[text] = level
-        return replaced(cells, found)
-
-
-def _level_key(text: str) -> str:
-    """A spreadsheet saves the code 007 as 7, and pandas as 7.0."""
-    key = folded(text)
-    digits = key.removesuffix(".0")
-    return digits.lstrip("0") or "0" if digits.isdecimal() else key
+        return narrowed({spelling: readings[spelling] for spelling in self.spellings}, found)

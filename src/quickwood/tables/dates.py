@@ -55,7 +55,7 @@ def plain_dates(cells: Cells) -> Cells | None:
 
 
 def parse_dates(cells: Cells, order: str) -> Cells:
-    """Null for what is not a date. `order` is one of `ORDERS`, with any separator and time of day, or an exact format."""
+    """Null for what is not a date. `order` is one of `ORDERS`, with any separator and time, or an exact format."""
     if (values := plain_dates(cells)) is not None and "%d-%m" not in order:
         return values
     distinct = pa.chunked_array([pc.unique(cells).drop_null()])

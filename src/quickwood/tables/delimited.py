@@ -5,7 +5,8 @@ cells, spaces before quotes) is first copied row by row to a regular one, which 
 """
 
 import csv
-from collections.abc import Collection, Iterator
+import re
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -25,11 +26,12 @@ from quickwood.tables.dialects import (
     read_lines,
     read_rows,
 )
-from quickwood.tables.layout import Row, find_layout, is_blank
+from quickwood.tables.layout import Expected, Row, find_layout, is_blank
 from quickwood.tables.names import distinct_names
-from quickwood.tables.options import Decision, Option, Options, TableError, counted, shown
+from quickwood.tables.options import Decision, Options, TableError, counted, no_rows, shown
 
 _BLOCK_BYTES = 1 << 22
+_COMMA_DECIMAL = re.compile(r"-?[\d.]+,(?:\d\d?|\d{4,})|-?0,\d+")
 
 
 class DelimitedSource:
@@ -41,20 +43,21 @@ class DelimitedSource:
         file: str,
         options: Options,
         scratch: Path,
-        expected: Collection[str],
+        expected: Expected,
         of_workbook: list[Decision] | None = None,
     ) -> None:
-        self.file, self._path, self._options, self._scratch = file, path, options, scratch
+        self.file, self._path, self._options = file, path, options
         self._of_workbook, self._dialect, self._copy = of_workbook, Dialect(), scratch / "regular.csv"
         if of_workbook is None:
             encoding = find_encoding(path, file, options.encoding)
-            self._dialect = find_dialect(path, file, encoding, options.delimiter, scratch)
-        self.decimal = "." if self._dialect.delimiter in ", " else None
+            self._dialect = find_dialect(path, file, encoding, options.delimiter)
         skip = options.skip or 0
         head = list(islice(self._rows(), skip + SAMPLE_ROWS))
         if all(map(is_blank, head[skip:])):
             raise TableError(f"{file} is empty{f' below row {skip}' if skip else ''}.")
         self._layout = find_layout(head, options, expected)
+        has_commas = any("," in cell and _COMMA_DECIMAL.fullmatch(cell) for row in head for cell in row)
+        self.has_points = of_workbook is not None or (self._dialect.delimiter in ", " and not has_commas)
         header = self._layout.header or []
         header = header[: max((place + 1 for place, name in enumerate(header) if name), default=0)]
         if len(header) == self._layout.width - 1 and self._has_row_names(head):
@@ -125,11 +128,10 @@ class DelimitedSource:
                 column_names=self.names,
                 skip_rows=0 if regular else self._layout.start,
                 encoding=dialect.encoding,
-                block_size=self._block_bytes * (8 if regular else 1),
+                block_size=self._block_bytes,
             ),
             "parse_options": pa.csv.ParseOptions(
                 delimiter=dialect.delimiter,
-                escape_char=dialect.escape or False,
                 newlines_in_values=regular,
                 ignore_empty_lines=len(self.names) > 1,
             ),
@@ -149,7 +151,7 @@ class DelimitedSource:
             except (pa.ArrowInvalid, UnicodeError):
                 self._make_regular()
         if not self._copy.stat().st_size:
-            raise TableError(f"{self.file} has a header but no rows.", Option("header", False))
+            raise no_rows(self.file)
         return pa.csv.read_csv(**self._arguments(places))
 
     def batches(self, places: list[int]) -> Iterator[pa.Table]:

@@ -4,6 +4,8 @@ import codecs
 import csv
 import io
 import os
+import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
@@ -16,9 +18,9 @@ from quickwood.tables.options import Decision, Option, TableError
 
 _COMPRESSIONS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"BZh91AY": "bz2"}
 _DELIMITER_NAMES = {",": "commas", ";": "semicolons", "\t": "tabs", " ": "spaces"}
-_SAMPLE_BYTES, SAMPLE_ROWS = 1 << 16, 200
+_SAMPLE_BYTES, SAMPLE_ROWS, _LONGEST_CELL = 1 << 16, 200, 1_000_000
 # What spreadsheets write. Rarer encodings would only steal guesses from these.
-_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp932", "cp949", "gb18030"]
+_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp932", "euc-kr", "gb18030"]
 _ENCODINGS += ["big5", "cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256"]
 
 
@@ -26,7 +28,6 @@ _ENCODINGS += ["big5", "cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255
 class Dialect:
     encoding: str = "utf-8"
     delimiter: str = ","
-    escape: str | None = None  # other than by doubling the quote
 
     def decisions(self) -> list[Decision]:
         separators = _DELIMITER_NAMES.get(self.delimiter, repr(self.delimiter))
@@ -66,8 +67,7 @@ def read_rows(path: Path, file: str, dialect: Dialect) -> Iterator[list[str]]:
     lines = read_lines(path, file, dialect.encoding)
     if dialect.delimiter == " ":
         lines = (line.strip(" \r\n") + "\n" for line in lines)
-    csv.field_size_limit(max(csv.field_size_limit(), 1 << 24))
-    rows = csv.reader(lines, delimiter=dialect.delimiter, escapechar=dialect.escape, skipinitialspace=True, strict=True)
+    rows = csv.reader(lines, delimiter=dialect.delimiter, skipinitialspace=True, strict=True)
     number = 0
     try:
         for number, row in enumerate(rows, 1):  # noqa: B007
@@ -87,7 +87,7 @@ def find_encoding(path: Path, file: str, given: str | None, whole: bool = False)
             sample = b"".join(islice((line for line in lines if not line.isascii() or b"\0" in line), 200))
         if b"\0" not in sample and sample.decode(errors="ignore").encode() == sample:
             return "utf-8"  # the detector takes longer to load than a small file takes to read
-        given = require("chardet", "cli").detect(sample, include_encodings=_ENCODINGS)["encoding"]
+        given = _likeliest_encoding(sample)
         if given is None:
             raise TableError(f"{file} is not text, Parquet or an Excel workbook.")
     try:
@@ -98,32 +98,39 @@ def find_encoding(path: Path, file: str, given: str | None, whole: bool = False)
     return "utf-8" if name in ("ascii", "utf-8-sig") else name
 
 
-def find_dialect(path: Path, file: str, encoding: str, delimiter: str | None, scratch: Path) -> Dialect:
-    """DuckDB sees only a copy of some lines, under a plain name. They are from below any title."""
-    filled = (line.rstrip("\r\n") for line in read_lines(path, file, encoding) if line.strip())
-    lines = list(islice(filled, SAMPLE_ROWS))
+def _likeliest_encoding(sample: bytes) -> str | None:
+    """A few accents or a pound sign fit many code pages about equally, and then the Western one is the usual one."""
+    guesses = require("chardet", "cli").detect_all(sample, ignore_threshold=True, include_encodings=_ENCODINGS)
+    close = [guess["encoding"] for guess in guesses if 2 * guess["confidence"] >= guesses[0]["confidence"]]
+    return "cp1252" if "Windows-1252" in close and b"\0" not in sample else close[0]
+
+
+def find_dialect(path: Path, file: str, encoding: str, delimiter: str | None) -> Dialect:
+    csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
+    lines = list(islice(filter(str.strip, read_lines(path, file, encoding)), SAMPLE_ROWS // 2))
     if not lines:
         raise TableError(f"{file} is empty.")
-    if lines[0].lstrip().startswith(('{"', "[{", "<?xml", "<!DOCTYPE", "<html", "%PDF")) or lines[0] in ("{", "["):
+    if re.match(r'\s*(?:\[?\{"|[\[{]\s*$|<\?xml|<!doctype|<html|%PDF)', lines[0], re.IGNORECASE):
         raise TableError(f"{file} starts with {lines[0][:20]!r}, so it is not CSV, Parquet or an Excel workbook.")
-    lower, copy = lines[len(lines) // 4 :], scratch / "sample.csv"
-    copy.write_text("\n".join(lower) + "\n", "utf-8")
-    duckdb = require("duckdb", "cli")
-    offline = {"autoinstall_known_extensions": "false", "autoload_known_extensions": "false", "threads": "1"}
-    literal = str(copy).replace("'", "''")
-    query = f"""select Delimiter, Escape, len(Columns) from sniff_csv('{literal}',
-        all_varchar=true, header=false, quote='"', comment='', ignore_errors=true, strict_mode=false)"""
-    with duckdb.connect(config=offline) as connection:
+    return Dialect(encoding, delimiter or _likeliest_delimiter(lines))
+
+
+def _likeliest_delimiter(lines: list[str]) -> str:
+    """The one that splits the most rows evenly. The comma loses ties, because it is also common in cells.
+
+    The sniffers of DuckDB, CleverCSV and Python take `1,5;2,5` or `Lee, K;Ng, A` for commas, without an error.
+    """
+
+    def evenness(delimiter: str) -> float:
         try:
-            found, escape, width = connection.execute(query).fetchone()
-        except duckdb.Error:
-            found, escape, width = ",", None, 0  # reading the rows will say what is wrong, and where
-    if width == 1 and _splits_at_spaces(lines):
-        found = " "
-    return Dialect(encoding, delimiter or found, "\\" if escape == "\\" else None)
+            rows = csv.reader((line.strip(" \r\n") for line in lines), delimiter=delimiter, skipinitialspace=True)
+            widths = list(map(len, rows))
+        except csv.Error:
+            return 0
+        ((usual, _),) = Counter(widths[len(widths) // 2 :]).most_common(1)
+        return widths.count(usual) / len(widths) if usual > 1 else 0
 
-
-def _splits_at_spaces(lines: list[str]) -> bool:
-    """DuckDB does not try the space."""
-    widths = [len(row) for row in csv.reader(map(str.strip, lines), delimiter=" ", skipinitialspace=True)]
-    return len(set(widths)) == 1 and widths[0] > 1
+    if "," not in lines[0] and all(re.fullmatch(r"-?\d+(?:,\d+)?\s*", line) for line in lines[1:]):
+        return ";"  # one column, perhaps with decimal commas
+    best = max("\t;|,", key=evenness)
+    return best if evenness(best) else " " if evenness(" ") == 1 else ","

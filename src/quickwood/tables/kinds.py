@@ -1,7 +1,7 @@
 """Tells whether a column of text holds numbers, dates, clock times or categories."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -9,58 +9,57 @@ import pyarrow.compute as pc
 from quickwood.tables import dates, numbers
 from quickwood.tables.cells import (
     MISSING_IN_TEXT,
-    MISSING_IN_VALUES,
     Cells,
-    folded,
     is_filled,
     matches,
     n_present,
     n_true,
     nothing,
-    replaced,
     tidied,
     without,
 )
+from quickwood.tables.levels import as_category
 from quickwood.tables.options import Option, Options, counted, shown
-from quickwood.tables.spellings import Place, Readings, date_readings, number_readings, plain_readings
+from quickwood.tables.spellings import Guess, Place, Readings, date_readings, number_readings, plain_readings
 
 _MOST_ODD_SHARE = 0.2  # a column with more words than this among its numbers is a column of codes
 _FEW_NUMBERS = 10
-_MOST_LEVELS_MERGED = 10_000
 _PROBE_CELLS = 1000
-
-
-@dataclass
-class Guess:
-    """A column's kind, and its values under each spelling that fits."""
-
-    kind: str
-    readings: Readings
-    cells: Cells
-    markers: list[str] = field(default_factory=list)  # those found, and taken as missing
-    notes: list[tuple[str, Option]] = field(default_factory=list)
 
 
 def guess_kind(raw: Cells, place: Place, options: Options, forced: str | None, filled: Cells | None) -> Guess:
     """`forced` is "category" or "number" if the caller has said so. Rows that are not `filled` will be left out."""
-    marks = [options.decimal] if options.decimal else numbers.MARKS
-    plain = not forced and not options.na and not options.date_format and n_present(raw)
-    if plain and (readings := plain_readings(raw, marks)) and not _why_codes(raw, next(iter(readings.values()))):
-        return Guess("number", readings, raw)
+    if not forced and not options.date_format and (plain := _plain_numbers(raw, place, options)):
+        return plain
     text, given = without(tidied(raw), ["", *options.na])
-    has_blanks = n_true(pc.invert(is_filled(raw))) > (0 if filled is None else len(raw) - n_true(filled))
-    guess = None
-    if forced != "category":
-        cells, found = without(text, set(MISSING_IN_VALUES).difference(options.not_na))
-        if n_present(cells) or forced:
-            guess = _values(cells, place, options, bool(forced))
-        elif set(found) <= set(MISSING_IN_TEXT):
-            guess = Guess("empty", {"": nothing(raw, pa.float64())}, cells)
-        if guess:
-            guess.markers = found
-    guess = guess or _category(text, place, options, has_blanks, bool(forced))
+    guess = None if forced == "category" else _unless_category(text, place, options, bool(forced))
+    if guess is None:
+        n_blanks = n_true(pc.invert(is_filled(raw))) - (0 if filled is None else len(raw) - n_true(filled))
+        guess = as_category(text, place, options, n_blanks > 0, bool(forced))
     guess.markers = [marker for marker in given if marker] + guess.markers
     return guess
+
+
+def _plain_numbers(raw: Cells, place: Place, options: Options) -> Guess | None:
+    """A shortcut for most of the cells of most large files."""
+    markers = {*options.missing_in_values, *options.na}
+    cells, found = raw, list[str]()
+    readings = plain_readings(cells, options.marks, place.source.has_points)
+    if not readings and plain_readings(without(raw[:100], markers)[0], options.marks, place.source.has_points):
+        cells, found = without(raw, markers)
+        readings = plain_readings(cells, options.marks, place.source.has_points)
+    if readings and n_present(cells) and not _why_codes(cells, next(iter(readings.values()))):
+        return Guess("number", readings, cells, found)
+    return None
+
+
+def _unless_category(text: Cells, place: Place, options: Options, forced: bool) -> Guess | None:
+    cells, found = without(text, options.missing_in_values)
+    if not n_present(cells) and not forced:  # a column of nothing but "None" has a level
+        is_empty = set(found) <= set(MISSING_IN_TEXT)
+        return Guess("empty", {"": nothing(cells, pa.float64())}, cells, found) if is_empty else None
+    guess = _values(cells, place, options, forced)
+    return guess and replace(guess, markers=found)
 
 
 def _why_codes(cells: Cells, values: Cells) -> str | None:
@@ -89,9 +88,10 @@ def _values(cells: Cells, place: Place, options: Options, forced: bool) -> Guess
         return None
     if options.date_format and not forced and _are_most(dates.parse_dates(probe, options.date_format), probe):
         return _dates(cells, place, [options.date_format])
-    marks = [options.decimal] if options.decimal else numbers.MARKS
     if forced or any(n_true(numbers.are_numbers(numbers.in_ascii(probe), mark)) for mark in numbers.MARKS):
-        return _numbers(cells, place, number_readings(cells, marks), forced) or _times(cells, probe, place, options)
+        return _numbers(cells, place, number_readings(cells, options.marks, place.source.has_points), forced) or _times(
+            cells, probe, place, options
+        )
     return _times(cells, probe, place, options)
 
 
@@ -154,66 +154,3 @@ def _dates(cells: Cells, place: Place, orders: Sequence[str]) -> Guess:
     fixes = Option("date_format"), Option("categorical", place.name)
     place.refuse_odd(cells, next(iter(readings.values())), "is not a date like the rest", *fixes)
     return Guess("date", readings, cells)
-
-
-def _category(cells: Cells, place: Place, options: Options, has_blanks: bool, forced: bool) -> Guess:
-    markers = set(MISSING_IN_TEXT).difference(options.not_na)
-    distinct = pc.unique(cells).drop_null()
-    levels = distinct.to_pylist() if len(distinct) <= _MOST_LEVELS_MERGED else []
-    notes = []
-    if "NA" in markers and (why := _why_na_is_level(levels, has_blanks)):
-        markers.remove("NA")
-        notes.append((f"'NA' is a level, because {why}", Option("na", "NA")))
-    cells, found = without(cells, markers)
-    if not forced:
-        if why := _why_not_numbers(pa.chunked_array([distinct])):
-            notes.append((f"not numbers, because {why}", Option("numeric", place.name)))
-        if merges := _case_merges(cells, levels):
-            old, new = next(iter(merges.items()))
-            notes.append((f"letter case ignored, so {shown(old)} is {shown(new)}", Option("categorical", place.name)))
-            cells = replaced(cells, merges)
-    return Guess("category", {"": cells}, cells, found, notes)
-
-
-def _why_na_is_level(levels: list[str], has_blanks: bool) -> str | None:
-    if "NA" not in levels:
-        return None
-    if has_blanks:
-        return "blanks mark what is missing"
-    codes = [level for level in levels if level not in MISSING_IN_TEXT]
-    if all(code.isupper() and 2 <= len(code) <= 5 for code in codes) and any(
-        len(code) == 2 and code not in ("NO", "OK") for code in codes
-    ):
-        return "the other levels are codes like it"  # Namibia, North America
-    return None
-
-
-def _why_not_numbers(distinct: Cells) -> str | None:
-    distinct, _ = without(distinct, MISSING_IN_VALUES)
-    are_numbers = pc.or_(*(numbers.are_numbers(distinct, mark) for mark in numbers.MARKS))
-    if 2 * n_true(are_numbers) < max(1, n_present(distinct)):
-        return None
-    words = distinct.filter(pc.invert(are_numbers))
-    if len(words):
-        return f"it also holds words such as {shown(words[0].as_py())}"
-    return "they are codes, with leading zeros or more digits than 64 bits hold"
-
-
-def _case_merges(cells: Cells, levels: list[str]) -> dict[str, str]:
-    """yes, Yes and YES become the commonest of them. Short codes and mixed case (Aa, aBc) may mean what they say."""
-    alike: dict[str, list[str]] = {}
-    for level in levels:
-        key = folded(level)
-        if (len(key) > 3 or key in ("yes", "no")) and level.isprintable() and not any(map(str.isdigit, key)):
-            alike.setdefault(key, []).append(level)
-    groups = [group for group in alike.values() if len(group) > 1]
-    groups = [
-        group
-        for group in groups
-        if all(own.islower() or own.isupper() or own[1:].islower() or own.istitle() for own in group)
-    ]
-    if not groups:
-        return {}
-    counts = {own["values"]: own["counts"] for own in pc.value_counts(cells).to_pylist()}
-    commonest = [max(sorted(group), key=lambda level: counts.get(level, 0)) for group in groups]
-    return {level: best for group, best in zip(groups, commonest, strict=True) for level in group if level != best}

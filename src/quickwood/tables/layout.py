@@ -2,8 +2,10 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
 
 from quickwood.tables.cells import MISSING_IN_VALUES, folded
 from quickwood.tables.options import Decision, Option, Options, counted, shown
@@ -23,6 +25,14 @@ class Layout:
     decisions: list[Decision]
 
 
+@dataclass(frozen=True)
+class Expected:
+    """What a fitted model knows of the file's columns."""
+
+    names: Sequence[str] = ()
+    levels: Collection[Any] = ()
+
+
 def is_blank(row: Row) -> bool:
     return not any(map(str.strip, row))
 
@@ -30,11 +40,12 @@ def is_blank(row: Row) -> bool:
 class _Sample:
     """The first rows, and what their lower part, which is surely data, says of each column."""
 
-    def __init__(self, rows: list[Row], options: Options) -> None:
+    def __init__(self, rows: list[Row], options: Options, levels: Collection[Any]) -> None:
+        self.levels = levels
         self.rows = [[cell.strip() for cell in row] for row in rows]
         self.markers = {"", *MISSING_IN_VALUES, *options.na}
         filled = [row for row in self.rows if any(row)]
-        lower = filled[len(filled) // 2 :][:50]
+        self.lower = lower = filled[len(filled) // 2 :][:50]
         self.width = max(Counter(map(len, lower)).items(), key=lambda item: item[::-1])[0]
         self.n_used = len({place for row in lower for place, cell in enumerate(row) if cell})
         self.counts = [Counter(row[place] for row in filled if place < len(row)) for place in range(self.width)]
@@ -51,46 +62,51 @@ class _Sample:
 
     def n_recurring(self, row: Row) -> int:
         """How many of the row's words come again in their column, as levels do and names do not."""
-        return sum(
-            place < len(row) and bool(row[place]) and self.counts[place][row[place]] > 1 for place in self.of_words
-        )
+        cells = ((place, row[place]) for place in self.of_words if place < len(row) and row[place])
+        return sum(self.counts[place][cell] > 1 or cell in self.levels for place, cell in cells)
 
     def is_full(self, row: Row) -> bool:
         """A title or a note fills few cells. pandas and R leave the first name blank."""
+        if len(row) < self.n_used and not self.is_header(row):
+            return False
         return 2 * sum(map(bool, row)) > self.n_used or (len(row) == self.width == 2 and bool(row[1]))
 
     def is_header(self, row: Row) -> bool:
         sorts, most_recur = self.above_values(row), 2 * self.n_recurring(row) > len(self.of_words)
-        if sorts[_WORD]:
-            return sorts[_WORD] >= sorts[_VALUE] or not most_recur
-        if not self.of_values:
-            return not most_recur
-        # Columns may be named by counting: 0, 1, 2 or 2019, 2020, 2021.
-        names = [
-            int(row[place]) for place in self.of_values if place < len(row) and re.fullmatch(r"\d{1,4}", row[place])
-        ]
-        counting = len(names) == len(self.of_values) > 1 and names == list(range(names[0], names[0] + len(names)))
-        return counting and not most_recur and (names[0] == 0 or names[0] >= 1800) and self._stands_out(row)
+        if sorts[_WORD] and sorts[_WORD] >= sorts[_VALUE]:
+            return True
+        if most_recur or not sorts[_VALUE]:
+            return not most_recur and not self.of_values
+        # Columns may be named by numbers that rise: positions, years or wavelengths.
+        names = self._rising(row)
+        if not names or 2 * sum(bool(self._rising(own)) for own in self.lower) > len(self.lower):
+            return bool(names and sorts[_WORD])
+        counting = names == [names[0] + step for step in range(len(names))] and not 0 < names[0] < 1800
+        return bool(sorts[_WORD]) or counting or len(names) >= 10
 
-    def _stands_out(self, row: Row) -> bool:
-        return any(self.counts[place][row[place]] == 1 for place in self.of_values) and len(self.rows) > 2
+    def _rising(self, row: Row) -> list[float]:
+        """The row's numbers, if each is above the one before."""
+        values = [float(cell) for cell in row if re.fullmatch(r"-?\d+(?:\.\d+)?", cell)]
+        return values if len(values) > 1 and all(left < right for left, right in pairwise(values)) else []
 
     def is_second_header(self, row: Row) -> bool:
-        """Names below their groups, or units below the names: no value, and more than one odd cell's evidence."""
-        sorts = self.above_values(row)
-        odd = sorts[_WORD] > 1 or (sorts[_WORD] == 1 and sum(map(bool, row)) == 1 and self.n_used > 2)
-        return odd and not sorts[_VALUE] and not self.n_recurring(row)
+        """Names below their groups, or units below the names. One odd cell in a row of data is not enough."""
+        sorts, filled = self.above_values(row), {place for place, cell in enumerate(row) if cell}
+        only_units = filled <= set(self.of_values) and len(filled) < self.n_used > 2
+        if sorts[_VALUE] or self.n_recurring(row):
+            return False
+        return sorts[_WORD] > 1 or (only_units and (sorts[_WORD] > 0 or (bool(self.of_words) and "-" in row)))
 
     def is_data(self, row: Row) -> bool:
         sorts = self.above_values(row)
         return len(row) == self.width and not sorts[_WORD] and bool(sorts[_VALUE] or self.n_recurring(row))
 
 
-def find_layout(rows: list[Row], options: Options, expected: Collection[str] = ()) -> Layout:
-    """`rows` are not all blank. `expected` are names that a header would hold, where a model knows them."""
-    sample = _Sample(rows, options)
+def find_layout(rows: list[Row], options: Options, expected: Expected) -> Layout:
+    """`rows` are not all blank."""
+    sample = _Sample(rows, options, expected.levels)
     filled = [at for at in range(options.skip or 0, len(rows)) if any(sample.rows[at])]
-    top, has_header = _find_top(sample, filled, options, {folded(name) for name in expected})
+    top, has_header = _find_top(sample, filled, options, {folded(name) for name in expected.names})
     below, decisions = [at for at in filled if at > top], []
     start = top + has_header
     if has_header and below and sample.is_second_header(second := sample.rows[below[0]]):
@@ -98,8 +114,7 @@ def find_layout(rows: list[Row], options: Options, expected: Collection[str] = (
         if options.skip is None and _n_distinct(second) > _n_distinct(sample.rows[top]):
             top = below[0]
         else:
-            example = shown(next(filter(None, second)))
-            decisions.append(Decision(f"skipped row {start}, of units such as {example}", Option("skip", start - 1)))
+            decisions.append(Decision(f"skipped row {start}, of units such as {shown(next(filter(None, second)))}"))
     if above := [at for at in filled if at < top]:
         example = shown(next(filter(None, sample.rows[above[0]])))
         text = f"skipped {counted(top, 'row')} above the table, starting with {example}"

@@ -1,17 +1,18 @@
 """Numbers as people write them: with a decimal comma, grouped digits, a currency or a percent sign."""
 
 import unicodedata
+from collections.abc import Iterable
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from quickwood.tables.cells import Cells, cast_all, matches, n_true, only, replaced
+from quickwood.tables.cells import Cells, cast_all, matches, n_true, only, replaced, texts
 
 MARKS = (".", ",")
 CURRENCY = "[$€£¥₹₩₽]"
 # A cell reads differently under the two marks only if it is like 1.234 or 1,234.
-_EITHER_WAY = rf"[-+( ]*{CURRENCY}?[- ]?[1-9]\d{{0,2}}[.,]\d{{3}} ?(?:{CURRENCY}|%)?\)?"
+_EITHER_WAY = rf"[-+( ]*{CURRENCY}?[- ]?[1-9]\d{{0,2}}[.,]\d{{3}} ?(?:{CURRENCY}|%)?[-)]?"
 
 
 def _pattern(mark: str) -> str:
@@ -19,16 +20,26 @@ def _pattern(mark: str) -> str:
     whole = rf"\d+|[1-9]\d{{0,2}}(?:{group}\d{{3}})+|[1-9]\d?(?:{group}\d\d)+{group}\d{{3}}"  # the last as in India
     digits = rf"(?:(?:{whole})(?:[{mark}]\d*)?|[{mark}]\d+)"
     amount = rf"(?:{CURRENCY} ?{digits}|{digits} ?{CURRENCY})"
-    return rf"[-+]?(?:{digits}(?:e[-+]?\d+| ?%)?|{amount}|inf|infinity)|{CURRENCY} ?-{digits}|\({amount}\)"
+    negative = rf"{CURRENCY} ?-{digits}|\((?:{amount}|{digits})\)|{digits}-"
+    return rf"[-+]?(?:{digits}(?:e[-+]?\d+| ?%)?|{amount}|inf|infinity)|{negative}"
 
 
 def plain_numbers(cells: Cells) -> Cells | None:
-    """None unless each cell is as a program would write it. Whole numbers stay whole, because float64 merges large ones."""
+    """None unless each cell is as a program would write it. Integers stay so, as float64 merges large ones."""
     if not _has_byte(cells[:100], b".") and not _has_byte(cells, b".xX"):  # Arrow takes 0x1F for an integer
         for kind in (pa.int64(), pa.uint64()):
             if (values := cast_all(cells, kind)) is not None:
                 return values
     return cast_all(cells, pa.float64())
+
+
+def comma_numbers(cells: Cells) -> Cells | None:
+    """The same with decimal commas."""
+    if not _has_byte(cells[:100], b",") or _has_byte(cells, b"."):
+        return None
+    if plain_numbers(pc.replace_substring(cells[:100], ",", ".")) is None:
+        return None
+    return plain_numbers(pc.replace_substring(cells, ",", "."))
 
 
 def _has_byte(cells: Cells, wanted: bytes) -> bool:
@@ -56,6 +67,8 @@ def parse_numbers(cells: Cells, mark: str) -> Cells:
     cells = only(cells, are_numbers(cells, mark))
     if mark == ",":
         cells = pc.replace_substring(pc.replace_substring(cells, ".", ""), ",", ".")
+    if n_true(pc.ends_with(cells, "-")):  # as accounting systems write it
+        cells = pc.replace_substring_regex(cells, "^(.*)-$", r"-\1")
     if _has_byte(cells, b"+,' $%(\xc2\xe2"):
         cells = pc.replace_substring_regex(cells, rf"[+,' )]|{CURRENCY}", "")
         cells = pc.replace_substring(pc.replace_substring(cells, "%", "e-2"), "(", "-")
@@ -71,6 +84,15 @@ def reads_either_way(cells: Cells) -> bool:
         if n_true(marked) > n_true(matches(part, _EITHER_WAY)):
             return False
     return _has_byte(cells, b".,") and n_true(matches(cells, _EITHER_WAY)) > 0
+
+
+def without_values(values: Cells, markers: Iterable[str]) -> Cells:
+    """Null for each number that a marker spells: -200 also stands for -200.0."""
+    for marker in markers:
+        value = parse_numbers(pa.chunked_array([texts([marker])]), "," if "," in marker else ".")
+        if not value.null_count and (same := cast_all(value, values.type)) is not None:
+            values = only(values, pc.not_equal(values, same[0]))
+    return values
 
 
 def has_mark(cells: Cells) -> bool:

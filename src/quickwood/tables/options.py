@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
+from quickwood.tables.cells import MISSING_IN_VALUES
+
 _LONGEST_SHOWN = 60
 
 
@@ -87,6 +89,19 @@ class Options:
             raise TableError(f"header is True, False or None, not {self.header!r}. To pass over rows, set skip.")
         if self.skip is not None and self.skip < 0:
             raise TableError(f"The number of rows to skip cannot be {self.skip}.")
+
+    @property
+    def marks(self) -> list[str]:
+        """The decimal marks to try."""
+        return [self.decimal] if self.decimal else [".", ","]
+
+    @property
+    def missing_in_values(self) -> set[str]:
+        return set(MISSING_IN_VALUES).difference(self.not_na)
+
+
+def no_rows(file: str) -> TableError:
+    return TableError(f"{file} has a header but no rows.")
 
 
 def several(given: Any) -> list[Any]:

@@ -8,14 +8,15 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from quickwood.tables import dates
+from quickwood.tables import dates, numbers
 from quickwood.tables.cells import Cells, n_true
-from quickwood.tables.kinds import Guess, guess_kind
+from quickwood.tables.kinds import guess_kind
+from quickwood.tables.layout import Expected
 from quickwood.tables.names import Finder, with_origin
-from quickwood.tables.options import Decision, Option, Options, TableError, counted, several, shown
+from quickwood.tables.options import Decision, Option, Options, TableError, counted, no_rows, several, shown
 from quickwood.tables.rows import filled_rows, is_total
 from quickwood.tables.sources import Source, opened
-from quickwood.tables.spellings import Place, disagreement, file_marks, narrowed
+from quickwood.tables.spellings import Guess, Place, disagreement, narrowed
 from quickwood.tables.typed import as_text, kind_of, simplified
 
 Columns = Iterable[str | int] | str | int
@@ -58,7 +59,7 @@ def inspect_table(
     whatever is not a number is missing. docs/files.md has the rules.
     """
     options = Options(header, skip, sheet, delimiter, encoding, decimal, date_format, na, not_na)
-    with opened(path, options) as source:
+    with opened(path, options, Expected()) as source:
         finder = Finder(source.names, source.file)
         forced = {finder.place(key): "number" for key in several(numeric)}
         forced |= {finder.place(key): "category" for key in several(categorical)}
@@ -76,7 +77,7 @@ def _typed_table(
         raw = raw.slice(0, len(raw) - 1)
     filled = None if source.typed else filled_rows(raw)
     if not (len(raw) if filled is None else n_true(filled)):
-        raise TableError(f"{source.file} has a header but no rows.")
+        raise no_rows(source.file)
 
     def guess(at: int) -> Guess:
         place, cells = Place(source, source.names[at]), raw.column(at)
@@ -101,7 +102,7 @@ def _typed_table(
     columns = {}
     for at in sorted(set(places).difference(void)):
         name = source.names[at]
-        columns[name] = _settled(guesses[at], Place(source, name), found)
+        columns[name] = _settled(guesses[at], Place(source, name), found, options.na)
         decisions += _decisions(guesses[at], name, options)
     if not columns:
         raise TableError(f"{source.file} has no columns left to read.")
@@ -109,13 +110,18 @@ def _typed_table(
     return table if filled is None else table.filter(filled), decisions
 
 
-def _settled(guess: Guess, place: Place, found: set[str]) -> Cells:
+def _settled(guess: Guess, place: Place, found: set[str], na: tuple[str, ...]) -> Cells:
     """The values. Where the column alone leaves its spelling open, the other columns may settle it."""
     if disagreement(guess.readings) is not None:
-        evidence = file_marks(place.source, found, guess.cells) if guess.kind == "number" else found
-        guess.readings = narrowed(guess.readings, evidence)
+        guess.readings = narrowed(guess.readings, found)
         place.refuse_ambiguous(guess.cells, guess.readings)
-    return next(iter(guess.readings.values()))
+    values = next(iter(guess.readings.values()))
+    if guess.kind == "number" and not place.source.typed:
+        for marker in na:
+            before, values = values.null_count, numbers.without_values(values, [marker])
+            if values.null_count > before and marker not in guess.markers:
+                guess.markers.append(marker)
+    return values
 
 
 def _decisions(guess: Guess, name: str, options: Options) -> list[Decision]:

@@ -5,13 +5,14 @@ import os
 import shutil
 import sys
 import tempfile
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Protocol
 
 import pyarrow as pa
 
 from quickwood.tables.delimited import DelimitedSource
+from quickwood.tables.layout import Expected
 from quickwood.tables.names import distinct_names
 from quickwood.tables.options import Decision, Options, TableError
 from quickwood.tables.workbooks import copy_sheet
@@ -25,7 +26,7 @@ class Source(Protocol):
     names: list[str]
     named: list[bool]  # whether the file itself gave the name
     typed: bool  # whether the format has types. If not, every cell is text, and an empty one is null.
-    decimal: str | None  # the mark that the format suggests
+    has_points: bool  # whether the format leaves no doubt that the point of 1.234 is a decimal one
     decisions: list[Decision]
 
     def read(self) -> pa.Table: ...
@@ -38,7 +39,7 @@ class Source(Protocol):
 
 class ParquetSource:
     typed = True
-    decimal: str | None = "."
+    has_points = True
 
     def __init__(self, path: Path, file: str) -> None:
         import pyarrow.parquet
@@ -66,7 +67,7 @@ class ParquetSource:
 
 
 @contextlib.contextmanager
-def opened(path: str | os.PathLike[str], options: Options, expected: Collection[str] = ()) -> Iterator[Source]:
+def opened(path: str | os.PathLike[str], options: Options, expected: Expected) -> Iterator[Source]:
     """The format is told by the first bytes. Failures of the system or of Arrow inside the block name the file."""
     is_stdin = os.fspath(path) == "-"
     file = "standard input" if is_stdin else os.fspath(path)
@@ -89,12 +90,12 @@ def _save(pipe: IO[bytes], path: Path) -> None:
         shutil.copyfileobj(pipe, copy)
 
 
-def _recognised(path: Path, file: str, options: Options, scratch: Path, expected: Collection[str]) -> Source:
+def _recognised(path: Path, file: str, options: Options, scratch: Path, expected: Expected) -> Source:
     with path.open("rb") as stream:
         start = stream.read(5)
     if start.startswith(_WORKBOOK_STARTS):
         copy = scratch / "sheet.csv"
-        decisions = copy_sheet(path, file, options.sheet, copy)
+        decisions = copy_sheet(path, file, options, copy)
         return DelimitedSource(copy, file, options, scratch, expected, decisions)
     if options.sheet is not None:
         raise TableError(f"{file} is not a workbook, so it has no sheet {options.sheet!r}.")

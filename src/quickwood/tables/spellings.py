@@ -1,7 +1,7 @@
 """Chooses between the ways of reading a column of numbers or dates, and never guesses between two that both fit."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -12,6 +12,17 @@ from quickwood.tables.options import Option, TableError, counted, shown
 from quickwood.tables.sources import Source
 
 Readings = dict[str, Cells]  # the values under each spelling that is still possible
+
+
+@dataclass
+class Guess:
+    """A column's kind, and its values under each spelling that fits."""
+
+    kind: str
+    readings: Readings
+    cells: Cells
+    markers: list[str] = field(default_factory=list)  # those found, and taken as missing
+    notes: list[tuple[str, Option]] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -33,7 +44,9 @@ class Place:
             odd = pc.and_(cells.is_valid(), values.is_null())
             others = n_true(odd) - 1
             more = f" (and so for {counted(others, 'more cell')})" * (others > 0)
-            raise self.error(cells, odd, problem + more, Option("na", cells[first_true(odd)].as_py()), *fixes)
+            distinct = pc.unique(cells.filter(odd))
+            marker = [Option("na", distinct[0].as_py())] if len(distinct) <= 3 else []
+            raise self.error(cells, odd, problem + more, *marker, *fixes)
 
     def refuse_ambiguous(self, cells: Cells, readings: Readings) -> None:
         if (differ := disagreement(readings)) is not None:
@@ -52,18 +65,23 @@ def best_readings(cells: Cells, parse: Callable[[Cells, str], Cells], spellings:
     return {spelling: values for spelling, values in readings.items() if n_present(values) == most}
 
 
-def plain_readings(cells: Cells, marks: Sequence[str]) -> Readings | None:
+def plain_readings(cells: Cells, marks: Sequence[str], has_points: bool) -> Readings | None:
     """The common case, in one pass over the text: numbers as a program writes them, with one meaning."""
-    values = numbers.plain_numbers(cells)
+    mark, values = ".", numbers.plain_numbers(cells)
+    if values is None:
+        mark, values, has_points = ",", numbers.comma_numbers(cells), False
     if values is None or (pa.types.is_floating(values.type) and pc.any(pc.is_nan(values)).as_py()):
         return None
-    if not numbers.has_mark(cells):
+    if pa.types.is_integer(values.type) or not numbers.has_mark(cells):
         return dict.fromkeys(marks, values)
-    return {".": values} if "." in marks and (len(marks) == 1 or not numbers.reads_either_way(cells)) else None
+    if mark in marks and (has_points or len(marks) == 1 or not numbers.reads_either_way(cells)):
+        return {mark: values}
+    return None
 
 
-def number_readings(cells: Cells, marks: Sequence[str]) -> Readings:
-    return plain_readings(cells, marks) or best_readings(numbers.in_ascii(cells), numbers.parse_numbers, marks)
+def number_readings(cells: Cells, marks: Sequence[str], has_points: bool) -> Readings:
+    plain = plain_readings(cells, marks, has_points)
+    return plain or best_readings(numbers.in_ascii(cells), numbers.parse_numbers, marks)
 
 
 def date_readings(cells: Cells, orders: Iterable[str]) -> Readings:
@@ -88,13 +106,3 @@ def narrowed(readings: Readings, evidence: set[str]) -> Readings:
     """The one spelling that the rest of the file uses, if it is among the readings."""
     shared = evidence.intersection(readings)
     return {spelling: readings[spelling] for spelling in shared} if len(shared) == 1 else readings
-
-
-def file_marks(source: Source, found: set[str], cells: Cells) -> set[str]:
-    """The decimal marks that speak for `cells`: those that other columns show, or else the format's own.
-
-    1.234 between commas has a decimal point, but a quoted "1,234" may come from either side of the Channel.
-    """
-    if found or source.decimal is None or n_true(pc.match_substring(cells, ",")):
-        return found
-    return {source.decimal}

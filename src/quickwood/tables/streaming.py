@@ -8,8 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from quickwood.tables.conforming import ColumnReader
+from quickwood.tables.layout import Expected
 from quickwood.tables.names import Finder, unnamed
-from quickwood.tables.options import Option, Options, TableError, several
+from quickwood.tables.options import Option, Options, TableError, no_rows, several
 from quickwood.tables.rows import filled_rows
 from quickwood.tables.sources import Source, opened
 from quickwood.tables.spellings import Place
@@ -34,7 +35,8 @@ def stream_table(
     It takes the options of `inspect_table` that are not lists of columns.
     """
     settings = Options(**options)
-    with opened(path, settings, schema.display_names) as source:
+    expected = Expected(schema.display_names, {level for own in schema.levels.values() for level in own})
+    with opened(path, settings, expected) as source:
         finder = Finder(source.names, source.file)
         features, kept = _feature_places(source, finder, schema, settings), [finder.place(key) for key in several(keep)]
         kept = list(dict.fromkeys(kept))
@@ -52,10 +54,12 @@ def stream_table(
                 pa.Table.from_arrays(originals, [source.names[at] for at in kept]) if kept else raw.select([]),
             )
             offset += len(raw)
+        if not offset:
+            raise no_rows(source.file)
 
 
 def _without_empty_end(batches: Iterator[pa.Table]) -> Iterator[pa.Table]:
-    """Empty rows amid the data stay, so that results line up with the file. Those below it are a spreadsheet's padding."""
+    """Empty rows amid the data stay, so that results line up with the file. Those below it are only padding."""
     n_held = 0
     for raw in batches:
         filled = filled_rows(raw)

@@ -4,7 +4,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from quickwood.tables import dates, numbers
-from quickwood.tables.cells import Cells, cast_all, only, texts, without
+from quickwood.tables.cells import Cells, only, without
 from quickwood.tables.options import Option, TableError, shown
 from quickwood.tables.spellings import Place
 
@@ -34,10 +34,7 @@ def simplified(cells: Cells, place: Place, na: tuple[str, ...]) -> Cells:
         cells = cells.cast(pa.float32())
     elif not (types.is_integer(kind) or types.is_floating(kind)):
         return without(as_text(cells, place), na)[0]
-    for marker in na:
-        value = numbers.plain_numbers(pa.chunked_array([texts([marker])]))
-        if value is not None and (value := cast_all(value, cells.type)) is not None:
-            cells = only(cells, pc.not_equal(cells, value[0]))
+    cells = numbers.without_values(cells, na)
     return only(cells, pc.invert(pc.is_nan(cells))) if types.is_floating(cells.type) else cells
 
 
