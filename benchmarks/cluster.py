@@ -1,8 +1,8 @@
 """Two worker processes against two local threads, and a data set larger than the workers' memory.
 
-    python benchmarks/cluster.py [--seconds 30] [--memory-mb 500]
+    python benchmarks/cluster.py [--seconds 30] [--memory-mb 750]
 
-It takes about 150 s, and at the default size 10 GB of memory and 3 GB in the temporary folder.
+It takes about 150 s, and at the default size 10 GB of memory and 5 GB in the temporary folder.
 """
 
 import argparse
@@ -150,7 +150,7 @@ if __name__ == "__main__":
     parser.add_argument("--only", choices=["speed", "memory"])
     parser.add_argument("--seconds", type=float, default=30, help="the least time of the local fit")
     parser.add_argument("--rows", type=int, default=500_000, help="in the test of speed")
-    parser.add_argument("--memory-mb", type=int, default=500, help="each worker's limit")
+    parser.add_argument("--memory-mb", type=int, default=750, help="each worker's limit")
     parser.add_argument("--times", type=float, default=3, help="the data's size over the sum of the limits")
     parser.add_argument("--trees", type=int, default=40, help="in the test of memory")
     options = parser.parse_args()

@@ -5,6 +5,7 @@ import pickle
 import signal
 import socket
 import threading
+import time
 
 import numpy as np
 import pandas as pd
@@ -309,6 +310,26 @@ def test_another_version_on_a_worker_is_refused(client):
             client.compute(planned, workers=[worker]).result()
     finally:
         client.run(pretend, quickwood.__version__)
+
+
+def test_workers_that_stay_paused_end_the_fit(client, monkeypatch):
+    def pause_at(share, dask_worker):
+        dask_worker.memory_manager.memory_pause_fraction = share
+
+    def wait_until(status):
+        while set(client.run(lambda dask_worker: dask_worker.status.name).values()) != {status}:
+            time.sleep(0.05)
+
+    monkeypatch.setattr(cluster, "_WAIT_FOR_RESULT", 0.1)
+    X, y = numbers()
+    client.run(pause_at, 0.001)
+    try:
+        wait_until("paused")
+        with pytest.raises(MemoryError, match="Every worker has paused"):
+            fit(forest(), da.from_array(X), y)
+    finally:
+        client.run(pause_at, 0.8)
+        wait_until("running")
 
 
 def test_connect_names_an_unreachable_scheduler():

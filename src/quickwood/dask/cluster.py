@@ -1,6 +1,7 @@
 """Reaches a cluster, checks that it can do the work, and collects results from it."""
 
 import contextlib
+import queue
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -8,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from dask.utils import funcname
-from distributed import Client, as_completed, get_client
+from distributed import Client, get_client
 from distributed.comm import get_address_host
 from distributed.system import MEMORY_LIMIT
 
@@ -16,6 +17,7 @@ import quickwood
 from quickwood.dask.memory import room_within
 
 _WAIT_FOR_WORKERS = 30  # seconds
+_WAIT_FOR_RESULT = 10  # seconds between looks at the workers
 
 
 @dataclass(frozen=True)
@@ -41,13 +43,31 @@ class Cluster:
             warnings.filterwarnings("ignore", "Sending large graph")
             futures = self.client.compute(tasks, optimize_graph=False)
         numbers = {future.key: number for number, future in enumerate(futures)}
+        finished: queue.SimpleQueue[Any] = queue.SimpleQueue()
         try:
-            for future in as_completed(futures, loop=self.client.loop):
+            for future in futures:
+                future.add_done_callback(finished.put)
+            for _ in futures:
+                future = self._next(finished)
                 yield numbers[future.key], future.result()
                 future.release()
         finally:
             for future in futures:
                 future.release()
+
+    def _next(self, finished: queue.SimpleQueue[Any]) -> Any:
+        """Dask pauses a worker that is short of memory. If nothing can be freed, it would wait for ever."""
+        n_stalls = 0
+        while n_stalls < 2:
+            with contextlib.suppress(queue.Empty):
+                return finished.get(timeout=_WAIT_FOR_RESULT)
+            _check_running(self.client)
+            stalled = self.client.run(_is_stalled, on_error="ignore")
+            n_stalls = n_stalls + 1 if stalled and all(stalled.values()) else 0
+        raise MemoryError(
+            "Every worker has paused for lack of memory. Give the workers more (each needs about 700 MB to start "
+            "with), or make the partitions or max_samples smaller."
+        )
 
     def gather(self, tasks: list[Any]) -> list[Any]:
         results = dict(self.results(tasks))
@@ -80,7 +100,8 @@ def checked_cluster(client: Any) -> Cluster:
         raise TypeError(f"client must be a dask.distributed.Client, got {client!r}. For an address, use connect().")
     check_versions(client)
     try:
-        client.wait_for_workers(1, timeout=_WAIT_FOR_WORKERS)
+        if not client.nthreads():
+            client.wait_for_workers(1, timeout=_WAIT_FOR_WORKERS)
     except TimeoutError as error:
         raise ConnectionError(f"No worker joined {client.scheduler.address} in {_WAIT_FOR_WORKERS} s.") from error
     found = client.run(_resources, on_error="ignore")
@@ -105,10 +126,18 @@ def _resources(dask_worker: Any) -> tuple[int, int | None, int]:
     return dask_worker.state.nthreads, dask_worker.memory_manager.memory_limit, MEMORY_LIMIT
 
 
-def check_versions(client: Any) -> None:
-    """The scheduler counts too, because it unpickles the tasks."""
+def _is_stalled(dask_worker: Any) -> bool:
+    return dask_worker.status.name == "paused" and not dask_worker.state.executing_count
+
+
+def _check_running(client: Any) -> None:
     if client.status != "running":
         raise ConnectionError(f"The Dask client is {client.status}: it was closed, or it has lost its scheduler.")
+
+
+def check_versions(client: Any) -> None:
+    """The scheduler counts too, because it unpickles the tasks."""
+    _check_running(client)
 
     def version() -> str | None:  # nested, so that it is pickled by value and needs no quickwood to load
         try:

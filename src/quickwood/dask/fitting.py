@@ -81,7 +81,9 @@ def _workers_can_hold(cluster: Cluster, footprint: Footprint, problem: Problem) 
 
 
 def _check_copies(cluster: Cluster, problem: Problem) -> None:
-    footprint = Footprint(*problem.targets.shape, raw_bytes=0, encoded_bytes=encoded_bytes(problem.matrix))
+    footprint = Footprint(
+        len(problem.targets), problem.targets.shape[1], raw_bytes=0, encoded_bytes=encoded_bytes(problem.matrix)
+    )
     if not _workers_can_hold(cluster, footprint, problem):
         raise ValueError(
             f"X and its ranks take {format_bytes(footprint.encoded_bytes)}, which with the growing trees is more than "

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from quickwood.matrix import Matrix
 
 _PAUSE_SHARE = 0.8  # of its limit, at which a Dask worker stops taking tasks
-_IDLE_BYTES = 300_000_000  # Python, the libraries and the compiler
+_IDLE_BYTES = 450_000_000  # Python, the libraries, the compiler, and what Arrow's allocator keeps
 _WORKSPACE_BYTES = 200  # for each row and output of a tree that is growing
 _TREE_BYTES = 64  # the same, for a finished tree and its copy
 _RANK_BYTES = 8  # for each cell: up to four bytes, by column and by row

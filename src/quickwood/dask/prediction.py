@@ -39,8 +39,7 @@ def predict(model: Any, X: Any, method: str = "predict", **options: Any) -> Any:
     if hasattr(model, "n_jobs"):
         model.n_jobs = 1  # a task owns one of the worker's threads
     # One row of missing values shows the result's shape, and raises at once what every partition would.
-    is_frame, blank = isinstance(X, dd.DataFrame), np.full((1, X.shape[1]), np.nan)
-    example = getattr(model, method)(pd.DataFrame(blank, columns=X.columns) if is_frame else blank, **options)
+    is_frame, example = isinstance(X, dd.DataFrame), getattr(model, method)(_blank_row(X), **options)
     empty = _as_one(example)[:0]
     run, shared = partial(_predict_block, method, options, empty), delayed(model, traverse=False)
     result = _over_frame(run, shared, X, empty) if is_frame else _over_array(run, shared, X, empty)
@@ -57,6 +56,11 @@ def predict(model: Any, X: Any, method: str = "predict", **options: Any) -> Any:
 def predict_proba(model: Any, X: Any) -> Any:
     """Lazy probabilities, with a column for each of `model.classes_`. With several outputs, a list of them."""
     return predict(model, X, "predict_proba")
+
+
+def _blank_row(X: Any) -> Any:
+    blank = np.full((1, X.shape[1]), np.nan)
+    return pd.DataFrame(blank, columns=X.columns) if isinstance(X, dd.DataFrame) else blank
 
 
 def _as_one(result: Any) -> np.ndarray:
