@@ -1,6 +1,7 @@
 """Named arrays in a safetensors file, with a format version and a checksum."""
 
 import json
+import math
 import mmap
 import os
 import stat
@@ -12,8 +13,9 @@ import safetensors.numpy
 import xxhash
 
 from quickwood.files import replacing
+from quickwood.store.refusals import refusing, require
 
-FORMAT = 1
+FORMAT = "1"
 VERSION_KEY = "quickwood_format"
 DTYPES = {"BOOL": np.dtype(bool)} | {
     f"{code[0].upper()}{8 * int(code[1])}": np.dtype(f"<{code}")
@@ -21,12 +23,12 @@ DTYPES = {"BOOL": np.dtype(bool)} | {
 }
 _CODES = {dtype: code for code, dtype in DTYPES.items()}
 _MOST_HEADER_BYTES = 100_000_000  # safetensors' own limit
+_MOST_DIMENSIONS = 64  # NumPy's
 Arrays = dict[str, np.ndarray]
 
 
 def check_version(version: Any) -> None:
-    if version != FORMAT:
-        raise ValueError(f"it has format {version!r}, and this release reads format {FORMAT}. Upgrade quickwood")
+    require(version == FORMAT, f"it has format {version!r:.20}, and this release reads {FORMAT!r}. Upgrade quickwood")
 
 
 def checksum_of(arrays: Arrays) -> np.ndarray:
@@ -40,7 +42,7 @@ def checksum_of(arrays: Arrays) -> np.ndarray:
 
 def write_arrays(path: str | os.PathLike[str], arrays: Arrays) -> None:
     arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}
-    content = safetensors.numpy.save(arrays | {"checksum": checksum_of(arrays)}, {VERSION_KEY: str(FORMAT)})
+    content = safetensors.numpy.save(arrays | {"checksum": checksum_of(arrays)}, {VERSION_KEY: FORMAT})
     with replacing(path) as temporary:
         temporary.write_bytes(content)
 
@@ -50,7 +52,7 @@ class MappedFile(mmap.mmap):
 
     path: str
     status: os.stat_result
-    digest: int
+    identity: bytes  # the header and the checksum, as they were on loading
 
     def check_unchanged(self) -> None:
         """Kernels trust what was checked on loading. Replacing or deleting a file leaves its pages alone."""
@@ -59,12 +61,19 @@ class MappedFile(mmap.mmap):
         except OSError:
             return
         if (now.st_mtime_ns != then.st_mtime_ns or now.st_size != then.st_size) and os.path.samestat(now, then):
-            if now.st_size != then.st_size or xxhash.xxh3_64_intdigest(self) != self.digest:
+            if now.st_size != then.st_size or not self._is_intact():
                 raise ValueError(
                     f"{self.path} was overwritten in place while this model was using it. Load it again. "
                     "To update a file in use, call save, or rename a new file over it."
                 )
             self.status = now
+
+    def _is_intact(self) -> bool:
+        try:
+            with refusing("read the file again"):
+                return _parse(self)[1] == self.identity
+        except ValueError:
+            return False
 
 
 def mapped_file_of(array: Any) -> MappedFile | None:
@@ -73,43 +82,37 @@ def mapped_file_of(array: Any) -> MappedFile | None:
     return array if isinstance(array, MappedFile) else None
 
 
-def _content_of(path: Path, memory_map: bool) -> Any:
-    status = path.stat()
-    if not stat.S_ISREG(status.st_mode) or status.st_size == 0:
-        raise ValueError("it is empty, or is not a regular file")
-    if not memory_map:
-        return path.read_bytes()
-    with path.open("rb") as file:
-        content = MappedFile(file.fileno(), 0, access=mmap.ACCESS_READ)
-        content.path, content.status = str(path.resolve()), os.fstat(file.fileno())
-    content.digest = xxhash.xxh3_64_intdigest(content)
-    return content
-
-
 def read_arrays(path: str | os.PathLike[str], memory_map: bool = True) -> Arrays:
     """Read-only views of the file. safetensors' own NumPy reader would copy them."""
-    content = _content_of(Path(path), memory_map)
+    status = os.stat(path)
+    require(stat.S_ISREG(status.st_mode) and status.st_size, "it is empty, or is not a regular file")
+    if not memory_map:
+        return _parse(Path(path).read_bytes())[0]
+    with open(path, "rb") as file:
+        content = MappedFile(file.fileno(), 0, access=mmap.ACCESS_READ)
+        content.path, content.status = os.path.realpath(path), os.fstat(file.fileno())
+    arrays, content.identity = _parse(content)
+    return arrays
+
+
+def _parse(content: Any) -> tuple[Arrays, bytes]:
+    """The arrays, and the header followed by the checksum."""
     start = 8 + int.from_bytes(content[:8], "little")
-    if content[8:9] != b"{" or start > _MOST_HEADER_BYTES:
-        raise ValueError("it is not a quickwood model file. If it is a pickle that you trust, use pickle or joblib")
-    if start > len(content):
-        raise ValueError("it is truncated")
+    is_safetensors = content[8:9] == b"{" and start <= _MOST_HEADER_BYTES
+    require(is_safetensors, "it is not a quickwood model file. If it is a pickle that you trust, use pickle or joblib")
+    require(start <= len(content), "it is truncated")
     header = json.loads(content[8:start].decode())
     version = header.pop("__metadata__", {}).get(VERSION_KEY)
-    if version is None:
-        raise ValueError("it is a safetensors file, but not a quickwood model")
-    check_version(FORMAT if version == str(FORMAT) else version)
+    require(version is not None, "it is a safetensors file, but not a quickwood model")
+    check_version(version)
     arrays, end = {}, 0
     for name, entry in sorted(header.items(), key=lambda item: item[1]["data_offsets"]):
-        first, last = entry["data_offsets"]
-        if start + last > len(content):
-            raise ValueError("it is truncated")
-        arrays[name] = array = np.ndarray(entry["shape"], DTYPES[entry["dtype"]], content, start + end)
-        if first != end or last - first != array.nbytes:
-            raise ValueError(f"the header misplaces the array {name!r}")
-        end = last
-    if start + end != len(content):
-        raise ValueError("it has bytes after its last array")
-    if not np.array_equal(arrays.pop("checksum"), checksum_of(arrays)):
-        raise ValueError("its checksum does not match, so it has been altered or damaged")
-    return arrays
+        (first, last), shape, dtype = entry["data_offsets"], entry["shape"], DTYPES[entry["dtype"]]
+        require(start + last <= len(content), "it is truncated")
+        is_in_place = first == end and len(shape) <= _MOST_DIMENSIONS and min(shape, default=0) >= 0
+        require(is_in_place and last - first == math.prod(shape) * dtype.itemsize, f"the header misplaces {name!r:.80}")
+        arrays[name], end = np.ndarray(shape, dtype, content, start + first), last
+    require(start + end == len(content), "it has bytes after its last array")
+    checksum = arrays.pop("checksum").tobytes()
+    require(checksum == checksum_of(arrays).tobytes(), "its checksum does not match, so it has been altered or damaged")
+    return arrays, content[:start] + checksum

@@ -3,9 +3,7 @@
 Nothing here refers to a class of this package, so the classes are free to change.
 """
 
-import contextlib
 import dataclasses
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -16,22 +14,11 @@ from quickwood.engine.sampling import Sampling
 from quickwood.estimators.parameters import MOST_DRAWS, MOST_ENTRIES, MOST_FEATURES
 from quickwood.forest import Forest
 from quickwood.prediction.out_of_bag import Bags
-from quickwood.store.tree_checks import check_forest, require
+from quickwood.store.refusals import is_whole, require
+from quickwood.store.tree_checks import check_forest
 
 HELD = ("_forest", "_schema", "_classes", "_bags")  # the attributes that the plain form stands for
 _LEVEL_TYPES = {str, int, float, bool, np.longdouble}
-
-
-@contextlib.contextmanager
-def refusing(what: str) -> Iterator[None]:
-    """Whatever is wrong with what is being read, say so in a ValueError."""
-    try:
-        yield
-    except OSError:
-        raise
-    except (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError) as error:
-        cause = str(error).rstrip(".") if type(error) is ValueError else f"it is malformed ({error!r:.200})"
-        raise ValueError(f"Cannot {what}: {cause}.") from error
 
 
 def to_plain(attributes: dict[str, Any]) -> dict[str, Any]:
@@ -56,6 +43,7 @@ def from_plain(plain: dict[str, Any]) -> dict[str, Any]:
     for labels in classes:
         require(isinstance(labels, np.ndarray) and labels.ndim == 1 and len(labels), "an output has no classes")
     parts = {name: np.asarray(part) if isinstance(part, np.ndarray) else part for name, part in plain["forest"].items()}
+    parts["n_levels"] = parts["n_levels"].copy()  # a warm start keeps it after it has let go of the file
     forest = Forest(**parts, n_classes=tuple(map(len, classes)))
     _check_schema(schema, forest.n_levels)
     check_forest(forest)
@@ -63,10 +51,6 @@ def from_plain(plain: dict[str, Any]) -> dict[str, Any]:
     if "bags" in plain:
         attributes["_bags"] = _bags_from(plain["bags"], forest)
     return attributes
-
-
-def is_whole(number: Any, least: int, most: int) -> bool:
-    return type(number) is int and least <= number <= most
 
 
 def _check_schema(schema: Schema, n_levels: np.ndarray) -> None:
@@ -117,7 +101,7 @@ def _bags_from(plain: dict[str, Any], forest: Forest) -> Bags:
 def _checked_weights(weights: np.ndarray) -> np.ndarray:
     is_vector = weights.dtype == np.float64 and weights.ndim == 1 and len(weights)
     require(is_vector and weights.min() >= 0 and 0 < weights.max() < np.inf, "the sampling weights are impossible")
-    return np.array(weights)  # a warm start keeps them after it has let go of the file
+    return np.array(weights)  # a copy, for a warm start's sake
 
 
 def _sampling_from(plain: dict[str, Any] | None, tables: list[tuple[np.ndarray, Any]]) -> Sampling | None:

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from quickwood import nodes
 from quickwood.engine.problem import CLASSIFICATION_CRITERIA, REGRESSION_CRITERIA
 from quickwood.forest import PARTS, STARTS, Forest
 from quickwood.native.lanes import select, smaller
@@ -15,6 +14,7 @@ from quickwood.nodes import (
     KIND,
     LEAST_CLASS,
     LISTED,
+    MASK_LEVELS,
     MASKED,
     MISSING_LEFT,
     OFFSET,
@@ -25,6 +25,7 @@ from quickwood.nodes import (
 from quickwood.parallel import run_each, thread_count
 from quickwood.prediction.predictor import trees_of
 from quickwood.prediction.state import Trees
+from quickwood.store.refusals import require
 
 _NUMBER, _FEW_LEVELS, _MANY_LEVELS, _NO_FEATURE = range(4)  # the first two equal a link's mask flag
 _LOWEST_KEY, _HIGHEST_KEY = 0x007FFFFF, 0xFF800000  # of the two infinities
@@ -48,11 +49,6 @@ _LAYOUT = {
     "impurities": (_EXACT_NUMBERS, 1),
     "records": (("i4",), 1),
 } | dict.fromkeys(STARTS, (("i8",), 1))
-
-
-def require(condition: object, fault: str) -> None:
-    if not condition:
-        raise ValueError(fault)
 
 
 class _Check(Struct):
@@ -184,7 +180,7 @@ def check_forest(forest: Forest) -> None:
     _check_layout(forest)
     _check_task(forest)
     kinds = np.full(forest.n_features + 2, _NO_FEATURE, np.uint8)
-    kinds[1:-1] = np.digitize(forest.n_levels, (1, nodes.MASK_LEVELS + 1))
+    kinds[1:-1] = np.digitize(forest.n_levels, (1, MASK_LEVELS + 1))
     trees, sizes = trees_of(forest), np.diff(forest.node_starts)
     step = max(1, _NODES_PER_TASK * forest.n_trees // len(forest.nodes))
 

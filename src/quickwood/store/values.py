@@ -94,7 +94,7 @@ def encode(value: Any, name: str, arrays: Arrays) -> Any:
         return _tagged("scalar", [(array := np.asarray(value)).dtype.str, array.tobytes().hex()])
     tag = _TAG_OF_TYPE.get(of) or f"{of.__module__.partition('.')[0]}.{of.__name__}"
     if tag not in _TAGS:
-        raise UnsavableError("a callable" if callable(value) else f"a value of type {of.__name__}")
+        raise UnsavableError("a callable" if callable(value) else f"of type {of.__name__}")
     return _tagged(tag, encode(_TAGS[tag][1](value), name, arrays))
 
 
