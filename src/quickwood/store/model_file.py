@@ -1,6 +1,7 @@
 """`save` and `load`: an estimator as a description in JSON, and the arrays that it refers to."""
 
 import copy
+import importlib
 import json
 import os
 import warnings
@@ -11,20 +12,23 @@ import numpy as np
 
 import quickwood
 from quickwood.estimators.parameters import check_parameters
+from quickwood.messages import outside_package
 from quickwood.store.container import Arrays, read_arrays, write_arrays
 from quickwood.store.fitted import HELD, from_plain, to_plain
 from quickwood.store.refusals import is_whole, refusing, require
 from quickwood.store.values import UnsavableError, decode, encode
 
-ESTIMATORS = (
-    "DecisionTreeClassifier",
-    "DecisionTreeRegressor",
-    "ExtraTreesClassifier",
-    "ExtraTreesRegressor",
-    "QuantileForestRegressor",
-    "RandomForestClassifier",
-    "RandomForestRegressor",
-)
+# All that a file can name, and the public module of each.
+ESTIMATORS = {
+    "DecisionTreeClassifier": "quickwood",
+    "DecisionTreeRegressor": "quickwood",
+    "ExtraTreesClassifier": "quickwood",
+    "ExtraTreesRegressor": "quickwood",
+    "QuantileForestRegressor": "quickwood",
+    "RandomForestClassifier": "quickwood",
+    "RandomForestRegressor": "quickwood",
+    "UnsupervisedForest": "quickwood.proximity",
+}
 # What follows from the forest, the schema and the classes is worked out again, so it cannot disagree with them.
 _DERIVED = ("n_features_in_", "n_outputs_", "is_categorical_", "feature_names_in_", "classes_", "n_classes_")
 
@@ -36,7 +40,7 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
         _rebuild(dict(arrays))
     if lost:
         message = f"A model file holds no code, so save drops {', '.join(lost)}. Pickle and joblib keep everything."
-        warnings.warn(message, stacklevel=3)
+        warnings.warn(message, stacklevel=outside_package())
     write_arrays(path, arrays)
 
 
@@ -49,9 +53,13 @@ def load(path: str | os.PathLike[str], *, memory_map: bool = True) -> Any:
         return _rebuild(read_arrays(path, memory_map))
 
 
+def _class_named(name: str) -> Any:
+    return getattr(importlib.import_module(ESTIMATORS[name]), name)
+
+
 def _describe(model: Any) -> tuple[Arrays, list[str]]:
     """The file's arrays, of which the description is one, and what they leave out."""
-    own = next(of for of in type(model).__mro__ if of.__name__ in ESTIMATORS and of is getattr(quickwood, of.__name__))
+    own = next(of for of in type(model).__mro__ if of.__name__ in ESTIMATORS and of is _class_named(of.__name__))
     arrays, lost = Arrays(), [] if own is type(model) else [f"the subclass {type(model).__name__} of {own.__name__}"]
     description = {"estimator": own.__name__, "written_by": quickwood.__version__}
     try:
@@ -109,14 +117,14 @@ def _rebuild(arrays: Arrays) -> Any:
     description = decode(arrays.pop("description").tobytes().decode(), arrays)
     name = description["estimator"]
     require(name in ESTIMATORS, f"this release has no estimator {name!r:.80}")
-    estimator, fitted = getattr(quickwood, name), from_plain(description)
+    estimator, fitted = _class_named(name), from_plain(description)
     model, parameters = estimator(), estimator._get_param_names()  # one that the file lacks keeps its default
     for parameter, value in description["parameters"].items():
         require(parameter in parameters, f"this release's {name} has no parameter {parameter!r:.80}")
         setattr(model, parameter, copy.deepcopy(value))
     check_parameters(model)
     is_forest, forest = hasattr(model, "bootstrap"), fitted["_forest"]
-    require(bool(forest.n_classes) == hasattr(model, "predict_proba"), f"the trees are not those of a {name}")
+    require(forest.criterion in model._criteria, f"the trees are not those of a {name}")
     require(("_bags" in fitted) == is_forest and (is_forest or forest.n_trees == 1), f"it does not hold one {name}")
     model._adopt(forest, fitted["_schema"], copy.deepcopy(fitted["_classes"]))
     _set_attributes(model, description["attributes"], {*_not_saved(model), *parameters})

@@ -24,5 +24,5 @@ def refusing(action: str) -> Iterator[None]:
         yield
     except _MALFORMED as error:
         is_clear = isinstance(error, ValueError) and not isinstance(error, UnicodeError | json.JSONDecodeError)
-        cause = str(error).rstrip(".") if is_clear else f"it is malformed ({type(error).__name__}: {error})"
+        cause = str(error).rstrip(".") if is_clear else f"it is malformed ({error!r})"
         raise ValueError(f"Cannot {action}: {cause:.500}.") from error
