@@ -10,9 +10,11 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from sklearn import ensemble
 
 import quickwood
 from quickwood import nodes
+from quickwood.convert import from_sklearn
 from quickwood.store.container import FORMAT
 from quickwood.structure import Structure
 
@@ -60,7 +62,7 @@ def answers(model, frame):
         found["sets_by_class"] = model.predict_set(X, coverage=0.8, per_class=True)
     if hasattr(model, "oob_quantiles"):
         found |= {"quantiles": model.predict(X, quantiles=[0.1, 0.5, 0.9]), "oob_quantiles": model.oob_quantiles(0.5)}
-    return {name: value.astype(str) if value.dtype == object else value for name, value in found.items()}
+    return {name: np.array(value, str) if np.asarray(value).dtype == object else value for name, value in found.items()}
 
 
 def with_masks_in_records(tree):
@@ -90,13 +92,6 @@ def recipes():
         model.set_params(n_estimators=4, replace=False).fit(X, y, weights)
         return model.set_params(n_estimators=6).fit(X, y)
 
-    def converted():
-        from sklearn.ensemble import RandomForestClassifier
-
-        from quickwood.convert import from_sklearn
-
-        return from_sklearn(RandomForestClassifier(3, **small).fit(X.iloc[:, :1], labels))
-
     return {
         "forest_classifier": lambda: quickwood.RandomForestClassifier(16, oob_score=True, **small).fit(X, labels),
         "forest_regressor": lambda: quickwood.RandomForestRegressor(12, oob_score=True, **small).fit(X, y),
@@ -115,7 +110,7 @@ def recipes():
             quickwood.DecisionTreeClassifier(class_weight={"low": 2.5}, random_state=0).fit(X[["few", "big"]], labels)
         ),
         "tree_regressor": lambda: quickwood.DecisionTreeRegressor(criterion="absolute_error", **small).fit(X, y),
-        "from_sklearn": converted,
+        "from_sklearn": lambda: from_sklearn(ensemble.RandomForestClassifier(3, **small).fit(numbers, labels)),
     }
 
 

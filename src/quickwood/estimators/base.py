@@ -62,8 +62,9 @@ class TreeModel(BaseEstimator):
 
     def _read_training(self, X: Any, y: Any, sample_weight: Any, schema: Schema | None = None) -> Training:
         check_parameters(self)
-        if len(shape := getattr(X, "shape", ())) == 2 and isinstance(shape[0], int):
-            check_size(*shape, 1)  # before any pass over the data
+        shape: Any = getattr(X, "shape", ())
+        if len(shape) == 2 and isinstance(shape[0], int):
+            check_size(shape[0], shape[1], 1)  # before any pass over the data
         if schema is None:
             schema, matrix = learn_schema(X, self.categorical_features)
         else:
@@ -79,7 +80,7 @@ class TreeModel(BaseEstimator):
     def _adopt(self, forest: Forest, schema: Schema, classes: list[np.ndarray]) -> None:
         """Become the fitted model of this forest, and forget any earlier one."""
         for name in [name for name in vars(self) if name.endswith("_") or name in self._caches]:
-            del vars(self)[name]
+            del self.__dict__[name]
         self._forest, self._schema, self._classes = forest, schema, classes
         self._clear_caches()
         self.n_features_in_, self.n_outputs_ = schema.n_features, len(classes) or forest.width

@@ -42,7 +42,8 @@ def from_plain(plain: dict[str, Any]) -> dict[str, Any]:
     schema, classes = Schema.from_json(plain["schema"]), list(plain["classes"])
     for labels in classes:
         require(isinstance(labels, np.ndarray) and labels.ndim == 1 and len(labels), "an output has no classes")
-    parts = {name: np.asarray(part) if isinstance(part, np.ndarray) else part for name, part in plain["forest"].items()}
+    parts = dict(plain["forest"])
+    parts |= {name: np.asarray(part) for name, part in parts.items() if isinstance(part, np.memmap)}  # from joblib
     parts["n_levels"] = parts["n_levels"].copy()  # a warm start keeps it after it has let go of the file
     forest = Forest(**parts, n_classes=tuple(map(len, classes)))
     _check_schema(schema, forest.n_levels)
@@ -73,7 +74,8 @@ def _plain_bags(bags: Bags) -> dict[str, Any]:
     """Equal weights are held once, however many warm starts used them, and equal runs in a row are joined."""
     places: dict[bytes, int] = {}
     draws: dict[Sampling | None, Any] = {None: None}
-    weights, runs = [], list[dict[str, Any]]()
+    weights: list[Any] = []
+    runs: list[dict[str, Any]] = []
     for n_trees, sampling in bags.runs:
         if sampling is not None and sampling not in draws:
             place = None if sampling.weights is None else places.setdefault(sampling.weights.tobytes(), len(places))

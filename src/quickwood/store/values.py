@@ -42,11 +42,11 @@ def _random_state_parts(random: np.random.RandomState) -> list[Any]:
 
 
 def _random_state(parts: list[Any]) -> np.random.RandomState:
-    key, position, *gauss = parts
+    key, position, has_gauss, gauss = parts
     if len(key) != _STATE_WORDS or not any(key[1:]) or not 0 <= position <= _STATE_WORDS:  # NumPy does not look
         raise ValueError("a RandomState has an impossible state")
     random = np.random.RandomState(0)
-    random.set_state(("MT19937", np.array(key, np.uint32), position, *gauss))
+    random.set_state(("MT19937", np.array(key, np.uint32), position, has_gauss, gauss))
     return random
 
 
@@ -126,7 +126,7 @@ def decode(text: str, arrays: Arrays) -> Any:
         match found.get("$"), found.get("value"):
             case None, _:
                 return found
-            case "array", name:
+            case "array", str(name):
                 return arrays.pop(name)
             case "packed", [shape, code, name]:
                 return _unpack(arrays.pop(name), code).reshape(shape)
