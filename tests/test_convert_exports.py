@@ -20,6 +20,7 @@ import quickwood as qw
 from quickwood import nodes, structure
 from quickwood.convert import encode, from_sklearn, onnx_trees, to_onnx, to_sklearn, to_treelite, treelite_export
 from quickwood.convert.level_sets import level_sets
+from quickwood.proximity import UnsupervisedForest
 
 pytestmark = pytest.mark.filterwarnings("ignore::quickwood.UnseenLevelWarning")
 
@@ -195,6 +196,8 @@ def test_what_no_target_can_express_is_refused(export):
         export(qw.QuantileForestRegressor(2).fit(X, y))
     with pytest.raises(ValueError, match=r"column 'id'.*no float64 tells apart"):
         export(qw.DecisionTreeClassifier().fit(pd.DataFrame({"id": [2**60 + 1, 2**60 + 2]}), [0, 1]))
+    with pytest.raises(ValueError, match="predicts nothing"):
+        export(UnsupervisedForest(2).fit(X))
     with pytest.raises(NotFittedError):
         export(qw.RandomForestClassifier())
     with pytest.raises(TypeError, match="Expected a quickwood"):

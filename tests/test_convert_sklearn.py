@@ -178,6 +178,7 @@ def test_to_sklearn_predicts_the_same_bits(ours, kind):
     assert_same(ours, theirs, queries)
     np.testing.assert_array_equal(theirs.apply(queries), ours.apply(queries))
     np.testing.assert_allclose(theirs.feature_importances_, ours.feature_importances_, atol=1e-9)
+    assert_same(from_sklearn(theirs), ours, queries)
     assert clone(theirs).fit(X, target(kind, y)).n_features_in_ == 4
 
 

@@ -14,6 +14,8 @@ from quickwood.training_data import fitted_forest
 def voting_forest(model: Any, target: str) -> Forest:
     """The forest whose leaves' values, averaged, are the model's predictions."""
     fitted_forest(model)
+    if not hasattr(model, "predict"):
+        raise ValueError(f"{type(model).__name__} predicts nothing, so there is nothing to export to {target}.")
     if isinstance(model, QuantileForestRegressor):
         raise ValueError(
             f"{target} cannot express {type(model).__name__}: its quantiles come from the training targets, "

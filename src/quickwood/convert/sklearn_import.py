@@ -79,7 +79,10 @@ def _n_training_rows(model: Any) -> int:
     probe, n_rows = copy.copy(model), 0
     for member in model.estimators_:
         probe.estimators_ = [member]
-        (sample,) = probe.estimators_samples_
+        try:
+            (sample,) = probe.estimators_samples_
+        except AttributeError:  # a forest from `to_sklearn` has none, but its roots count the draws or the rows
+            return int(member.tree_.weighted_n_node_samples[0] if model.bootstrap else member.tree_.n_node_samples[0])
         if model.max_samples is None:
             return len(sample)
         n_rows = max(n_rows, int(sample.max()) + 1)
