@@ -32,7 +32,7 @@ def assert_same(model, other, X):
         (ensemble.RandomForestClassifier(2), "one class", 0),
         (ensemble.RandomForestRegressor(5, ccp_alpha=0.01), "number", 0.1),
         (ensemble.RandomForestRegressor(3, min_samples_leaf=3), "numbers", 0.1),
-        (ensemble.RandomForestRegressor(3, criterion="poisson", min_samples_leaf=3), "count", 0.1),
+        (ensemble.RandomForestRegressor(3, criterion="poisson", min_samples_leaf=3), "count", 0),
         (ensemble.RandomForestRegressor(3, criterion="absolute_error", max_depth=6), "number", 0),
         (ensemble.ExtraTreesClassifier(3), "classes", 0.1),
         (ensemble.ExtraTreesRegressor(3), "number", 0.1),
@@ -123,6 +123,13 @@ def test_a_warm_start_keeps_the_converted_trees_as_they_were():
     queries = rows_at_thresholds(ours, X, np.float64)
     members = [member.predict(queries) for member in theirs.estimators_ + ours.estimators_[2:]]
     np.testing.assert_array_equal(ours.predict(queries), sum(members) / 4)
+
+
+def test_poisson_with_missing_values():
+    """Only predictions are compared, because scikit-learn 1.6 miscalculates these impurities."""
+    X, y = numbers()
+    theirs = ensemble.RandomForestRegressor(3, criterion="poisson", random_state=0).fit(X, target("count", y))
+    assert_same(from_sklearn(theirs), theirs, rows_at_thresholds(from_sklearn(theirs), X, np.float64))
 
 
 def test_monotonic_constraints_survive_the_round_trip():

@@ -56,7 +56,8 @@ def level_sets(part: Structure) -> LevelSets:
     n_codes = sum(map(len, codes))
     for order in np.unique(orders):
         own = np.flatnonzero(orders == order)
-        hashes = hash_levels(np.arange(part.forest.n_levels[order >> 32], dtype=np.int32), salts[own[0]])
+        levels = np.arange(part.forest.n_levels[order >> 32], dtype=np.int32)
+        hashes = np.asarray(hash_levels(levels, salts[own[0]]))
         codes.append(np.argsort(hashes, kind="stable").astype(np.int32))
         first, end = np.searchsorted(hashes[codes[-1]], (lows[own], highs[own]), side="right")
         starts[hashed[own]], sizes[hashed[own]] = n_codes + first, np.maximum(end - first, 0)

@@ -128,7 +128,7 @@ def _packed_splits(source: Any, splits: np.ndarray, offsets: np.ndarray) -> tupl
     bounds, remainders = rounding_bounds(source.threshold[splits])
     records = np.empty((len(splits), _WIDE_WORDS), np.int32)
     records[:, nodes.KIND], records[:, nodes.RECORD_FEATURE] = nodes.WIDE, source.feature[splits]
-    records[:, nodes.OFFSET], records[:, nodes.MISSING_LEFT] = offsets, source.missing_go_to_left[splits]
+    records[:, nodes.OFFSET], records[:, nodes.MISSING_LEFT] = offsets, source.missing_go_to_left[splits] != 0
     records[:, nodes.BODY :] = np.column_stack([bounds[:, None].view(np.int32), remainders])
     payloads = nodes.RECORD + _WIDE_WORDS * np.arange(len(splits))
     return np.column_stack([np.zeros_like(payloads), payloads]), records.ravel()
