@@ -37,13 +37,6 @@ def naive_proximity(model, X, Y=None, oob=False):
     return shares
 
 
-def naive_top(shares, k, is_square):
-    best = np.argsort(-(shares + np.eye(*shares.shape) * is_square), axis=1, kind="stable")[:, :k]
-    kept = np.zeros_like(shares)
-    np.put_along_axis(kept, best, np.take_along_axis(shares, best, axis=1), axis=1)
-    return kept
-
-
 def naive_outliers(shares, classes):
     scores = np.empty(len(classes))
     for label in set(classes):
@@ -56,6 +49,16 @@ def naive_outliers(shares, classes):
 def assert_holds(matrix, expected):
     np.testing.assert_array_equal(matrix.toarray(), expected)
     np.testing.assert_array_equal(matrix.indices, expected.nonzero()[1])  # sorted, and no stored zeros
+
+
+def assert_holds_top(matrix, shares, k, is_square):
+    """Any of the entries that tie for the last place will do."""
+    kept = matrix.toarray()
+    assert_holds(matrix, np.where(kept > 0, shares, 0))
+    best = np.sort(shares, axis=1)
+    best[:, :-k] = 0
+    np.testing.assert_array_equal(np.sort(kept, axis=1), best)
+    assert not is_square or kept.diagonal().all()
 
 
 def classified(n_rows, n_trees=20, **parameters):
@@ -75,7 +78,7 @@ def test_proximities_equal_the_naive_ones(n_rows, n_trees, max_depth, top_k, oob
     model, X, _ = classified(n_rows, n_trees, max_depth=max_depth)
     shares = naive_proximity(model, X, oob=oob)
     assert_holds(proximity(model, X, oob=oob), shares)
-    assert_holds(proximity(model, X, top_k=top_k, oob=oob), naive_top(shares, top_k, True))
+    assert_holds_top(proximity(model, X, top_k=top_k, oob=oob), shares, top_k, True)
 
 
 @pytest.mark.parametrize("oob", [False, True])
@@ -85,7 +88,7 @@ def test_many_rows_in_small_leaves(oob):
     model = quickwood.RandomForestRegressor(8, random_state=0, min_samples_leaf=2).fit(X, X.sum(axis=1))
     shares = naive_proximity(model, X, oob=oob)
     assert_holds(proximity(model, X, oob=oob), shares)
-    assert_holds(proximity(model, X, top_k=3, oob=oob), naive_top(shares, 3, True))
+    assert_holds_top(proximity(model, X, top_k=3, oob=oob), shares, 3, True)
     expected = naive_outliers(shares, np.zeros(len(X)))
     np.testing.assert_allclose(outlier_scores(model, X, X.sum(axis=1), oob=oob), expected, atol=1e-9)
 
@@ -96,7 +99,15 @@ def test_new_rows_against_others(n_trees):
     for rows, columns in ((X[:50] + 0.1, X), (X, X[:3]), (X[:1], X[:200])):
         shares = naive_proximity(model, rows, columns)
         assert_holds(proximity(model, rows, columns), shares)
-        assert_holds(proximity(model, sparse.csr_array(rows), columns, 5), naive_top(shares, 5, False))
+        assert_holds_top(proximity(model, sparse.csr_array(rows), columns, 5), shares, 5, False)
+
+
+@pytest.mark.parametrize(("n_trees", "max_depth"), [(50, 3), (50, None), (130, 6)])
+def test_blocks_that_are_passed_over_hold_no_near_row(n_trees, max_depth):
+    model, X, _ = classified(9000, n_trees, max_depth=max_depth)
+    shares = naive_proximity(model, X[:150], X)
+    assert_holds_top(proximity(model, X, top_k=8)[:150], shares, 8, True)
+    assert_holds_top(proximity(model, X[:150], X, top_k=200), shares, 200, False)
 
 
 def test_a_single_tree_gives_zeros_and_ones():

@@ -1,15 +1,18 @@
 """Counts, for one row at a time, the trees in which it meets each column.
 
-There is a counter for each column, packed into 32-bit words. Listed leaves raise counters one at a time,
-and bit sets a vector at a time. The counters are then read and cleared: through the same lists if those
-were short, and otherwise by a scan that passes over a whole vector when no counter in it is high enough.
+There is a counter for each column, packed into 32-bit words. Listed leaves raise counters one at a time.
+If those were all the leaves, and short, the counters are read and cleared through the same lists.
+
+Otherwise the columns are taken a block at a time, starting where the row's nearest columns are likely to be.
+A block's bit sets are added a vector at a time, and only while one of its counters could still come high
+enough to matter: each set that touches the block can add 1 at most.
 """
 
 import numpy as np
 
-from quickwood.native.lanes import LANES, Ints, ints, lane_sum, load, mask_bits, reals, smaller, store
+from quickwood.native.lanes import LANES, Ints, ints, lane_sum, larger, load, mask_bits, reals, smaller, store
 from quickwood.native.memory import Span, Struct, prefetch, view
-from quickwood.native.primitives import lowest_bit
+from quickwood.native.primitives import bit_length, lowest_bit
 from quickwood.native.routines import Flag, kernel, routine
 from quickwood.proximity.members import BLOCK, WIDE_COUNTERS, Members, counter_bits
 
@@ -29,6 +32,9 @@ class Counting(Struct):
     members: Members
     is_square: int  # rows and columns are the same, and each row meets itself
     own_score: float
+    homes: Span[np.int64]  # for each row, the block to start with
+    row_ids: Span[np.int64]  # what the results call each row and each column
+    column_ids: Span[np.int64]
     bag_words: int
     left_out: Span[np.int64]  # (rows, bag_words): a bit for each tree
     first_row: int
@@ -41,8 +47,11 @@ class Counting(Struct):
     scores: Span[np.float64]
     # Scratch.
     counters: Span[np.int32]
-    set_starts: Span[np.int64]
+    n_touching: Span[np.int32]  # for each block, how many of the row's bit sets touch it
+    sets: Span[np.int64]
+    n_sets: int
     row: int
+    total: float
     at: int
     end: int
 
@@ -71,8 +80,8 @@ def _listed(members: Members, tree: int, row: int) -> Span[np.int32]:
 
 
 @kernel
-def _add_lists(job: Counting) -> tuple[int, int]:
-    """Returns how many columns were visited, and how many leaves are bit sets, now in `set_starts`."""
+def _add_lists(job: Counting) -> int:
+    """Returns how many columns were visited. The leaves that are bit sets go into `sets`."""
     members, counters, row, n_visits, n_sets = job.members, job.counters, job.row, 0, 0
     for tree in range(members.n_trees):
         ahead = _listed(members, smaller(tree + _TREES_AHEAD, members.n_trees - 1), row)
@@ -80,14 +89,25 @@ def _add_lists(job: Counting) -> tuple[int, int]:
             prefetch(ahead, line * LANES)
         size, columns = members.sizes[tree * members.n_rows + row], _listed(members, tree, row)
         if size > members.most_listed:
-            job.set_starts[n_sets] = members.places[tree * members.n_rows + row] * members.n_blocks * LANES
+            job.sets[n_sets] = members.places[tree * members.n_rows + row]
             n_sets += 1
             continue
         for at in range(size):
             column = columns[at]
             _set_counter(counters, column, _counter(counters, column) + 1)
         n_visits += size
-    return n_visits, n_sets
+    job.n_sets = n_sets
+    return n_visits
+
+
+@kernel
+def _count_touches(job: Counting) -> None:
+    touches, stride, sets = job.members.touches, job.members.touch_stride, job.sets
+    for at in range(0, stride, LANES):
+        total = ints(0)
+        for number in range(job.n_sets):
+            total += load(touches, sets[number] * stride + at)
+        store(job.n_touching, at, total)
 
 
 @kernel
@@ -98,19 +118,18 @@ def _add_nibbles(counters: Span[np.int32], nibbles: Ints) -> None:
 
 
 @kernel
-def _add_bit_sets(job: Counting, set_starts: Span[np.int64], n_sets: int) -> None:
-    """Sums the sets in four vectors of nibbles first, each of which takes every fourth bit."""
-    for block in range(job.members.n_blocks):
-        bit_sets, counters = job.members.bit_sets + block * LANES, job.counters + block * counter_bits() * LANES
-        first = second = third = fourth = ints(0)
-        for number in range(n_sets):
-            bits = load(bit_sets, set_starts[number])
-            first, second = first + (bits & _NIBBLE_ONES), second + (bits >> 1 & _NIBBLE_ONES)
-            third, fourth = third + (bits >> 2 & _NIBBLE_ONES), fourth + (bits >> 3 & _NIBBLE_ONES)
-        _add_nibbles(counters, first)
-        _add_nibbles(counters + LANES, second)
-        _add_nibbles(counters + 2 * LANES, third)
-        _add_nibbles(counters + 3 * LANES, fourth)
+def _add_bit_sets(job: Counting, block: int, first_set: int, counters: Span[np.int32]) -> None:
+    """Sums some sets in four vectors of nibbles first, each of which takes every fourth bit."""
+    bit_sets, stride, sets = job.members.bit_sets + block * LANES, job.members.n_blocks * LANES, job.sets
+    first = second = third = fourth = ints(0)
+    for number in range(first_set, smaller(first_set + _SETS_AT_ONCE, job.n_sets)):
+        bits = load(bit_sets, sets[number] * stride)
+        first, second = first + (bits & _NIBBLE_ONES), second + (bits >> 1 & _NIBBLE_ONES)
+        third, fourth = third + (bits >> 2 & _NIBBLE_ONES), fourth + (bits >> 3 & _NIBBLE_ONES)
+    _add_nibbles(counters, first)
+    _add_nibbles(counters + LANES, second)
+    _add_nibbles(counters + 2 * LANES, third)
+    _add_nibbles(counters + 3 * LANES, fourth)
 
 
 @kernel
@@ -125,20 +144,12 @@ def _trees_without_both(job: Counting, column: int) -> int:
 
 
 @kernel
-def _is_worse(score: float, column: int, other_score: float, other_column: int) -> bool:
-    return (score < other_score) | ((score == other_score) & (column > other_column))
-
-
-@kernel
-def _keep_if_better(scores: Span[np.float64], columns: Span[np.int32], size: int, score: float, column: int) -> None:
-    """The entries are a heap, with the worst first."""
-    if _is_worse(score, column, scores[0], columns[0]):
-        return
+def _replace_worst(scores: Span[np.float64], columns: Span[np.int32], size: int, score: float, column: int) -> None:
+    """The entries are a heap, with the lowest score first."""
     at, child = 0, 1
     while child < size:
-        other = smaller(child + 1, size - 1)
-        child += _is_worse(scores[other], columns[other], scores[child], columns[child])
-        if _is_worse(score, column, scores[child], columns[child]):
+        child += scores[smaller(child + 1, size - 1)] < scores[child]
+        if score <= scores[child]:
             break
         scores[at], columns[at] = scores[child], columns[child]
         at, child = child, 2 * child + 1
@@ -148,9 +159,9 @@ def _keep_if_better(scores: Span[np.float64], columns: Span[np.int32], size: int
 @kernel
 def _record(job: Counting, column: int, score: float) -> None:
     if LENGTHS or SQUARES:
-        job.totals[job.row] += 1.0 if LENGTHS else score * score
+        job.total += 1.0 if LENGTHS else score * score
     else:
-        job.scores[job.at], job.columns[job.at] = score, column
+        job.scores[job.at], job.columns[job.at] = score, job.column_ids[column]
         job.at += 1
 
 
@@ -161,8 +172,12 @@ def _offer(job: Counting, column: int, count: int) -> int:
     if not BEST:
         _record(job, column, score)
         return 1
-    _keep_if_better(job.scores + job.at, job.columns + job.at, job.end - job.at, score, column)
-    return 1 if OUT_OF_BAG else max(1, int(job.scores[job.at]))
+    scores = job.scores + job.at
+    if score > scores[0]:
+        _replace_worst(scores, job.columns + job.at, job.end - job.at, score, job.column_ids[column])
+    if OUT_OF_BAG:  # any count may be a high share, but none is above 1
+        return job.members.n_trees + 1 if scores[0] == 1 else 1
+    return int(scores[0]) + 1
 
 
 @kernel
@@ -179,60 +194,83 @@ def _read_through_lists(job: Counting, least: int) -> None:
 
 
 @kernel
-def _offer_word(job: Counting, word: int, least: int) -> int:
+def _lanes_that_reach(counters: Span[np.int32], first: int, n_vectors: int, least: int) -> int:
+    """A bit for each lane in which some counter is at least `least`. Adding `lift` sets such a counter's top bit."""
+    top_bit = 1 << counter_bits() - 1
+    lift, lifted = _in_each_counter(top_bit - larger(least, 0)), ints(0)
+    for vector in range(first, first + n_vectors):
+        lifted |= load(counters, vector * LANES) + lift
+    return mask_bits((lifted & _in_each_counter(top_bit)) != 0)
+
+
+@kernel
+def _offer_block(job: Counting, block: int, least: int) -> int:
     per_word = 32 // counter_bits()
-    for column in range(word * per_word, (word + 1) * per_word):
-        count = _counter(job.counters, column)
-        if count >= least:
-            least = _offer(job, column, count)
-            if BEST:  # columns come in order, so a later one must beat the worst that is kept
-                worst = job.scores[job.at]
-                least = (job.members.n_trees + 1 if worst == 1 else 1) if OUT_OF_BAG else int(worst) + 1
+    for vector in range(block * counter_bits(), (block + 1) * counter_bits()):
+        lanes = _lanes_that_reach(job.counters, vector, 1, least)
+        while lanes:
+            first, lanes = (vector * LANES + lowest_bit(lanes)) * per_word, lanes & lanes - 1
+            for column in range(first, first + per_word):
+                if _counter(job.counters, column) >= least:
+                    least = _offer(job, column, _counter(job.counters, column))
     return least
 
 
 @kernel
-def _read_by_scan(job: Counting, least: int) -> None:
-    counters, top_bit = job.counters, 1 << counter_bits() - 1
-    lift = _in_each_counter(top_bit - least)  # carries a counter of at least `least` into its top bit
-    for at in range(0, job.members.n_blocks * counter_bits() * LANES, LANES):
-        lanes = mask_bits((load(counters, at) + lift & _in_each_counter(top_bit)) != 0)
-        while lanes:
-            least = _offer_word(job, at + lowest_bit(lanes), least)
-            lanes, lift = lanes & lanes - 1, _in_each_counter(top_bit - least)
-        store(counters, at, 0)
-
-
-@kernel
-def _sum_squares_by_scan(job: Counting) -> None:
-    counters, total = job.counters, reals(0.0)
-    for at in range(0, job.members.n_blocks * counter_bits() * LANES, LANES):
-        words, squares = load(counters, at), ints(0)
+def _sum_of_squares(counters: Span[np.int32]) -> float:
+    total = reals(0.0)
+    for vector in range(counter_bits()):
+        words, squares = load(counters, vector * LANES), ints(0)
         for shift in range(0, 32, counter_bits()):
             counts = words >> shift & (1 << counter_bits()) - 1
             squares += counts * counts
         total += reals(squares)
-        store(counters, at, 0)
-    job.totals[job.row] += lane_sum(total)
+    return lane_sum(total)
+
+
+@kernel
+def _read_block(job: Counting, block: int, least: int) -> int:
+    counters, n_touching = job.counters + block * counter_bits() * LANES, job.n_touching[block]
+    for first_set in range(0, job.n_sets if n_touching else 0, _SETS_AT_ONCE):
+        if not _lanes_that_reach(counters, 0, counter_bits(), least - smaller(n_touching, job.n_sets - first_set)):
+            break
+        _add_bit_sets(job, block, first_set, counters)
+    if job.is_square and block == job.row // BLOCK:
+        _set_counter(job.counters, job.row, 0)
+    if _lanes_that_reach(counters, 0, counter_bits(), least):
+        if SQUARES and not OUT_OF_BAG:
+            job.total += _sum_of_squares(counters)
+        else:
+            least = _offer_block(job, block, least)
+    for vector in range(counter_bits()):
+        store(counters, vector * LANES, 0)
+    return least
+
+
+@kernel
+def _read_by_blocks(job: Counting, least: int) -> None:
+    _count_touches(job)
+    home, n_blocks = job.homes[job.row], job.members.n_blocks
+    for step in range(1 << bit_length(n_blocks - 1)):
+        if home ^ step < n_blocks:  # this goes outwards from home, in runs that double
+            least = _read_block(job, home ^ step, least)
 
 
 @routine
 def count_rows(job: Counting) -> int:
     for row in range(job.first_row, job.end_row, job.row_step):
-        job.row = row
+        job.row, job.total, row_id = row, 0.0, job.row_ids[row]
         if not (LENGTHS or SQUARES):
-            job.at, job.end = job.starts[row], job.starts[row + 1]
-        n_visits, n_sets = _add_lists(job)
-        for first in range(0, n_sets, _SETS_AT_ONCE):
-            _add_bit_sets(job, job.set_starts + first, smaller(_SETS_AT_ONCE, n_sets - first))
+            job.at, job.end = job.starts[row_id], job.starts[row_id + 1]
+        n_visits = _add_lists(job)
         if job.is_square:
             _set_counter(job.counters, row, 0)
             _record(job, row, job.own_score)
         least = job.members.n_trees + 1 if BEST and job.at == job.end else 1
-        if n_sets == 0 and n_visits * _COLUMNS_PER_VISIT < job.members.n_blocks * BLOCK:
+        if job.n_sets == 0 and n_visits * _COLUMNS_PER_VISIT < job.members.n_blocks * BLOCK:
             _read_through_lists(job, least)
-        elif SQUARES and not OUT_OF_BAG:
-            _sum_squares_by_scan(job)
         else:
-            _read_by_scan(job, least)
+            _read_by_blocks(job, least)
+        if LENGTHS or SQUARES:
+            job.totals[row_id] = job.total
     return 0

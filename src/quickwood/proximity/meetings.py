@@ -4,15 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from quickwood.native.lanes import LANES
 from quickwood.native.routines import Flag
 from quickwood.parallel import Tasks, run_workers, thread_count
 from quickwood.proximity.counting import OUT_OF_BAG, Counting, count_rows
-from quickwood.proximity.members import BLOCK, NOWHERE, counter_variant, index_members
+from quickwood.proximity.members import BLOCK, NOWHERE, aligned_zeros, counter_variant, index_members
 from quickwood.proximity.unsupervised import UnsupervisedForest
 from quickwood.training_data import fitted_forest, training_data
 
 _TASK_ROWS = 256
+_MOST_KEY_TREES = 32
 
 
 def leaves_of(model: Any, X: Any, oob: bool = False) -> np.ndarray:
@@ -31,27 +31,51 @@ def leaves_of(model: Any, X: Any, oob: bool = False) -> np.ndarray:
     return leaves
 
 
+def _sort_keys(leaves: np.ndarray, n_values: list[int]) -> np.ndarray:
+    """Keys that order rows by their leaf in the first tree, then in the second, for as many trees as fit."""
+    keys, room = np.zeros(leaves.shape[1], np.int64), 2**62
+    for own, size in zip(leaves, n_values, strict=False):
+        if (room := room // size) == 0:
+            break
+        keys = keys * size + own
+    return keys
+
+
 class Meetings:
-    """How often rows meet columns. Without `column_leaves`, the columns are the rows themselves."""
+    """How often rows meet columns. Without `column_leaves`, the columns are the rows themselves.
+
+    Both are put in an order that keeps like ones together. Then a leaf touches few blocks of columns,
+    and a row finds in the cache what the row before it used.
+    """
 
     def __init__(self, row_leaves: np.ndarray, column_leaves: np.ndarray | None, oob: bool, n_jobs: int | None) -> None:
         (n_trees, self.n_rows), self._n_threads = row_leaves.shape, thread_count(n_jobs)
-        self.members = index_members(
-            row_leaves, row_leaves if column_leaves is None else column_leaves, self._n_threads
-        )
-        self.full_score = 1 if oob else n_trees
+        columns = row_leaves if column_leaves is None else column_leaves
+        n_values = (columns[:_MOST_KEY_TREES].max(axis=1) + 2).tolist()
+        keys = _sort_keys(columns, n_values)
+        self._row_ids = column_ids = np.argsort(keys, kind="stable")
+        columns, homes = columns.take(column_ids, axis=1), np.arange(self.n_rows)
+        if column_leaves is None:
+            row_leaves = columns
+        else:
+            row_keys = _sort_keys(row_leaves, n_values)
+            self._row_ids = np.argsort(row_keys, kind="stable")
+            row_leaves = row_leaves.take(self._row_ids, axis=1)
+            homes = np.searchsorted(keys[column_ids][:-1], row_keys[self._row_ids])
+        self.members, self.full_score = index_members(row_leaves, columns, self._n_threads), 1 if oob else n_trees
         self._variant = counter_variant(n_trees).union([OUT_OF_BAG] * bool(oob))
         self._fields: dict[str, Any] = {"is_square": column_leaves is None, "own_score": self.full_score}
+        self._fields.update(homes=homes // BLOCK, row_ids=self._row_ids, column_ids=column_ids)
         if oob:
             left_out = np.zeros((self.n_rows, -(-n_trees // 64) * 64), bool)
             left_out[:, :n_trees] = (row_leaves != NOWHERE).T
             self._fields.update(left_out=np.packbits(left_out, axis=1).view(np.int64), bag_words=-(-n_trees // 64))
 
     def totals(self, mode: Flag, row_step: int = 1) -> np.ndarray:
-        """The `LENGTHS` or the `SQUARES` of every `row_step`-th row."""
+        """The `LENGTHS` or the `SQUARES` of each row, or of a sample of one row in `row_step`."""
         totals = np.zeros(self.n_rows)
         self.count([mode], row_step, totals=totals)
-        return totals[::row_step]
+        return totals if row_step == 1 else totals[self._row_ids[::row_step]]
 
     def count(self, modes: list[Flag], row_step: int = 1, **results: np.ndarray) -> None:
         members, variant, task_span = self.members, self._variant.union(modes), _TASK_ROWS * row_step
@@ -59,7 +83,9 @@ class Meetings:
         def worker(tasks: Tasks) -> None:
             job = Counting(members=members, row_step=row_step, **self._fields, **results)
             job.fill(
-                counters=_aligned_zeros(members.n_blocks * BLOCK // 2), set_starts=np.empty(members.n_trees, np.int64)
+                counters=aligned_zeros(members.n_blocks * BLOCK // 2),
+                n_touching=aligned_zeros(members.touch_stride),
+                sets=np.empty(members.n_trees, np.int64),
             )
             for task in tasks:
                 job.first_row, job.end_row = task * task_span, min(self.n_rows, (task + 1) * task_span)
@@ -67,9 +93,3 @@ class Meetings:
 
         count_rows.entry(variant)
         run_workers(worker, -(-self.n_rows // task_span), self._n_threads)
-
-
-def _aligned_zeros(size: int) -> np.ndarray:
-    """A vector that straddles two cache lines takes twice as long to store."""
-    words = np.zeros(size + LANES, np.int32)
-    return words[-words.ctypes.data // 4 % LANES :][:size]

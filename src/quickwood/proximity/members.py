@@ -26,11 +26,13 @@ class Members(Struct):
     n_rows: int
     n_columns: int
     n_blocks: int
+    touch_stride: int
     most_listed: int
     sizes: Span[np.int32]  # (trees, rows): how many columns share the row's leaf
     places: Span[np.int32]  # (trees, rows): where in `lists` those columns start, or which of `bit_sets` they are
     lists: Span[np.int32]  # (trees, columns)
     bit_sets: Span[np.int32]  # (sets, blocks, lanes)
+    touches: Span[np.int32]  # (sets, touch_stride): 1 for each block in which the set has a bit
 
 
 class _Filing(Struct):
@@ -71,6 +73,7 @@ def _file_tree(job: _Filing) -> int:
             if n_filed[leaf] == 0:
                 places[leaf] = reserve(job.n_bit_sets, 1)
             _set_bit(members.bit_sets + places[leaf] * members.n_blocks * LANES, column)
+            members.touches[places[leaf] * members.touch_stride + column // BLOCK] = 1
         elif leaf != NOWHERE:
             if n_filed[leaf] == 0:
                 places[leaf] = n_listed
@@ -91,21 +94,30 @@ def counter_variant(n_trees: int) -> Variant:
     return variant_of({WIDE_COUNTERS: n_trees > _MOST_NARROW_TREES})
 
 
+def aligned_zeros(size: int) -> np.ndarray:
+    """A vector that straddles two cache lines takes twice as long to move."""
+    words = np.zeros(size + LANES, np.int32)
+    return words[-words.ctypes.data // 4 % LANES :][:size]
+
+
 def index_members(row_leaves: np.ndarray, column_leaves: np.ndarray, n_threads: int) -> Members:
     """Both arguments are C-ordered int32, as (trees, rows)."""
     n_trees, n_columns = column_leaves.shape
     n_blocks, most_listed = -(-n_columns // BLOCK), max(LANES, n_columns // _LARGE_SHARE)
+    # Room for as many bit sets as there can be. Pages that are never written take no memory.
+    most_sets, touch_stride = n_trees * (n_columns // (most_listed + 1)), -(-n_blocks // LANES) * LANES
     members = Members(
         n_trees=n_trees,
         n_rows=row_leaves.shape[1],
         n_columns=n_columns,
         n_blocks=n_blocks,
+        touch_stride=touch_stride,
         most_listed=most_listed,
         sizes=np.empty_like(row_leaves),
         places=np.empty_like(row_leaves),
         lists=np.empty_like(column_leaves),
-        # Room for as many as there can be. Pages that are never written take no memory.
-        bit_sets=np.zeros((n_trees * (n_columns // (most_listed + 1)), n_blocks, LANES), np.int32),
+        bit_sets=aligned_zeros(most_sets * n_blocks * LANES),
+        touches=aligned_zeros(most_sets * touch_stride),
     )
     n_slots, n_bit_sets = max(row_leaves.max(), column_leaves.max()) + 2, np.zeros(1, np.int64)
     variant = counter_variant(n_trees)

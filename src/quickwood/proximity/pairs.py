@@ -21,7 +21,7 @@ def proximity(model: Any, X: Any, Y: Any = None, top_k: int | None = None, *, oo
 
     Y : without it, X is compared with itself, and the diagonal is 1.
     top_k : keep only this many of the largest entries in each row, so that memory is linear in the rows.
-        A tie goes to the row itself, and then to the earlier row of Y.
+        Without Y, one of them is the row itself. Other ties are broken in an arbitrary but repeatable way.
     oob : for each pair, use only the trees that were grown without both rows. X must be the training data.
 
     Raises MemoryError, before building it, if the matrix would not fit in the available memory.
