@@ -113,6 +113,8 @@ def test_any_delimiter_with_any_cells(saved):
         ('"a"\t"b"\n"1"\t5\t6\n"2"\t7\t8\n', ["column1", "a", "b"], 2),
         ("a,a,a_2\n1,2,3\n", ["a", "a_3", "a_2"], 1),
         ("x\n1,5\n2,25\n", ["x"], 2),
+        ("5\n6\n", ["column1"], 2),
+        ("full name\nAl Ng\nK Lee\n", ["full name"], 2),
         ("PAR1,b\n1,2\n", ["PAR1", "b"], 1),
     ],
 )
@@ -123,6 +125,7 @@ def test_header(saved, text, names, n_rows):
 
 def test_header_and_skip_can_be_set(saved):
     path = saved("5,3\n1,2\n7,4\n")
+    assert read_table(saved("note\n" * 300 + "a;b\n1;2\n", "late.csv"), skip=300).to_pydict() == {"a": [1], "b": [2]}
     assert read_table(path, header=True).to_pydict() == {"5": [1, 7], "3": [2, 4]}
     assert read_table(path, skip=1, header=False).to_pydict() == {"column1": [1, 7], "column2": [2, 4]}
 
@@ -133,6 +136,7 @@ def test_header_and_skip_can_be_set(saved):
         ([2**63 - 1, "", 2**63 - 2], [2**63 - 1, None, 2**63 - 2]),
         ([2**64 - 1, "NA", 1], [2**64 - 1, None, 1]),
         ([10**25, 10**25 + 1], [str(10**25), str(10**25 + 1)]),
+        ([f"+{2**53 + 1}", "3.0"], [2**53 + 1, 3]),
         (["02134", "10001"], ["02134", "10001"]),
         (["0x1F", "0x20"], ["0x1F", "0x20"]),
         (["1.234,5", "2.000"], [1234.5, 2000]),
@@ -239,6 +243,7 @@ LONG = "a,b\n" + "1,x\n" * 500
         (LONG + '2,"y\n3,z\n', "row 502: a quoted cell"),
         (LONG + '2,"y\n3,"z"\n', "row 502: a quoted cell"),
         (LONG + '\n3,"y\nz"\nfour,z\n', "column 'a', row 504: 'four'"),
+        ("a,b,c\nx,n/d,n/d\ny,1,2\nz,3,4\nw,5,6\n", "row 2: 'n/d' is not a number"),
         ('{"a": 1, "b": 2}\n', "not CSV"),
         (bytes(range(256)) * 9, "not text"),
         (gzip.compress(LONG.encode())[:-12], "cannot be read"),

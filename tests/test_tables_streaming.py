@@ -1,6 +1,8 @@
 """A file is read for prediction as the model's schema says, one row for each row."""
 
 import datetime as dt
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -110,3 +112,16 @@ def test_columns_without_names_go_by_position(streamed):
 def test_what_does_not_fit_the_model(streamed, text, message):
     with pytest.raises(TableError, match=message):
         streamed(text, schema_of(age=[1], day=[dt.date(2024, 1, 1)]))
+
+
+def test_a_program_can_exit_in_the_middle_of_a_file(tmp_path):
+    (path := tmp_path / "a.csv").write_bytes("é,b\n".encode("cp1252") + (b"x" * 1000 + b",1\n") * 80_000)
+    code = """
+import sys
+from quickwood.data.schema import Schema
+from quickwood.tables import stream_table
+batches = stream_table(sys.argv[1], Schema(1, ("b",)))
+print(len(next(batches).features))
+"""
+    run = subprocess.run([sys.executable, "-c", code, path], capture_output=True, check=True, timeout=60)
+    assert 0 < int(run.stdout) < 80_000

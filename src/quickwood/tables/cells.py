@@ -2,12 +2,13 @@
 
 import unicodedata
 from collections.abc import Iterable
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-Cells = pa.ChunkedArray
+Cells: TypeAlias = pa.ChunkedArray
 
 # What stands for "no value" among words, and the longer list of what does among numbers or dates.
 MISSING_IN_TEXT = ("?", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "<NA>", "#N/A", "\\N")

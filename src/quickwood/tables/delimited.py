@@ -46,11 +46,11 @@ class DelimitedSource:
         expected: Expected,
         of_workbook: list[Decision] | None = None,
     ) -> None:
-        self.file, self._path, self._options = file, path, options
+        self.file, self._path, self._in_utf8, self._options = file, path, path, options
         self._of_workbook, self._dialect, self._copy = of_workbook, Dialect(), scratch / "regular.csv"
         if of_workbook is None:
             encoding = find_encoding(path, file, options.encoding)
-            self._dialect = find_dialect(path, file, encoding, options.delimiter)
+            self._dialect = find_dialect(path, file, encoding, options)
         skip = options.skip or 0
         head = list(islice(self._rows(), skip + SAMPLE_ROWS))
         if all(map(is_blank, head[skip:])):
@@ -60,7 +60,7 @@ class DelimitedSource:
         self.has_points = of_workbook is not None or (self._dialect.delimiter in ", " and not has_commas)
         header = self._layout.header or []
         header = header[: max((place + 1 for place, name in enumerate(header) if name), default=0)]
-        if len(header) == self._layout.width - 1 and self._has_row_names(head):
+        if header and len(header) == self._layout.width - 1 and self._has_row_names(head):
             header = ["", *header]
         header += [""] * (self._layout.width - len(header))
         self.names, self.named = distinct_names(header), list(map(bool, header))
@@ -70,6 +70,11 @@ class DelimitedSource:
             self._make_regular()
         elif any("\n" in cell or "\r" in cell for row in head[: self._layout.start] for cell in row):
             self._make_regular()  # Arrow counts the rows to skip as lines
+        elif self._dialect.encoding != "utf-8":
+            # Arrow can decode too, but calls Python from its own thread, and then an early exit hangs.
+            self._in_utf8 = scratch / "decoded.csv"
+            with self._in_utf8.open("w", encoding="utf-8", newline="") as text:
+                text.writelines(read_lines(path, file, self._dialect.encoding))
 
     @property
     def decisions(self) -> list[Decision]:
@@ -121,23 +126,21 @@ class DelimitedSource:
 
     def _arguments(self, places: list[int]) -> dict[str, Any]:
         regular = self._copy.exists()
-        dialect, names = Dialect() if regular else self._dialect, [self.names[place] for place in places]
         return {
-            "input_file": open_bytes(self._copy if regular else self._path),
+            "input_file": open_bytes(self._copy if regular else self._in_utf8),
             "read_options": pa.csv.ReadOptions(
                 column_names=self.names,
                 skip_rows=0 if regular else self._layout.start,
-                encoding=dialect.encoding,
                 block_size=self._block_bytes,
             ),
             "parse_options": pa.csv.ParseOptions(
-                delimiter=dialect.delimiter,
+                delimiter="," if regular else self._dialect.delimiter,
                 newlines_in_values=regular,
                 ignore_empty_lines=len(self.names) > 1,
             ),
             "convert_options": pa.csv.ConvertOptions(
                 column_types=dict.fromkeys(self.names, pa.string()),
-                include_columns=names,
+                include_columns=[self.names[place] for place in places],
                 null_values=[""],
                 strings_can_be_null=True,
             ),
@@ -148,7 +151,7 @@ class DelimitedSource:
         if not self._copy.exists():
             try:
                 return _checked(pa.csv.read_csv(**self._arguments(places)))
-            except (pa.ArrowInvalid, UnicodeError):
+            except pa.ArrowInvalid:
                 self._make_regular()
         if not self._copy.stat().st_size:
             raise no_rows(self.file)
@@ -162,7 +165,7 @@ class DelimitedSource:
                     yield _checked(pa.Table.from_batches([batch])).select(places)
                     done += len(batch)
                 return
-            except (pa.ArrowInvalid, UnicodeError):
+            except pa.ArrowInvalid:
                 self._make_regular()
         for batch in pa.csv.open_csv(**self._arguments(places)) if self._copy.stat().st_size else ():
             if len(batch) > done:

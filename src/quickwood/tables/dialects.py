@@ -14,7 +14,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from quickwood.extras import require
-from quickwood.tables.options import Decision, Option, TableError
+from quickwood.tables.options import Decision, Option, Options, TableError
 
 _COMPRESSIONS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"BZh91AY": "bz2"}
 _DELIMITER_NAMES = {",": "commas", ";": "semicolons", "\t": "tabs", " ": "spaces"}
@@ -76,6 +76,8 @@ def read_rows(path: Path, file: str, dialect: Dialect) -> Iterator[list[str]]:
         problem = (
             f"a quoted cell does not end where it should ({error}). Close the quote, or double a quote in the text."
         )
+        if "limit" in str(error):
+            problem = f"a cell is longer than {csv.field_size_limit():,} characters, or its quote is never closed."
         raise TableError(f"{file}, row {number + 1}: {problem}") from error
 
 
@@ -105,14 +107,15 @@ def _likeliest_encoding(sample: bytes) -> str | None:
     return "cp1252" if "Windows-1252" in close and b"\0" not in sample else close[0]
 
 
-def find_dialect(path: Path, file: str, encoding: str, delimiter: str | None) -> Dialect:
+def find_dialect(path: Path, file: str, encoding: str, options: Options) -> Dialect:
     csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
-    lines = list(islice(filter(str.strip, read_lines(path, file, encoding)), SAMPLE_ROWS // 2))
+    below = islice(read_lines(path, file, encoding), options.skip, None)
+    lines = list(islice(filter(str.strip, below), SAMPLE_ROWS // 2))
     if not lines:
-        raise TableError(f"{file} is empty.")
+        raise TableError(f"{file} is empty{f' below row {options.skip}' if options.skip else ''}.")
     if re.match(r'\s*(?:\[?\{"|[\[{]\s*$|<\?xml|<!doctype|<html|%PDF)', lines[0], re.IGNORECASE):
         raise TableError(f"{file} starts with {lines[0][:20]!r}, so it is not CSV, Parquet or an Excel workbook.")
-    return Dialect(encoding, delimiter or _likeliest_delimiter(lines))
+    return Dialect(encoding, options.delimiter or _likeliest_delimiter(lines))
 
 
 def _likeliest_delimiter(lines: list[str]) -> str:
@@ -133,4 +136,6 @@ def _likeliest_delimiter(lines: list[str]) -> str:
     if "," not in lines[0] and all(re.fullmatch(r"-?\d+(?:,\d+)?\s*", line) for line in lines[1:]):
         return ";"  # one column, perhaps with decimal commas
     best = max("\t;|,", key=evenness)
-    return best if evenness(best) else " " if evenness(" ") == 1 else ","
+    if evenness(best):
+        return best
+    return " " if evenness(" ") == 1 and re.search(r"(?:^| )-?[\d.]+\s", "".join(lines)) else ","

@@ -140,7 +140,7 @@ def _times(cells: Cells, probe: Cells, place: Place, options: Options) -> Guess 
         as_clocks < as_dates or _are_most(dates.parse_dates(probe, dates.DAY_FIRST), probe)
     ):
         orders = dates.ORDERS if options.date_format not in dates.ORDERS else [options.date_format]
-        if any(2 * n_present(dates.parse_dates(probe, order)) > len(probe) for order in dates.ORDERS):
+        if any(2 * n_present(dates.parse_dates(probe, order)) >= len(probe) for order in dates.ORDERS):
             return _dates(cells, place, orders)
     if _is_most(as_clocks, len(probe)):
         values = dates.parse_clocks(cells)

@@ -89,13 +89,23 @@ class _Sample:
         values = [float(cell) for cell in row if re.fullmatch(r"-?\d+(?:\.\d+)?", cell)]
         return values if len(values) > 1 and all(left < right for left, right in pairwise(values)) else []
 
-    def is_second_header(self, row: Row) -> bool:
-        """Names below their groups, or units below the names. One odd cell in a row of data is not enough."""
-        sorts, filled = self.above_values(row), {place for place, cell in enumerate(row) if cell}
-        only_units = filled <= set(self.of_values) and len(filled) < self.n_used > 2
-        if sorts[_VALUE] or self.n_recurring(row):
+    def is_below_groups(self, row: Row, above: Row) -> bool:
+        """Whether the row has the names, and the one above it only the fewer names of their groups."""
+        sorts = self.above_values(row)
+        are_names = sorts[_WORD] > 0 and not sorts[_VALUE] and not self.n_recurring(row)
+        return are_names and self.is_full(row) and _n_distinct(row) > _n_distinct(above)
+
+    def is_units(self, row: Row) -> bool:
+        """Words or dashes above the numbers and nowhere else, unlike a row of data with odd cells."""
+        filled = {place: cell for place, cell in enumerate(row) if cell}
+        if self.above_values(row)[_VALUE] or any(
+            place not in self.of_values and cell != "-" for place, cell in filled.items()
+        ):
             return False
-        return sorts[_WORD] > 1 or (only_units and (sorts[_WORD] > 0 or (bool(self.of_words) and "-" in row)))
+        words = [place for place, cell in filled.items() if self.sort(cell) == _WORD]
+        if any(self.counts[place][filled[place]] > 1 for place in words):
+            return False
+        return len(words) > 1 or (len(filled) < self.n_used > 2 and bool(words or "-" in row))
 
     def is_data(self, row: Row) -> bool:
         sorts = self.above_values(row)
@@ -108,13 +118,17 @@ def find_layout(rows: list[Row], options: Options, expected: Expected) -> Layout
     filled = [at for at in range(options.skip or 0, len(rows)) if any(sample.rows[at])]
     top, has_header = _find_top(sample, filled, options, {folded(name) for name in expected.names})
     below, decisions = [at for at in filled if at > top], []
+    if (
+        has_header
+        and below
+        and options.skip is None
+        and sample.is_below_groups(sample.rows[below[0]], sample.rows[top])
+    ):
+        top = below.pop(0)
     start = top + has_header
-    if has_header and below and sample.is_second_header(second := sample.rows[below[0]]):
+    if has_header and below and sample.is_units(units := sample.rows[below[0]]):
         start = below[0] + 1
-        if options.skip is None and _n_distinct(second) > _n_distinct(sample.rows[top]):
-            top = below[0]
-        else:
-            decisions.append(Decision(f"skipped row {start}, of units such as {shown(next(filter(None, second)))}"))
+        decisions.append(Decision(f"skipped row {start}, of units such as {shown(next(filter(None, units)))}"))
     if above := [at for at in filled if at < top]:
         example = shown(next(filter(None, sample.rows[above[0]])))
         text = f"skipped {counted(top, 'row')} above the table, starting with {example}"

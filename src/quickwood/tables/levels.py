@@ -5,7 +5,7 @@ from collections import Counter
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from quickwood.tables import numbers
+from quickwood.tables import dates, numbers
 from quickwood.tables.cells import (
     MISSING_IN_TEXT,
     MISSING_IN_VALUES,
@@ -35,6 +35,8 @@ def as_category(cells: Cells, place: Place, options: Options, has_blanks: bool, 
     if not forced:
         if why := _why_not_numbers(pa.chunked_array([distinct])):
             notes.append((f"not numbers, because {why}", Option("numeric", place.name)))
+        elif 2 * n_true(dates.look_like_dates(pa.chunked_array([distinct[:100]]))) > len(distinct[:100]):
+            notes.append(("not dates, because their spelling is not a known one", Option("date_format")))
         if merges := _case_merges(cells, levels):
             old, new = next(iter(merges.items()))
             notes.append((f"letter case ignored, so {shown(old)} is {shown(new)}", Option("categorical", place.name)))

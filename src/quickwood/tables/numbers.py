@@ -7,9 +7,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from quickwood.tables.cells import Cells, cast_all, matches, n_true, only, replaced, texts
+from quickwood.tables.cells import Cells, cast_all, matches, n_present, n_true, only, replaced, texts
 
 MARKS = (".", ",")
+_INTEGERS = (pa.int64(), pa.uint64())
 CURRENCY = "[$€£¥₹₩₽]"
 # A cell reads differently under the two marks only if it is like 1.234 or 1,234.
 _EITHER_WAY = rf"[-+( ]*{CURRENCY}?[- ]?[1-9]\d{{0,2}}[.,]\d{{3}} ?(?:{CURRENCY}|%)?[-)]?"
@@ -27,10 +28,19 @@ def _pattern(mark: str) -> str:
 def plain_numbers(cells: Cells) -> Cells | None:
     """None unless each cell is as a program would write it. Integers stay so, as float64 merges large ones."""
     if not _has_byte(cells[:100], b".") and not _has_byte(cells, b".xX"):  # Arrow takes 0x1F for an integer
-        for kind in (pa.int64(), pa.uint64()):
+        for kind in _INTEGERS:
             if (values := cast_all(cells, kind)) is not None:
                 return values
-    return cast_all(cells, pa.float64())
+    values = cast_all(cells, pa.float64())
+    if values is not None and _is_inexact(values) and n_true(matches(cells, r"[-+]?\d+(?:\.0*)?")) == n_present(cells):
+        digits = pc.replace_substring_regex(cells, r"^\+|\.0*$", "")
+        return next((own for kind in _INTEGERS if (own := cast_all(digits, kind)) is not None), values)
+    return values
+
+
+def _is_inexact(values: Cells) -> bool:
+    """Whether float64 may have rounded a whole number."""
+    return any(abs(end or 0) >= 2**53 for end in pc.min_max(values).as_py().values())
 
 
 def comma_numbers(cells: Cells) -> Cells | None:

@@ -1,8 +1,10 @@
 """What the caller may set, and how decisions and errors point to it."""
 
+import re
 import shlex
 from collections.abc import Iterable
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import Any
 
 from quickwood.tables.cells import MISSING_IN_VALUES
@@ -87,6 +89,11 @@ class Options:
             raise TableError(f"The decimal mark must be '.' or ',', not {self.decimal!r}.")
         if not (self.header is None or isinstance(self.header, bool)):
             raise TableError(f"header is True, False or None, not {self.header!r}. To pass over rows, set skip.")
+        try:
+            if self.date_format:
+                datetime.strptime(datetime(2000, 1, 1, tzinfo=UTC).strftime(self.date_format), self.date_format)
+        except (ValueError, re.error) as error:
+            raise TableError(f"{self.date_format!r} is not a date format, as '%d/%m/%Y' is.") from error
         if self.skip is not None and self.skip < 0:
             raise TableError(f"The number of rows to skip cannot be {self.skip}.")
 

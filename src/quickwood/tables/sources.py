@@ -27,7 +27,9 @@ class Source(Protocol):
     named: list[bool]  # whether the file itself gave the name
     typed: bool  # whether the format has types. If not, every cell is text, and an empty one is null.
     has_points: bool  # whether the format leaves no doubt that the point of 1.234 is a decimal one
-    decisions: list[Decision]
+
+    @property
+    def decisions(self) -> list[Decision]: ...
 
     def read(self) -> pa.Table: ...
 

@@ -72,7 +72,7 @@ def plain_readings(cells: Cells, marks: Sequence[str], has_points: bool) -> Read
         mark, values, has_points = ",", numbers.comma_numbers(cells), False
     if values is None or (pa.types.is_floating(values.type) and pc.any(pc.is_nan(values)).as_py()):
         return None
-    if pa.types.is_integer(values.type) or not numbers.has_mark(cells):
+    if not numbers.has_mark(cells):
         return dict.fromkeys(marks, values)
     if mark in marks and (has_points or len(marks) == 1 or not numbers.reads_either_way(cells)):
         return {mark: values}
