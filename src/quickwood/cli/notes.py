@@ -27,16 +27,16 @@ class Note:
 def reading_notes(decisions: list[Decision], used: Collection[str]) -> list[Note]:
     """Columns about which the reader decided the same share a note. `kind_notes` covers their kinds."""
     alike: dict[str, list[Decision]] = {}
-    seen = {None}
+    seen: set[str | None] = set()
     for decision in decisions:
         if decision.column is None or (decision.column in seen and decision.column in used):
             alike.setdefault(decision.text, []).append(decision)
-        seen.add(decision.column)  # type: ignore[arg-type]
+        seen.add(decision.column)
     notes = []
     for text, (first, *others) in alike.items():
         columns = [own.column for own in (first, *others) if own.column is not None]
-        sentence = f"In {listed(columns, _MOST_NAMED)}: {text}." if columns else f"{text[0].upper()}{text[1:]}."
-        notes.append(Note(sentence, first.override.flag if first.override else None))
+        sentence = f"In {listed(columns, _MOST_NAMED)}: {text}" if columns else f"{text[0].upper()}{text[1:]}"
+        notes.append(Note(f"{sentence.removesuffix('.')}.", first.override.flag if first.override else None))
     return notes
 
 

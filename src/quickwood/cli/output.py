@@ -12,7 +12,7 @@ from quickwood.files import replacing
 
 _FORMULA = r"^(\s*[=+@-]|[\t\r])"
 _HARMLESS = r"^\s*([+-]?[\d.,]+([eE][+-]?\d+)?%?|[+-]+|[+-]inf)\s*$"  # signed numbers, and bare signs
-_STRUCTURAL = r'[,"\r\n]'
+_STRUCTURAL = r'[,;"\t\r\n]'  # a spreadsheet may split at any of the three delimiters
 _TERMINAL_CONTROL = r"[\x00-\x08\x0b-\x1f\x7f-\x9f]"
 
 
@@ -66,9 +66,7 @@ def _write_csv(tables: Iterable[Any], sink: Any, delimiter: str) -> None:
         for at, column in enumerate(columns):
             if not pa.types.is_primitive(column.type):
                 columns[at] = text = _as_inert_text(column.cast(pa.string()), sink.isatty())
-                quoted |= (
-                    compute.any(compute.match_substring_regex(text.unique(), f"{_STRUCTURAL}|\t")).as_py() or False
-                )
+                quoted |= compute.any(compute.match_substring_regex(text.unique(), _STRUCTURAL)).as_py() or False
         # Arrow quotes either all text or none.
         options = csv.WriteOptions(
             include_header=False, delimiter=delimiter, quoting_style="needed" if quoted else "none"

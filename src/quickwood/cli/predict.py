@@ -37,6 +37,7 @@ def predict(
     scheduler: Scheduler = None,
 ) -> None:
     """Write a prediction for each row of a table."""
+    output = None if output == Path("-") else output
     with writing(output, model_path, data) as temporary, contextlib.ExitStack() as stack:
         from quickwood.cli.answers import Answers
         from quickwood.cli.recipe import open_single_target_model, stream

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import warnings
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -13,8 +14,8 @@ from pyarrow import compute
 from quickwood.cli.folders import as_one_file
 from quickwood.cli.options import Reading, given
 from quickwood.data.columns import CATEGORY, NUMBER
-from quickwood.data.schema import Schema
-from quickwood.evaluation.validation import hold_out_groups, hold_out_latest
+from quickwood.data.schema import Schema, UnseenLevelWarning
+from quickwood.evaluation.validation import hold_out_groups, hold_out_latest, time_blocks
 from quickwood.store import load
 from quickwood.tables import stream_table
 
@@ -37,13 +38,15 @@ class Recipe:
     def of(cls, model: Any) -> "Recipe":
         return cls(**json.loads(getattr(model, "recipe_", "{}")))
 
-    def split(self, column: Any, seed: int) -> tuple[np.ndarray, np.ndarray | None]:
+    def split(self, column: Any, seed: int) -> tuple[np.ndarray, np.ndarray]:
         """Whether each row is held out, and its group."""
+        # Levels that only the held-out rows have are to be expected. `main` restores the filters.
+        warnings.simplefilter("ignore", UnseenLevelWarning)
         try:
             if self.split_kind != CATEGORY:
                 if column.null_count:
                     raise ValueError(f"it is empty in {column.null_count:,} rows")
-                return hold_out_latest(column.to_numpy()), None
+                return hold_out_latest(column.to_numpy()), time_blocks(column.to_numpy())
             groups = compute.index_in(column, column.unique()).to_numpy()
             return hold_out_groups(groups, seed), groups
         except ValueError as error:
@@ -68,9 +71,13 @@ def open_single_target_model(path: Path, n_jobs: int | None) -> Any:
 
 
 def stream(model: Any, data: str, reading: Reading, keep: list[str], schema: Schema | None = None) -> Any:
-    """Batches of (features, kept columns), read as the model's training data were."""
+    """One or more batches of (features, kept columns), read as the model's training data were."""
+    schema, batch = schema or model._schema, None
     with as_one_file(data) as path:
-        yield from stream_table(path, schema or model._schema, keep=keep, **Recipe.of(model).reading | given(reading))
+        for batch in stream_table(path, schema, keep=keep, **Recipe.of(model).reading | given(reading)):
+            yield batch
+    if batch is None:
+        yield [pa.table(dict.fromkeys(names, pa.nulls(0, pa.string()))) for names in (schema.display_names, keep)]
 
 
 def with_column(schema: Schema, name: str, kind: str, levels: list[Any] | None = None) -> Schema:

@@ -18,6 +18,7 @@ _FEWEST_ROWS = 20  # below this, distinct values and perfect scores come by chan
 _MANY_DUPLICATES = 0.1
 _SUSPICIOUS_SKILL = 0.9
 _TRIAL_ROWS = 5000
+_AS_IF_SEEN = {"accuracy": 0.99, "r2": 0.8}  # a full-grown forest reaches these on its training rows, even on noise
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|key|no|number|index)$)|I[Dd]$")
 
 
@@ -112,6 +113,11 @@ def overlap_cautions(model: Any, evaluation: Evaluation) -> list[str]:
         return [
             f"These rows score {main.spell(main.value)}, well above the {main.spell(expected)} that the model "
             f"scored out of bag. {advice}"
+        ]
+    if np.isnan(expected) and main.value >= _AS_IF_SEEN[main.key]:
+        return [
+            "These rows score as well as training rows would, and the model has no out-of-bag score to check that "
+            f"against. {advice}"
         ]
     if len(found.rows) == n_fitted:
         return [f"There are as many rows as the model was fitted on, but not the same ones in the same order. {advice}"]

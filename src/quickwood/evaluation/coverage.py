@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from quickwood.estimators.conformal import checked_coverage, rows_to_cover, spread_floors
+from quickwood.estimators.conformal import checked_coverage, rows_to_cover
 from quickwood.evaluation.assessment import Assessment
 from quickwood.evaluation.predictions import out_of_bag_votes
 
@@ -48,12 +48,9 @@ def _out_of_bag_intervals(judged: Assessment) -> Intervals:
     votes, found = out_of_bag_votes(judged.model, judged.matrix), judged.predictions
     assert votes.moments is not None
     usable = votes.n_votes[found.rows] > 1
-    centres, spreads = (part[found.rows[usable]] for part in votes.moments.centres_and_spreads(votes.n_votes[:, None]))
-    truth, centres, scales = (
-        found.truth[usable],
-        centres[:, 0],
-        (spreads + spread_floors(spreads, votes.moments.units))[:, 0],
-    )
+    truth, rows = found.truth[usable], found.rows[usable]
+    centres, spreads = (part[rows, 0] for part in votes.moments.centres_and_spreads(votes.n_votes[:, None]))
+    scales = spreads + judged.model._spread_floors_[0]
     halves = np.random.default_rng(0).permutation(len(truth)) % 2
     errors = [np.sort((np.abs(truth - centres) / scales)[halves == half]) for half in (1, 0)]
 

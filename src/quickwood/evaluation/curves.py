@@ -23,8 +23,7 @@ class Threshold:
 
 def leading_classes(found: Predictions, most: int) -> list[int]:
     """The classes worth a curve each: of two, the rarer; of more, the commonest few."""
-    counts = found.class_counts
-    if np.count_nonzero(counts) < 2:
+    if not found.classes or np.count_nonzero(counts := found.class_counts) < 2:
         return []
     if len(counts) == 2:
         return [int(counts[1] <= counts[0])]
@@ -41,7 +40,7 @@ def threshold_advice(found: Predictions, place: int) -> list[Threshold]:
     n_members, n_others, flagged = is_member.sum(), (~is_member).sum(), hits + alarms
     precision, recall = hits / np.maximum(flagged, 1), hits / n_members
     merits = {
-        "An even vote": -np.abs(_THRESHOLDS - 0.5),
+        "Half of the votes or more": -np.abs(_THRESHOLDS - 0.5),
         "Balance precision and recall (F1)": hits / (flagged + n_members),
         "Treat both classes alike": recall - alarms / n_others,
         "Find 90% of them": np.where(recall >= 0.9, _THRESHOLDS, -np.inf),

@@ -9,6 +9,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
+from scipy.special import stdtrit
 
 from quickwood.evaluation.predictions import Predictions
 
@@ -24,12 +25,11 @@ class Score:
     baseline: float
 
     def spell(self, number: float) -> str:
+        if not math.isfinite(number):
+            return "unknown"
         if self.key.endswith("accuracy"):
             return f"{number:.1%}"
         return f"{number:.3f}" if self.key in ("auc", "brier", "r2") else spell_number(number)
-
-    def __str__(self) -> str:
-        return f"{self.spell(self.value)} ± {self.spell(self.margin)}"
 
 
 def spell_number(number: float) -> str:
@@ -102,7 +102,9 @@ def _margin(found: Predictions, influences: np.ndarray) -> float:
     sums = (influences - influences.mean()) / len(influences)
     if found.groups is not None:
         sums = np.bincount(found.groups, sums)
-    return _Z * math.sqrt(sums @ sums) * math.sqrt(len(sums) / (len(sums) - 1)) if len(sums) > 1 else math.inf
+    if len(sums) < 2:
+        return math.inf
+    return float(stdtrit(len(sums) - 1, 0.975)) * math.sqrt(sums @ sums * len(sums) / (len(sums) - 1))
 
 
 def _share_margin(share: Any, count: Any) -> Any:

@@ -15,6 +15,7 @@ from quickwood.evaluation.predictions import HELD_OUT, fitted_out_of_bag, from_v
 from quickwood.progress import progress_bar
 
 HELD_OUT_SHARE = 0.25
+_TIME_BLOCKS = 80
 _LEAF_SIZES = (1, 3, 5, 10, 20, 50)
 _FEATURE_SHARES = ("log2", "sqrt", 1 / 3, 2 / 3, 1.0)
 
@@ -33,13 +34,17 @@ def hold_out_latest(times: np.ndarray) -> np.ndarray:
     return times > distinct[np.abs(shares_after - HELD_OUT_SHARE).argmin()]
 
 
-def assess_held_out(model: Any, X: Any, y: np.ndarray, is_held: np.ndarray, groups: np.ndarray | None) -> Assessment:
+def time_blocks(times: np.ndarray) -> np.ndarray:
+    """Each row's stretch of time, as a group for error bars: rows that are close in time err alike."""
+    return np.searchsorted(np.sort(times), times) * _TIME_BLOCKS // len(times)
+
+
+def assess_held_out(model: Any, X: Any, y: np.ndarray, is_held: np.ndarray, groups: np.ndarray) -> Assessment:
     """Fit a forest like `model` without the held-out rows of an Arrow table, and judge it on them."""
     twin, held_X, held_y = clone(model).fit(X.filter(~is_held), y[~is_held]), X.filter(is_held), y[is_held]
     found = from_values(twin, held_y, twin._values(held_X), HELD_OUT)
-    if groups is not None:
-        found = dataclasses.replace(found, groups=np.unique(groups[is_held], return_inverse=True)[1])
-    return Assessment(twin, held_X, held_y, found)
+    numbers = np.unique(groups[is_held], return_inverse=True)[1]
+    return Assessment(twin, held_X, held_y, dataclasses.replace(found, groups=numbers))
 
 
 def tune(model: Any, X: Any, y: Any, fixed: Collection[str] = ()) -> dict[str, Any]:

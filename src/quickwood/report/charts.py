@@ -8,9 +8,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-import matplotlib
 import numpy as np
-from matplotlib import dates, style, ticker
+from matplotlib import dates, rcsetup, style, ticker
 from matplotlib.figure import Figure
 from sklearn.metrics import precision_recall_curve, roc_curve
 
@@ -28,7 +27,7 @@ _STYLE = {
     "axes.formatter.useoffset": False,
     "legend.frameon": False,
     "legend.fontsize": 8,
-    "axes.prop_cycle": matplotlib.cycler(color=["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9"]),
+    "axes.prop_cycle": rcsetup.cycler(color=["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9"]),
 }
 _GUIDE: dict[str, Any] = {"color": "0.55", "linestyle": "--", "linewidth": 1}
 _MOST_POINTS, _MOST_DOTS, _MOST_LEVELS, _GRID_POINTS = 400, 1500, 10, 20
@@ -47,7 +46,7 @@ def _drawing(charts: list[Chart], title: str, caption: str = "", width: float = 
     """Gives axes, and adds what is drawn on them to `charts`. The user's Matplotlib settings play no part."""
     with style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure, image = Figure((width, 3), layout="constrained"), io.BytesIO()
+        figure, image = Figure((width, 3.2), layout="constrained"), io.BytesIO()
         yield figure.subplots()
         figure.savefig(image, format="svg", metadata={"Date": None, "Creator": None, "Format": None, "Type": None})
     charts.append(Chart(title, caption, f"data:image/svg+xml;base64,{base64.b64encode(image.getvalue()).decode()}"))
@@ -58,12 +57,14 @@ def _spaced(size: int, most: int) -> np.ndarray:
 
 
 def _legend(ax: Any, lines: list[Any], found: Predictions, classes: list[int]) -> None:
-    ax.legend(lines, [f" {label(found.classes[place])}" for place in classes])  # a leading _ would hide it
+    """Below the axes, where it cannot be taken for data. The space keeps a name with a leading _ from being hidden."""
+    names = [f" {label(found.classes[place])}" for place in classes]
+    ax.figure.legend(lines, names, loc="outside lower center", ncols=max(1, 45 // (max(map(len, names)) + 7)))
 
 
 def _in_percent(*axes: Any) -> None:
     for axis in axes:
-        axis.set_major_formatter(ticker.PercentFormatter(1))
+        axis.set_major_formatter(ticker.FuncFormatter(lambda share, _: f"{100 * share:z.4g}%"))
 
 
 def class_charts(found: Predictions, classes: list[int]) -> list[Chart]:
@@ -141,22 +142,25 @@ def tree_curve(judged: Assessment) -> Chart:
 
 
 def dependences(judged: Assessment, features: list[int], classes: list[int]) -> list[Chart]:
-    """Partial dependence, averaged over a sample of the rows."""
+    """Partial dependence, averaged over a sample of the rows. The charts share a scale, so that they compare."""
     charts: list[Chart] = []
     model, found, schema = judged.model, judged.predictions, judged.model._schema
     outputs = [place for place in classes if place < model._forest.width] or [0]
     rows = np.sort(np.random.default_rng(0).permutation(judged.matrix.shape[0])[:_DEPENDENCE_ROWS])
     X = _some_rows(judged.X, rows)
-    for feature in features:
-        cells, is_category = judged.matrix.column_block(feature, feature + 1).values[rows], feature in schema.levels
-        if not np.isfinite(cells).any():
-            continue
-        result = partial_dependence(
-            model, X, schema.name_of(feature), grid_resolution=_MOST_LEVELS if is_category else _GRID_POINTS
+    results = [
+        partial_dependence(
+            model, X, schema.name_of(at), grid_resolution=_MOST_LEVELS if at in schema.levels else _GRID_POINTS
         )
-        with _drawing(charts, schema.display_names[feature], width=5.4) as ax:
-            draw = _draw_levels if is_category else _draw_curves
+        for at in features
+        if np.isfinite(judged.matrix.column_block(at, at + 1).values[rows]).any()
+    ]
+    extremes = [end(result.average[outputs]) for result in results for end in (np.min, np.max)]
+    for result in results:
+        with _drawing(charts, result.feature_names[0], width=5.4) as ax:
+            draw = _draw_levels if result.is_categorical[0] else _draw_curves
             lines, axis = draw(ax, result.grid_values[0], result.average[outputs].T)
+            axis.set_data_interval(min(extremes), max(extremes))
             axis.set_label_text("Mean probability" if found.classes else "Mean prediction")
             if found.classes:
                 _in_percent(axis)
