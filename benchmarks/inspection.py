@@ -1,0 +1,112 @@
+"""Times SHAP, permutation importance and partial dependence against the shap package and scikit-learn.
+
+    python benchmarks/inspection.py DATA_FOLDER [--scale 10]
+
+Peers explain the very same full-depth forest, converted with `to_sklearn`. The shap package has one thread, so
+SHAP is also timed on one. On the large inputs a peer is timed on a few rows (shap) or grid points
+(scikit-learn), and its time is scaled up; explainer set-up counts once. `--scale` multiplies the trees.
+"""
+
+import argparse
+import time
+
+import numpy as np
+import shap
+from sklearn import inspection as theirs
+from timing import best_time
+from workloads import WORKLOADS, load
+
+from quickwood import RandomForestClassifier, RandomForestRegressor
+from quickwood.convert import to_sklearn
+from quickwood.inspection import oob_permutation_importance, partial_dependence, shap_values
+
+TREES = {"diabetes": 100, "synthetic_100k": 8, "letters": 24, "covertype": 8, "protein": 16}
+SMALL_ROWS, LARGE_ROWS, PEER_ROWS, PEER_POINTS = 100, 2000, 16, 8
+
+
+def timed(function):
+    start = time.perf_counter()
+    return function(), time.perf_counter() - start
+
+
+def shap_rows(model, peer, X):
+    explainer, set_up = timed(lambda: shap.TreeExplainer(peer))
+    expected, seconds = timed(lambda: explainer.shap_values(X[:PEER_ROWS], check_additivity=False))
+    gap = np.abs(shap_values(model, X[:PEER_ROWS]).values - expected).max()
+    for n_rows in sorted({SMALL_ROWS, min(len(X), LARGE_ROWS)}):
+        ours = best_time(shap_values, model, X[:n_rows], budget=0.2)
+        alone = best_time(shap_values, model.set_params(n_jobs=1), X[:n_rows], budget=0.2)
+        model.set_params(n_jobs=None)
+        scaled = set_up + seconds * n_rows / PEER_ROWS
+        note = f"{scaled / alone:.0f}x on one thread; largest difference {gap:.0e}"
+        yield f"SHAP, {n_rows} rows", "shap", ours, scaled, 30, note
+
+
+def permutation_rows(model, peer, X, y):
+    ours = best_time(oob_permutation_importance, model, X, y, budget=0.3)
+    yield "permutation importance", "our fit", ours, best_time(model.fit, X, y, budget=0.3), 1, ""
+    seconds = best_time(lambda: theirs.permutation_importance(peer, X, y, n_repeats=1, random_state=0), budget=0)
+    yield "permutation importance", "scikit-learn", ours, seconds, 20, f"{len(X)} rows, one repeat"
+
+
+def dependence_rows(model, peer, X):
+    """On the most important features, which split most often and so are our worst case."""
+    top = np.argsort(-model.feature_importances_)[:2].tolist()
+    for features, resolution, n_rows in ((top[:1], 100, SMALL_ROWS), (top[:1], 100, 10_000), (top, 20, LARGE_ROWS)):
+        rows = X[:n_rows]
+
+        def ours(rows=rows, features=features, resolution=resolution):
+            return partial_dependence(model, rows, features, grid_resolution=resolution)
+
+        def brute(rows=rows, features=features):
+            few = {at: np.unique(np.linspace(*np.quantile(rows[:, at], [0.05, 0.95]), size)) for at, size in sizes}
+            return theirs.partial_dependence(peer, rows, features, method="brute", custom_values=few)
+
+        sizes = list(zip(features, [PEER_POINTS] if len(features) == 1 else [PEER_POINTS // 2, 2], strict=True))
+        n_points = ours().average[0].size
+        # With few rows, starting threads costs scikit-learn more than they save. It gets the better of both.
+        seconds = min(
+            best_time(lambda jobs=jobs: (peer.set_params(n_jobs=jobs), brute()), budget=0) for jobs in (1, -1)
+        )
+        scaled, note = seconds * n_points / brute().average[0].size, f"{n_points} grid points"
+        task = f"partial dependence, {len(features)} feature{'s' * (len(features) > 1)}, {len(rows)} rows"
+        yield task, "scikit-learn", best_time(ours, budget=0.2), scaled, 10, note
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("data_folder")
+    parser.add_argument("--scale", type=float, default=1, help="multiplies the number of trees")
+    parser.add_argument("--only", nargs="+", choices=TREES, default=TREES)
+    options = parser.parse_args()
+    print("| data | trees | task | against | ours (s) | theirs (s) | ratio | target | note |\n" + "|---" * 9 + "|")
+    for name in options.only:
+        workload, n_trees = WORKLOADS[name], max(2, round(TREES[name] * options.scale))
+        X, y, X_test, _ = load(workload, options.data_folder)
+        forest = RandomForestRegressor if workload.regression else RandomForestClassifier
+        model = forest(n_trees, max_features=workload.max_features(X.shape[1]), random_state=0).fit(X, y)
+        peer = to_sklearn(model).set_params(n_jobs=-1)
+        oob_permutation_importance(model, X, y)  # compiles
+        parts = (
+            shap_rows(model, peer, X_test),
+            permutation_rows(model, peer, X, y),
+            dependence_rows(model, peer, X_test),
+        )
+        for task, against, ours, seconds, target, note in (row for part in parts for row in part):
+            verdict = f"{target}x" + " **missed**" * (seconds / ours < target)
+            cells = (
+                name,
+                n_trees,
+                task,
+                against,
+                f"{ours:.3g}",
+                f"{seconds:.3g}",
+                f"{seconds / ours:.1f}x",
+                verdict,
+                note,
+            )
+            print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
