@@ -8,6 +8,7 @@ SHAP is also timed on one. On the large inputs a peer is timed on a few rows (sh
 """
 
 import argparse
+import math
 import time
 
 import numpy as np
@@ -20,7 +21,7 @@ from quickwood import RandomForestClassifier, RandomForestRegressor
 from quickwood.convert import to_sklearn
 from quickwood.inspection import oob_permutation_importance, partial_dependence, shap_values
 
-TREES = {"diabetes": 100, "synthetic_100k": 8, "letters": 24, "covertype": 8, "protein": 16}
+TREES = {"diabetes": 500, "synthetic_100k": 20, "letters": 50, "covertype": 16, "protein": 24}
 SMALL_ROWS, LARGE_ROWS, PEER_ROWS, PEER_POINTS = 100, 2000, 16, 8
 
 
@@ -45,32 +46,41 @@ def shap_rows(model, peer, X):
 def permutation_rows(model, peer, X, y):
     ours = best_time(oob_permutation_importance, model, X, y, budget=0.3)
     yield "permutation importance", "our fit", ours, best_time(model.fit, X, y, budget=0.3), 1, ""
-    seconds = best_time(lambda: theirs.permutation_importance(peer, X, y, n_repeats=1, random_state=0), budget=0)
+
+    def brute(n_jobs):
+        theirs.permutation_importance(peer.set_params(n_jobs=n_jobs), X, y, n_repeats=1, random_state=0)
+
+    seconds = min(best_time(brute, n_jobs, budget=0) for n_jobs in ((1, -1) if len(X) < LARGE_ROWS else (-1,)))
     yield "permutation importance", "scikit-learn", ours, seconds, 20, f"{len(X)} rows, one repeat"
 
 
+def dependence_row(model, peer, X, features, resolution):
+    def ours():
+        return partial_dependence(model, X, features, grid_resolution=resolution)
+
+    grids = ours().grid_values
+    sizes = [PEER_POINTS] if len(features) == 1 else [PEER_POINTS // 2, 2]
+    few = {
+        at: np.unique(grid[np.linspace(0, len(grid) - 1, size, dtype=int)])
+        for at, grid, size in zip(features, grids, sizes, strict=True)
+    }
+
+    def brute(n_jobs):
+        return theirs.partial_dependence(peer.set_params(n_jobs=n_jobs), X, features, method="brute", custom_values=few)
+
+    # With few rows, threads cost scikit-learn more than they save. It gets the better of both.
+    seconds = min(best_time(brute, n_jobs, budget=0) for n_jobs in (1, -1))
+    n_points = math.prod(map(len, grids))
+    scaled = seconds * n_points / math.prod(map(len, few.values()))
+    task = f"partial dependence, {len(features)} feature{'s' * (len(features) > 1)}, {len(X)} rows"
+    return task, "scikit-learn", best_time(ours, budget=0.2), scaled, 10, f"{n_points} grid points"
+
+
 def dependence_rows(model, peer, X):
-    """On the most important features, which split most often and so are our worst case."""
+    """On the most important features, where grid points share the least work."""
     top = np.argsort(-model.feature_importances_)[:2].tolist()
     for features, resolution, n_rows in ((top[:1], 100, SMALL_ROWS), (top[:1], 100, 10_000), (top, 20, LARGE_ROWS)):
-        rows = X[:n_rows]
-
-        def ours(rows=rows, features=features, resolution=resolution):
-            return partial_dependence(model, rows, features, grid_resolution=resolution)
-
-        def brute(rows=rows, features=features):
-            few = {at: np.unique(np.linspace(*np.quantile(rows[:, at], [0.05, 0.95]), size)) for at, size in sizes}
-            return theirs.partial_dependence(peer, rows, features, method="brute", custom_values=few)
-
-        sizes = list(zip(features, [PEER_POINTS] if len(features) == 1 else [PEER_POINTS // 2, 2], strict=True))
-        n_points = ours().average[0].size
-        # With few rows, starting threads costs scikit-learn more than they save. It gets the better of both.
-        seconds = min(
-            best_time(lambda jobs=jobs: (peer.set_params(n_jobs=jobs), brute()), budget=0) for jobs in (1, -1)
-        )
-        scaled, note = seconds * n_points / brute().average[0].size, f"{n_points} grid points"
-        task = f"partial dependence, {len(features)} feature{'s' * (len(features) > 1)}, {len(rows)} rows"
-        yield task, "scikit-learn", best_time(ours, budget=0.2), scaled, 10, note
+        yield dependence_row(model, peer, X[:n_rows], features, resolution)
 
 
 def main():

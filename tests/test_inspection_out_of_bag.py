@@ -49,18 +49,18 @@ def split_mix(key, counter):
     return x ^ x >> 31
 
 
-def shuffled(rows, tree_seed, seed):
-    key, donors = split_mix(split_mix(tree_seed, -2), seed), rows.copy()
+def donors_of(rows, tree_seed, seed):
+    key, ring = split_mix(split_mix(tree_seed, -2), seed), rows.copy()
     for at in range(len(rows)):
         other = split_mix(key, at) * (at + 1) >> 64
-        donors[[at, other]] = donors[[other, at]]
-    return donors
+        ring[[at, other]] = ring[[other, at]]
+    return np.roll(ring, -1)[np.argsort(ring)]
 
 
 def check_permutations(model, X, y, result, groups, seed=0):
     rises, all_rows = [], []
     for tree, rows in trees_and_rows(model, len(X)):
-        donors, own = shuffled(rows, tree.random_state, seed), X.iloc[rows]
+        donors, own = donors_of(rows, tree.random_state, seed), X.iloc[rows]
         permuted = [own.assign(**{name: X[name].to_numpy()[donors] for name in group}) for group in groups]
         before, *after = (losses(model, tree.predict(frame), y[rows]) for frame in [own, *permuted])
         rises.append(np.array(after) - before)

@@ -29,4 +29,4 @@ def label(text: Any) -> str:
 def add_legend(ax: Any, handles: list[Any], names: list[Any]) -> None:
     """A legend beside the Axes. The space keeps Matplotlib from hiding a name that starts with an underscore."""
     labels = [f" {label(name)}" for name in names]
-    ax.legend(handles, labels, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+    ax.legend(handles, labels, loc="upper left", bbox_to_anchor=(1, 1))

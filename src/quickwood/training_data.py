@@ -16,7 +16,7 @@ from quickwood.matrix import Matrix
 from quickwood.prediction.predictor import Predictor
 from quickwood.structure import Structure
 
-_FEWEST_TREES, _MOST_TREES, _TREES_PER_CHECK = 2, 8, 16
+_FEWEST_TREES, _MOST_TREES, _TREES_PER_CHECK = 2, 8, 32
 _ROUNDING = 1e-9
 
 

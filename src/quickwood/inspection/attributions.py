@@ -27,7 +27,7 @@ from quickwood.training_data import fitted_forest
 
 _MOST_BLOCK_ROWS = 128
 _MOST_SCRATCH = 1 << 22  # numbers for each thread, where fewer rows can keep to that
-_QUICK_VISITS = 1 << 24
+_QUICK_WORK = 1 << 28
 _MOST_DOTS = 2000
 
 
@@ -96,7 +96,7 @@ class ShapValues(Result):
         features = largest_first(np.abs(values).mean(axis=0))[:max_features]
         rows = np.linspace(0, len(values) - 1, min(len(values), _MOST_DOTS)).astype(int)
         ax = axes_or_new(ax, 7.2, max(2.6, 1.2 + 0.36 * len(features)))
-        colours = require("matplotlib", "plot").colormaps["coolwarm"].with_extremes(bad="0.3")
+        colours = require("matplotlib", "plot").colormaps["plasma"].with_extremes(bad="0.6")
         for place, feature in enumerate(features):
             cells = self._matrix.column_block(feature, feature + 1).values[rows, 0]
             ranks = (rankdata(cells, nan_policy="omit") - 0.5) / max(1, np.count_nonzero(cells == cells))
@@ -179,7 +179,8 @@ def _add_trees(
             advance((job.end_row - job.first_row) * forest.n_trees)
 
     explain_rows.entry(variant)
-    run_workers(worker, -(-n_rows // block_rows), n_threads, long=block_rows * structure.size > _QUICK_VISITS)
+    work_per_row = structure.size * forest.width * int(quadrature["point_counts"].max())
+    run_workers(worker, -(-n_rows // block_rows), n_threads, long=block_rows * work_per_row > _QUICK_WORK)
     return base
 
 

@@ -13,6 +13,7 @@ from quickwood.inspection.results import MOST_SERIES, Result, as_text, largest_f
 from quickwood.inspection.routing import columns_for, mixer_for, variant_for
 from quickwood.inspection.sweeping import ON_GRID, POINTS, Halting, Sweep, halt_at_grid_features, sweep_rows
 from quickwood.matrix import Matrix
+from quickwood.native.lanes import LANES
 from quickwood.parallel import Tasks, run_workers, thread_count
 from quickwood.plotting import add_legend, axes_or_new, label
 from quickwood.prediction.predictor import Predictor, trees_of
@@ -22,13 +23,13 @@ from quickwood.training_data import fitted_forest
 
 MOST_POINTS = 1_000_000
 _BLOCK_CELLS, _FEWEST_BLOCKS, _MOST_BLOCK_SUMS = 1 << 17, 4, 1 << 22
-_QUICK_PAIRS = 1 << 16
+_QUICK_PAIRS = 1 << 14
 _MOST_CURVES, _MOST_TICKS = 100, 12
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class PartialDependence(Result):
-    """`average` is (outputs, *grid), and `individual` (outputs, rows, *grid). A classifier's outputs are its classes."""
+    """`average` is (outputs, *grid), and `individual` (outputs, rows, *grid). Classes count as outputs."""
 
     feature_names: list[str]
     grid_values: list[np.ndarray]
@@ -83,7 +84,9 @@ class PartialDependence(Result):
             if axis.axis_name == "x" and sum(len(as_text(value)) + 2 for value in grid) > 50:
                 axis.set_tick_params(labelrotation=90)
             return np.arange(len(grid)), np.arange(len(grid))
-        if axis.axis_name == "x" and grid.dtype.kind == "M":
+        if grid.dtype.kind != "M":
+            axis.get_major_locator().set_params(nbins=6, integer=bool((grid % 1 == 0).all()))
+        elif axis.axis_name == "x":
             axis.set_tick_params(labelrotation=45)
         return np.unique(grid, return_index=True)
 
@@ -167,7 +170,7 @@ class _Sweeps:
         nodes, self.halting = np.empty(forest.nodes.shape, np.uint32), trees_of(forest)
         halt_at_grid_features(Halting(trees=predictor.trees, groups=self.groups, nodes=nodes))
         self.halting.fill(nodes=nodes)
-        most_rows = max(_BLOCK_CELLS // (POINTS * forest.width), TILE // 2)
+        most_rows = max(_BLOCK_CELLS // (min(POINTS, len(points.order) + LANES) * forest.width), TILE // 2)
         self.block_rows = max(1, min(most_rows, 8 * _BLOCK_CELLS // n_features, max(64, -(-n_rows // _FEWEST_BLOCKS))))
         self.n_blocks = -(-n_rows // self.block_rows)
         self.curves = np.empty((forest.width, n_rows, len(points.order))) if individual else None
@@ -196,13 +199,12 @@ class _Sweeps:
                     job.fill(grid=columns_for(self.predictor, grid, POINTS, tasks.stop), n_points=grid.shape[0])
                     job.fill(mixer=mixer_for(self.groups, grid))
                 end, places = min(first + self.block_rows, self.matrix.shape[0]), self.points.order[chosen]
-                sums = np.zeros((end - first, self.predictor.width, POINTS))
-                job.fill(first_row=first, end_row=end, sums=sums)
+                sums = np.zeros((end - first, self.predictor.width, -(-len(places) // LANES) * LANES))
+                job.fill(first_row=first, end_row=end, sums=sums, stride=sums.shape[2])
                 sweep_rows(job, variant)
-                curves = sums[:, :, : len(places)] / n_trees
-                results[task] = places, curves.sum(axis=0)
+                results[task] = places, sums.sum(axis=0)[:, : len(places)] / n_trees
                 if self.curves is not None:
-                    self.curves[:, first:end, places] = curves.transpose(1, 0, 2)
+                    self.curves[:, first:end, places] = sums[:, :, : len(places)].transpose(1, 0, 2) / n_trees
                 advance((end - first) * len(places))
 
         sweep_rows.entry(variant)

@@ -22,7 +22,7 @@ from quickwood.progress import progress_bar
 
 _MOST_RISES, _MOST_BAG_BITS = 1 << 21, 1 << 29  # in a batch of trees
 _MOST_DETOURS = 1 << 20
-_PAIRS_PER_TASK, _QUICK_ROWS = 1 << 15, 1 << 20
+_PAIRS_PER_TASK, _QUICK_ROWS = 1 << 13, 1 << 17
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -209,12 +209,12 @@ class _Permutations:
 
     def _new_job(self, walk: Walk) -> Permuter:
         data, n_classes = self.data, self.data.forest.width * self.by_class
-        tile_rows = max(1, min(MOST_TILE_ROWS, _MOST_DETOURS // self.n_groups))
-        most_detours = tile_rows * self.n_groups + 1
+        tile_rows = max(1, min(MOST_TILE_ROWS, _MOST_DETOURS // len(self.groups)))
+        most_detours = tile_rows * (self.n_groups + len(self.groups)) + 1  # and the turns of one step
         tile = Tile(
             losses=np.empty(tile_rows),
-            turned=np.zeros(most_detours, np.uint8),
-            **{name: np.empty(tile_rows, np.int64) for name in ("row_keys", "donor_keys", "leaves")},
+            turned=np.zeros((self.n_groups, MOST_TILE_ROWS), np.uint8),
+            **{name: np.empty(tile_rows + 1, np.int64) for name in ("key_starts", "leaves")},
             **{name: np.empty(most_detours, np.int64) for name in ("detours", "detour_nodes", "places", "tags")},
         )
         class_rises, class_sizes = np.zeros((self.n_groups, n_classes)), np.zeros(n_classes, np.int64)
@@ -231,8 +231,7 @@ class _Permutations:
             n_outputs=data.n_outputs,
             is_classifier=bool(data.forest.n_classes),
             seed=self.seed,
-            rows=np.empty(data.n_rows, np.int32),
-            donors=np.empty(data.n_rows, np.int32),
+            rows=np.empty(data.n_rows + 1, np.int32),
             by_class=self.by_class,
             class_rises=class_rises,
             class_sizes=class_sizes,

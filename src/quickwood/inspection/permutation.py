@@ -1,8 +1,8 @@
 """Measures how a tree's out-of-bag loss rises when each group of features is permuted.
 
-One shuffle of the tree's out-of-bag rows gives each of them a donor. A row walks down once. Where its donor
-would first turn the other way at a test of some group, a detour starts, on which the row has the donor's
-values for that group. A group that causes no detour leaves the row in its leaf, and costs nothing.
+The tree's out-of-bag rows are shuffled into a ring, in which each row's donor is the next. A row walks down
+once. Where its donor would first turn the other way at a test of some group, a detour starts, on which the
+row has the donor's values for that group. A group that causes no detour leaves the row in its leaf.
 """
 
 import numpy as np
@@ -23,19 +23,18 @@ _GROUP_SHIFT, _NUMBER_SHIFT = 8, 40
 _SLOT, _GROUP = 2**_GROUP_SHIFT - 1, 2 ** (_NUMBER_SHIFT - _GROUP_SHIFT) - 1
 MOST_TILE_ROWS = _SLOT + 1
 NO_GROUP = -1
+_LINE_KEYS, _PREFETCHED_KEYS = 16, 256
 
 
 class Tile(Struct):
     """The rows that walk together. Each has a slot."""
 
     size: int
-    rows: Span[np.int32]
-    donors: Span[np.int32]
-    row_keys: Span[np.int64]  # where the keys of each row start
-    donor_keys: Span[np.int64]
+    rows: Span[np.int32]  # and then the last one's donor
+    key_starts: Span[np.int64]
     leaves: Span[np.int64]
     losses: Span[np.float64]
-    turned: Span[np.uint8]  # (slots, groups): whether there is a detour already
+    turned: Span[np.uint8]  # for each group and slot: whether there is a detour already
     n_detours: int
     detours: Span[np.int64]  # their tags
     detour_nodes: Span[np.int64]  # where each starts, and later where it ends
@@ -60,8 +59,7 @@ class Permuter(Struct):
     seeds: Span[np.int64]
     in_bag: Span[np.uint8]
     in_bag_stride: int
-    rows: Span[np.int32]  # the tree's out-of-bag rows
-    donors: Span[np.int32]
+    rows: Span[np.int32]  # the tree's ring
     sizes: Span[np.int64]  # for each tree, how many rows are out of bag
     rises: Span[np.float64]  # (trees, groups): the summed rise in loss
     by_class: int
@@ -77,15 +75,15 @@ def encode_rows(walk: Walk) -> int:
 
 @kernel
 def _shuffle_out_of_bag(job: Permuter, tree: int) -> int:
-    rows, donors, in_bag, size = job.rows, job.donors, job.in_bag + tree * job.in_bag_stride, 0
+    rows, in_bag, size = job.rows, job.in_bag + tree * job.in_bag_stride, 0
     for row in range(job.n_rows):
         rows[size] = row
         size += 1 - (in_bag[row >> 3] >> (row & 7) & 1)
     key = random_bits(random_bits(job.seeds[tree], -2), job.seed)
     for at in range(size):
         other = below(random_bits(key, at), at + 1)
-        donors[at] = donors[other]
-        donors[other] = rows[at]
+        rows[at], rows[other] = rows[other], rows[at]
+    rows[size] = rows[0]
     return size
 
 
@@ -104,33 +102,45 @@ def _keys_at(walk: Walk, keys: Span[np.uint32], node: int, start: int) -> Span[n
 @kernel
 def _step_by_record(job: Permuter, tree: int, node: int, slot: int, group: int) -> int:
     record, tile = record_at(job.walk.trees, tree, node), job.tile
-    goes_left = mixed_goes_left(record, job.mixer, job.walk.cells, tile.rows[slot], tile.donors[slot], group)
+    goes_left = mixed_goes_left(record, job.mixer, job.walk.cells, tile.rows[slot], tile.rows[slot + 1], group)
     return node + record[OFFSET] + 1 - goes_left
 
 
 @kernel
-def _note_turn(tile: Tile, turned: Span[np.uint8], number: int, tag: int, node: int, turns: bool) -> int:
-    """Start a detour at the node if the donor is the first to turn. Returns the new number of detours."""
-    is_new = turns & (turned[0] == 0)
-    turned[0] |= turns
-    tile.detours[number], tile.detour_nodes[number] = tag, node
-    return number + is_new
+def _pass_record(job: Permuter, tree: int, node: int, slot: int, n_turns: int) -> tuple[int, int]:
+    """The row's next node, and the new number of turns."""
+    features, n_features = features_read(record_at(job.walk.trees, tree, node))
+    own = _step_by_record(job, tree, node, slot, NO_GROUP)
+    for term in range(n_features):
+        group = job.mixer.groups[features[3 * term]]
+        other = _step_by_record(job, tree, node, slot, group)
+        job.tile.detours[n_turns], job.tile.detour_nodes[n_turns] = group << _GROUP_SHIFT | slot, other
+        n_turns += other != own
+    return own, n_turns
 
 
 @kernel
-def _pass_record(job: Permuter, tree: int, node: int, slot: int, n_detours: int) -> tuple[int, int]:
-    """The row's next node, and the new number of detours."""
-    features, n_features = features_read(record_at(job.walk.trees, tree, node))
-    own = node
-    for term in range(-1, n_features):
-        group = NO_GROUP if term < 0 else job.mixer.groups[features[3 * term]]
-        reached = _step_by_record(job, tree, node, slot, group)
-        if term < 0:
-            own = reached
-        else:
-            turned, tag = job.tile.turned + (slot * job.n_groups + group), group << _GROUP_SHIFT | slot
-            n_detours = _note_turn(job.tile, turned, n_detours, tag, reached, reached != own)
-    return own, n_detours
+def _keep_first_turns(tile: Tile, n_detours: int, n_turns: int) -> int:
+    """Of the turns that follow the detours in their lists, make detours of those that are the first of their tag."""
+    tags, starts, turned = tile.detours, tile.detour_nodes, tile.turned
+    for turn in range(n_detours, n_turns):
+        tag = tags[turn]
+        tags[n_detours], starts[n_detours] = tag, starts[turn]
+        n_detours += 1 - turned[tag]
+        turned[tag] = 1
+    return n_detours
+
+
+@kernel
+def _start_tile(job: Permuter, tree: int) -> None:
+    """The ring's rows lie all over memory, so their cache misses are made to overlap."""
+    walk, tile = job.walk, job.tile
+    for slot in range(tile.size + 1):
+        tile.places[slot], tile.tags[slot] = walk.trees.node_starts[tree], slot
+        tile.key_starts[slot] = start = tile.rows[slot] * walk.row_stride
+        prefetch(job.targets, tile.rows[slot] * job.n_outputs)
+        for at in range(0, smaller(walk.row_stride + _LINE_KEYS - 1, _PREFETCHED_KEYS), _LINE_KEYS):
+            prefetch(walk.keys, start + at)
 
 
 @kernel
@@ -141,29 +151,24 @@ def _is_split(nodes: Span[np.uint32], node: int) -> bool:
 @kernel
 def _walk_rows(job: Permuter, tree: int) -> None:
     """Find each row's leaf, and where its detours start."""
-    walk, tile, groups, n_groups = job.walk, job.tile, job.column_groups, job.n_groups
+    walk, tile, groups = job.walk, job.tile, job.column_groups
     nodes, keys, mask, shift = walk.trees.nodes, walk.keys, walk.column_mask, walk.trees.column_bits + 2
-    places, slots, n_walking, n_detours = tile.places, tile.tags, tile.size, 0
-    for slot in range(n_walking):
-        places[slot], slots[slot] = walk.trees.node_starts[tree], slot
-        tile.row_keys[slot] = tile.rows[slot] * walk.row_stride
-        tile.donor_keys[slot] = tile.donors[slot] * walk.row_stride
-        prefetch(keys, tile.donor_keys[slot])
+    places, slots, starts, n_walking, n_detours = tile.places, tile.tags, tile.key_starts, tile.size, 0
     while n_walking:
-        n_kept = 0
+        n_kept, n_turns = 0, n_detours
         for at in range(n_walking):
             node, slot = places[at], slots[at]
             if RECORDS and is_record(nodes, node):
-                own, n_detours = _pass_record(job, tree, node, slot, n_detours)
+                own, n_turns = _pass_record(job, tree, node, slot, n_turns)
             else:
-                own = step(nodes, _keys_at(walk, keys, node, tile.row_keys[slot]), node, mask, shift, 1)
-                other = step(nodes, _keys_at(walk, keys, node, tile.donor_keys[slot]), node, mask, shift, 1)
-                group = groups[nodes[2 * node] & mask]
-                turned, tag = tile.turned + (slot * n_groups + group), group << _GROUP_SHIFT | slot
-                n_detours = _note_turn(tile, turned, n_detours, tag, other, other != own)
+                own = step(nodes, _keys_at(walk, keys, node, starts[slot]), node, mask, shift, 1)
+                other = step(nodes, _keys_at(walk, keys, node, starts[slot + 1]), node, mask, shift, 1)
+                tag = groups[nodes[2 * node] & mask] << _GROUP_SHIFT | slot
+                tile.detours[n_turns], tile.detour_nodes[n_turns] = tag, other
+                n_turns += other != own
             places[n_kept], slots[n_kept], tile.leaves[slot] = own, slot, own
             n_kept += _is_split(nodes, own)
-        n_walking = n_kept
+        n_walking, n_detours = n_kept, _keep_first_turns(tile, n_detours, n_turns)
     tile.n_detours = n_detours
 
 
@@ -179,7 +184,7 @@ def _walk_detours(job: Permuter, tree: int) -> None:
         for at in range(n_walking):
             node, tag = places[at], tags[at]
             slot, group = tag & _SLOT, tag >> _GROUP_SHIFT & _GROUP
-            own, donor = tile.row_keys[slot], tile.donor_keys[slot]
+            own, donor = tile.key_starts[slot], tile.key_starts[slot + 1]
             for _ in range(2):
                 start = select(groups[nodes[2 * node] & mask] == group, donor, own)
                 node = step(nodes, _keys_at(walk, keys, node, start), node, mask, shift, 1)
@@ -210,14 +215,14 @@ def _add_rises(job: Permuter, tree: int) -> None:
     for slot in range(tile.size):
         tile.losses[slot] = _loss(job, tree, tile.leaves[slot], tile.rows[slot])
         if job.by_class:
-            job.class_sizes[np.int64(job.targets[tile.rows[slot]])] += 1
+            job.class_sizes[int(job.targets[tile.rows[slot]])] += 1
     for number in range(tile.n_detours):
         slot, group = tile.detours[number] & _SLOT, tile.detours[number] >> _GROUP_SHIFT
         rise = _loss(job, tree, tile.detour_nodes[number], tile.rows[slot]) - tile.losses[slot]
         rises[group] += rise
         if job.by_class:
-            job.class_rises[group * job.walk.trees.width + np.int64(job.targets[tile.rows[slot]])] += rise
-        tile.turned[slot * job.n_groups + group] = 0
+            job.class_rises[group * job.walk.trees.width + int(job.targets[tile.rows[slot]])] += rise
+        tile.turned[tile.detours[number]] = 0
 
 
 @routine
@@ -228,11 +233,8 @@ def permute_trees(job: Permuter) -> int:
         for first in range(0, size, job.tile_rows):
             if is_raised(job.walk.stop):
                 return 0
-            tile.rows, tile.donors, tile.size = (
-                job.rows + first,
-                job.donors + first,
-                smaller(job.tile_rows, size - first),
-            )
+            tile.rows, tile.size = job.rows + first, smaller(job.tile_rows, size - first)
+            _start_tile(job, tree)
             _walk_rows(job, tree)
             _walk_detours(job, tree)
             _add_rises(job, tree)

@@ -213,6 +213,8 @@ def _explain_tree(job: Explainer, tree: int) -> None:
         if number < starts[tree + 1]:
             _enter(job, tree, number)
         depth = level
+        if is_raised(job.columns.walk.stop):
+            break
 
 
 @kernel
@@ -240,9 +242,9 @@ def explain_rows(job: Explainer) -> int:
     job.n_rows = (job.end_row - job.first_row + LANES - 1) & -LANES
     for tree in range(walk.trees.n_trees):
         for done in range(0, job.point_counts[tree], LANES):
-            if is_raised(walk.stop):
-                return 0
             job.first_point, job.n_points = job.point_starts[tree] + done, smaller(LANES, job.point_counts[tree] - done)
             _explain_tree(job, tree)
+            if is_raised(walk.stop):
+                return 0
     _hand_over(job)
     return 0

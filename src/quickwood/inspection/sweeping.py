@@ -59,11 +59,12 @@ class Sweep(Struct):
     first_row: int
     end_row: int
     n_points: int
+    stride: int  # that many, rounded up to whole lanes
     stack: Span[np.int64]  # branches still to walk: node, row, points. A row's sets of points never overlap.
     points: Span[np.int64]  # for each of the walker's pairs
     at_splits: Span[np.int64]  # which pairs halted at a split
     at_leaves: Span[np.int64]
-    sums: Span[np.float64]  # (rows, outputs, POINTS)
+    sums: Span[np.float64]  # (rows, outputs, stride)
 
 
 @kernel
@@ -77,7 +78,7 @@ def _divide(job: Sweep, tree: int, node: int, row: int, points: int) -> tuple[in
             point, points = lowest_bit(points), points & (points - 1)
             right |= (1 - mixed_goes_left(record, job.mixer, job.walk.cells, row, point, ON_GRID)) << point
         return node + record[OFFSET], right
-    for first in range(0, POINTS, LANES):
+    for first in range(0, job.stride, LANES):
         right |= mask_bits(lanes_go_right(job.grid, link, payload, first)) << first
     return node + (link >> (trees.column_bits + 2)), right & points
 
@@ -88,8 +89,8 @@ def _add_leaf(job: Sweep, tree: int, node: int, row: int, points: int) -> None:
     payload = view(trees.nodes, np.int32)[2 * node + 1]
     for output in range(-1 - payload if payload < 0 else 0, -payload if payload < 0 else trees.width):
         value = 1.0 if payload < 0 else trees.values[(trees.value_starts[tree] + payload) * trees.width + output]
-        sums = job.sums + ((row - job.first_row) * trees.width + output) * POINTS
-        for first in range(0, POINTS, LANES):
+        sums = job.sums + ((row - job.first_row) * trees.width + output) * job.stride
+        for first in range(0, job.stride, LANES):
             chosen = (1 << lane_numbers()) & (points >> first) != 0
             store(sums, first, select(chosen, load(sums, first) + value, load(sums, first)))
 
