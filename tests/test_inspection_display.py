@@ -85,6 +85,33 @@ def test_thresholds_are_written_in_the_columns_terms(cells, first_rule):
     )
 
 
+def test_a_written_threshold_is_where_the_prediction_changes():
+    model = DecisionTreeClassifier().fit([[46.5], [46.6]], ["low", "high"])
+    threshold = float(tools.export_text(model).split()[2].rstrip(":"))
+    assert model.predict([[threshold], [np.nextafter(threshold, 47)]]).tolist() == ["low", "high"]
+    assert tools.export_text(model, digits=4).startswith("x0 <= 46.55")
+
+
+def test_combined_features_are_written_as_their_sum():
+    X = np.random.default_rng(0).normal(size=(40, 3))
+    model = DecisionTreeRegressor(max_depth=1, n_combined_features=3, random_state=0).fit(X, X.sum(axis=1))
+    rule = tools.export_text(model).partition(":")[0].removesuffix(" or missing")
+    assert np.array_equal(eval(rule, dict(zip(["x0", "x1", "x2"], X.T, strict=True))), model.apply(X) == 1)
+
+
+def test_progress_reaches_the_end(capsys):
+    X, targets = mixed_frame(120)
+    model, y = RandomForestRegressor(3).fit(X, targets["amount"]), targets["amount"]
+    for tool, arguments in (
+        (tools.shap_values, ()),
+        (tools.partial_dependence, (0,)),
+        (tools.oob_curve, (y,)),
+        (tools.oob_permutation_importance, (y,)),
+    ):
+        tool(model, X, *arguments, progress=True)
+        assert "100%" in capsys.readouterr().err
+
+
 def test_deep_trees_and_stumps_as_text():
     model = DecisionTreeClassifier().fit(np.arange(3000.0)[:, None], np.arange(3000) % 2)
     assert max(map(len, tools.export_text(model, max_depth=None).splitlines())) < 200

@@ -15,15 +15,18 @@ from quickwood.training_data import fitted_forest
 _DEEPEST_INDENT = 30  # below it a line gives its depth, so that the text grows only as the tree does
 
 
-def export_text(model: Any, tree: int = 0, *, max_depth: int | None = 10, max_levels: int | None = 10) -> str:
+def export_text(
+    model: Any, tree: int = 0, *, max_depth: int | None = 10, max_levels: int | None = 10, digits: int | None = None
+) -> str:
     """One tree of the model as nested rules, with the names of its columns, levels and classes.
 
-    `max_depth` limits the nesting, and `max_levels` the levels that a rule lists. None means no limit.
+    `max_depth` limits the nesting, `max_levels` the levels that a rule lists, and `digits` the significant
+    digits of a threshold. None means no limit. A rounded threshold can mislead about a value right beside it.
     """
     forest = fitted_forest(model)
     if not (isinstance(tree, Integral) and 0 <= tree < forest.n_trees):
         raise ValueError(f"tree must be a number from 0 to {forest.n_trees - 1}, got {tree!r}.")
-    for name, limit in (("max_depth", max_depth), ("max_levels", max_levels)):
+    for name, limit in (("max_depth", max_depth), ("max_levels", max_levels), ("digits", digits)):
         if limit is not None and not (isinstance(limit, Integral) and limit >= 1):
             raise ValueError(f"{name} must be None or a whole number of at least 1, got {limit!r}.")
     structure, names, lines = Structure(forest.trees(tree, tree + 1)), output_names(model), []
@@ -32,7 +35,7 @@ def export_text(model: Any, tree: int = 0, *, max_depth: int | None = 10, max_le
         node, depth, rule = waiting.pop()
         goes_on = not structure.is_leaf[node] and depth != max_depth
         if goes_on:
-            left, right = _rules(structure, model._schema, node, max_levels)
+            left, right = _rules(structure, model._schema, node, max_levels, digits)
             waiting += [(structure.left[node] + 1, depth + 1, right), (structure.left[node], depth + 1, left)]
         if depth or not goes_on:
             indent = "|   " * min(depth - 1, _DEEPEST_INDENT) + f"[{depth}] " * (depth - 1 > _DEEPEST_INDENT)
@@ -53,22 +56,23 @@ def _outcome(structure: Structure, names: list[str], node: int) -> str:
     )
 
 
-def _rules(structure: Structure, schema: Schema, node: int, max_levels: int | None) -> list[str]:
+def _rules(structure: Structure, schema: Schema, node: int, max_levels: int | None, digits: int | None) -> list[str]:
     """What sends a row left, and what sends it right."""
     feature, threshold = int(structure.features[node]), float(structure.thresholds[node])
     subject = schema.display_names[feature]
     if structure.kinds[node] == COMBINATION:
         terms = [
-            f"{factor:+.6g} * {schema.display_names[at]}" for at, factor in zip(*structure.terms(node), strict=True)
+            f"{_number(factor, digits)} * {schema.display_names[at]}"
+            for at, factor in zip(*structure.terms(node), strict=True)
         ]
-        subject = " ".join(terms).removeprefix("+")
+        subject = " + ".join(terms).replace(" + -", " - ")
     if structure.kinds[node] == LEVELS:
         rules = _level_rules(subject, schema.levels[feature], structure.levels_left(node), max_levels)
     elif threshold == np.inf:
         rules = [f"{subject} is not missing", None]
     else:
         dtype = None if structure.kinds[node] == COMBINATION else time_dtype(schema, feature)
-        limit = _limit(threshold, int(structure.threshold_remainders[node]), dtype)
+        limit = _limit(threshold, int(structure.threshold_remainders[node]), dtype, digits)
         limit += " UTC" * bool(dtype and schema.kinds[feature] == INSTANT)
         rules = [f"{subject} <= {limit}", f"{subject} > {limit}"]
     side = 1 - int(structure.missing_left[node])
@@ -76,17 +80,18 @@ def _rules(structure: Structure, schema: Schema, node: int, max_levels: int | No
     return [rule or "never" for rule in rules]
 
 
-def _limit(threshold: float, remainder: int, dtype: str | None) -> str:
-    """The threshold in the fewest digits that identify it."""
+def _limit(threshold: float, remainder: int, dtype: str | None, digits: int | None) -> str:
     if dtype:
         time = np.array(int(np.floor(threshold)) + remainder).astype(dtype)
         return (
             str(np.datetime_as_string(time, "auto")) if time.dtype.kind == "M" else f"{time / np.timedelta64(1, 's')} s"
         )
-    if remainder or (threshold.is_integer() and abs(threshold) <= 2**64):
-        return str(int(threshold) + remainder)
-    is_single = abs(threshold) < 2**23 and float(np.float32(threshold)) == threshold
-    return str(np.float32(threshold) if is_single else threshold)
+    is_whole = threshold.is_integer() and abs(threshold) <= 2**64
+    return str(int(threshold) + remainder) if is_whole and not digits else _number(threshold, digits)
+
+
+def _number(value: float, digits: int | None) -> str:
+    return f"{value:.{digits}g}" if digits else repr(float(value))
 
 
 def _level_rules(subject: str, levels: list[Any], goes_left: np.ndarray, max_levels: int | None) -> list[Any]:
