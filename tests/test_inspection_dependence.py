@@ -5,9 +5,11 @@ import pandas as pd
 import pytest
 from inspection_data import mixed_frame
 from scipy import sparse
+from sklearn import ensemble
 
 from quickwood import DecisionTreeRegressor, RandomForestClassifier, RandomForestRegressor
-from quickwood.inspection import partial_dependence
+from quickwood.convert import from_sklearn
+from quickwood.inspection import partial_dependence, shap_values
 
 X, TARGETS = mixed_frame(300)
 
@@ -82,3 +84,16 @@ def test_bad_requests_are_refused(features, options, message):
     model = DecisionTreeRegressor(max_depth=2).fit(X, TARGETS["amount"])
     with pytest.raises(ValueError, match=message):
         partial_dependence(model, X, features, **options)
+
+
+def test_a_converted_forest_is_explained_as_it_predicts():
+    rows = X[["number", "gaps"]]
+    model = from_sklearn(ensemble.RandomForestRegressor(3, random_state=0).fit(rows, TARGETS["amount"]))
+    structure = model[0].tree_.structure
+    edges = structure.thresholds[structure.features == 0][:20]
+    grid = np.concatenate([edges, np.nextafter(edges, np.inf), np.nextafter(edges, -np.inf)])
+    result = partial_dependence(model, rows, "number", grid={"number": grid}, individual=True)
+    check_against_brute_force(model, rows, result)
+    beside = rows[: len(grid)].assign(number=grid)
+    explained = shap_values(model, beside)
+    np.testing.assert_allclose(explained.base_values + explained.values.sum(axis=1), model.predict(beside), atol=1e-12)

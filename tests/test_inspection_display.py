@@ -76,7 +76,7 @@ def test_following_the_rules_gives_the_prediction():
         (pd.to_datetime(["2020-01-01", "2020-01-01", "2020-01-03"]), "a <= 2020-01-0"),
         (2**60 + np.array([0, 0, 2]), f"a <= {2**60 + 1} or missing: no 100% (2 rows)"),
         ([1, 2, np.nan], "a is not missing: no"),
-        ([0.1, 0.1, 0.3], "a <= 0.19"),
+        ([0.1, 0.1, 0.3], "a <= 0.20000000298023224 or missing"),
     ],
 )
 def test_thresholds_are_written_in_the_columns_terms(cells, first_rule):

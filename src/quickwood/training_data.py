@@ -39,15 +39,20 @@ def training_data(model: Any, X: Any, y: Any = None) -> Any:
 
     Raises ValueError unless this is the training data. If trees drew samples, it must be in its original order.
     """
-    forest = fitted_forest(model)
+    fitted_forest(model)
     matrix = model._schema.encode(X, type(model).__name__)
-    n_rows, bags = matrix.shape[0], getattr(model, "_bags", None)
-    if bags is not None and n_rows != bags.n_rows:
-        _refuse("X", f"it has {n_rows} rows, and the model was fitted on {bags.n_rows}")
-    targets = None if y is None else _targets(model, y, n_rows)
+    targets = None if y is None else _targets(model, y, matrix.shape[0])
+    check_encoded(model, matrix, targets)
+    return matrix if y is None else (matrix, targets)
+
+
+def check_encoded(model: Any, matrix: Matrix, targets: np.ndarray | None = None) -> None:
+    """The check of `training_data`, for data that is encoded already."""
+    forest, bags = fitted_forest(model), getattr(model, "_bags", None)
+    if bags is not None and matrix.shape[0] != bags.n_rows:
+        _refuse("X", f"it has {matrix.shape[0]} rows, and the model was fitted on {bags.n_rows}")
     for tree, draws in _trees_to_check(forest, bags):
         _check_tree(model, forest.trees(tree, tree + 1), draws, matrix, targets)
-    return matrix if y is None else (matrix, targets)
 
 
 def _refuse(name: str, reason: str) -> NoReturn:
