@@ -14,7 +14,7 @@ from quickwood.store.model_file import ESTIMATORS
 from quickwood.structure import Structure
 
 FILES = sorted([*HERE.glob("format-*/*.qw"), *HERE.glob("format-*/*.pickle")])
-ROUNDED = ("importances", "intervals", "quantiles", "oob_quantiles")  # the rest must have the same bits
+ROUNDED = ("importances", "intervals", "quantiles", "oob_quantiles", "proximity")  # the rest must have the same bits
 
 
 def read(path):
@@ -35,8 +35,8 @@ def test_a_committed_model_answers_as_it_did(path):
 def test_the_committed_models_cover_each_estimator_and_kind_of_node():
     models, seen = [read(path) for path in FILES], set()
     exported = {name for name in quickwood.__all__ if name.endswith(("Classifier", "Regressor"))}
-    assert {type(model).__name__ for model in models} == set(ESTIMATORS) - {"UnsupervisedForest"} == exported
-    assert {path.stem for path in FILES} >= recipes().keys()
+    assert {type(model).__name__ for model in models} == set(ESTIMATORS) >= exported
+    assert {path.stem for path in FILES} >= recipes(None).keys()
     for model in models:
         tree = Structure(model._forest)
         seen |= {int(tree.record_of(node)[nodes.KIND]) for node in np.flatnonzero(tree.has_record)}

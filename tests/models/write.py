@@ -15,6 +15,7 @@ from sklearn import ensemble
 import quickwood
 from quickwood import nodes
 from quickwood.convert import from_sklearn
+from quickwood.proximity import UnsupervisedForest, proximity
 from quickwood.store.container import FORMAT
 from quickwood.structure import Structure
 
@@ -49,7 +50,11 @@ def inputs_for(model, frame):
 def answers(model, frame):
     """All that the file must go on giving, by name."""
     X, found = inputs_for(model, frame), {"importances": model.feature_importances_}
-    found |= {"predict": model.predict(X), "apply": model.apply(X)}
+    found["apply"] = model.apply(X)
+    if isinstance(model, UnsupervisedForest):  # it was fitted on these very rows
+        found["proximity"] = proximity(model, X, oob=True).toarray()
+    else:
+        found["predict"] = model.predict(X)
     if hasattr(model, "predict_proba"):
         shares = model.predict_proba(X)
         found["predict_proba"] = np.hstack(shares) if isinstance(shares, list) else shares
@@ -78,7 +83,7 @@ def with_masks_in_records(tree):
     return tree
 
 
-def recipes():
+def recipes(inputs):
     """For each name, a function that fits the model."""
     X, random = frame_of(random_columns(160, seed=0)), np.random.default_rng(1)
     y = X.single.fillna(1) + (X.double - 1) * 1e12 + (X.big - 2**60) / 20 + X.few.isin(["ash", "oak"])
@@ -110,6 +115,7 @@ def recipes():
             quickwood.DecisionTreeClassifier(class_weight={"low": 2.5}, random_state=0).fit(X[["few", "big"]], labels)
         ),
         "tree_regressor": lambda: quickwood.DecisionTreeRegressor(criterion="absolute_error", **small).fit(X, y),
+        "unsupervised": lambda: UnsupervisedForest(8, **small).fit(inputs),
         "from_sklearn": lambda: from_sklearn(ensemble.RandomForestClassifier(3, **small).fit(numbers, labels)),
     }
 
@@ -122,7 +128,7 @@ def main():
         columns["few"][0], columns["many"][1], columns["noise"][2] = "fir", "new", "new"
         np.savez_compressed(folder / "inputs.npz", **columns)
     frame = frame_of(np.load(folder / "inputs.npz"))
-    for name, fit in recipes().items():
+    for name, fit in recipes(frame).items():
         if not (folder / f"{name}.qw").exists():
             model = fit()
             np.savez_compressed(folder / f"{name}.npz", **answers(model, frame))
