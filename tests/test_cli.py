@@ -138,14 +138,6 @@ def test_a_threshold_applies_to_the_positive_class(run, models):
         assert (result["prediction"] == label).equals(result[f"probability_{label}"] >= 0.2)
 
 
-def test_a_file_with_no_rows_gives_only_the_header(run, models):
-    FRAME[:0].to_csv("none.csv", index=False)
-    assert (
-        run("predict", models["body_mass_g"], "none.csv", "--keep", "year", "--interval", 0.9)
-        == "year,prediction,lower,upper\n"
-    )
-
-
 def test_missing_markers_of_the_fit_hold_in_later_commands(run, models):
     FRAME.to_csv("marked.csv", index=False, na_rep="-200")
     run("fit", "marked.csv", "--target", "body_mass_g", "--trees", 40, "--na", "-200", "-o", "model")
@@ -246,6 +238,7 @@ def test_a_folder_of_parquet_files_gives_the_same_here_and_on_a_cluster(run, mod
         ("predict model data.csv --interval 90", "below 1"),
         ("predict model data.csv --keep yaer", "'year'"),
         ("predict model faulty.csv -o earlier.csv", "'heavy'"),
+        ("predict model header.csv -o earlier.csv", "no rows"),
         ("explain model data.csv --rows 345", "344 rows"),
         ("explain model data.csv --rows 1-99999999999", "at most 1,000"),
         ("evaluate model data.csv -t island", "is a feature"),
@@ -257,6 +250,7 @@ def test_a_folder_of_parquet_files_gives_the_same_here_and_on_a_cluster(run, mod
 def test_bad_input_gets_one_line_and_changes_no_file(run, models, capsys, command, message):
     Path("data.csv").write_text(PENGUINS.read_text())
     Path("faulty.csv").write_text(PENGUINS.read_text() + "Adelie,Dream,1,1,1,heavy,male,2009\n")
+    FRAME[:0].to_csv("header.csv", index=False)
     Path("model").write_bytes(models["species"].read_bytes())
     Path("earlier.csv").write_text("precious")
     os.link("data.csv", "link.csv")

@@ -76,7 +76,9 @@ def test_error_bars_cover_the_true_scores_95_times_in_100(copies):
 
 def test_a_perfect_score_on_few_rows_keeps_an_error_bar():
     truth = np.arange(10) % 2
-    assert scores(predictions(truth, np.eye(2)[truth]))["accuracy"].margin > 0.15
+    found = predictions(truth, np.eye(2)[truth])
+    assert min(scores(found)[key].margin for key in ("accuracy", "balanced_accuracy", "auc")) > 0.15
+    assert not evaluate(found).beats_baseline
 
 
 @pytest.mark.parametrize("oob_score", [True, False])

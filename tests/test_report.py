@@ -92,7 +92,7 @@ def test_arrays_single_trees_and_constant_targets_have_a_report(form):
     X = np.random.default_rng(0).random((60, 3))
     model = DecisionTreeRegressor(max_depth=2).fit(form(X[:50]), X[:50, 0])
     page = report(model, form(X[50:]), np.ones(10))
-    assert "gives no intervals" in page.html and "beats" not in page.verdict and ">nan<" not in page.html
+    assert "gives no intervals" in page.html and "no telling" in page.verdict and ">nan<" not in page.html
 
 
 @pytest.mark.skipif(not BROWSER, reason="Chromium is not installed")

@@ -43,9 +43,6 @@ class Answers:
         return 1 if positive is None else labels.index(positive)
 
     def results(self, X: pa.Table) -> Results:
-        if not len(X):  # a model takes no empty table, but the output still needs its columns
-            blank = np.full((1, self.model.n_features_in_), np.nan)
-            return {method: getattr(self.model, method)(blank, **own)[:0] for method, own in self.calls.items()}
         return {method: getattr(self.model, method)(X, **options) for method, options in self.calls.items()}
 
     def tables(self, batches: Iterable[tuple[pa.Table, Results]], advance: Callable[[int], None]) -> Iterator[pa.Table]:

@@ -31,7 +31,8 @@ def _in(panel: str, text: str, *flags: str, metavar: str | None = None) -> Any:
     return typer.Option(*flags, help=text, metavar=metavar, rich_help_panel=panel, show_default=False)
 
 
-_reading, _columns, _forest = (functools.partial(_in, panel) for panel in ("Reading the file", "Columns", "The forest"))
+_reading, _columns = functools.partial(_in, "Reading the file"), functools.partial(_in, "Columns")
+_forest, _sampling = functools.partial(_in, "The forest"), functools.partial(_in, "Each tree's rows")
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ class Task(StrEnum):
 
 @dataclass(frozen=True)
 class Columns:
-    task: Annotated[Task | None, _columns("By default, inferred from the target.")] = None
+    task: Annotated[Task | None, _columns("classification or regression. By default, inferred.", metavar="TASK")] = None
     drop: Annotated[list[str] | None, _columns("Leave a column out. Repeatable.", metavar="COL")] = None
     categorical: Annotated[list[str] | None, _columns("Use as categories. Repeatable.", metavar="COL")] = None
     numeric: Annotated[list[str] | None, _columns("Use as numbers. Repeatable.", metavar="COL")] = None
@@ -82,15 +83,15 @@ class Parameters:
     max_leaf_nodes: Annotated[int | None, _forest("Leaves in a tree.", metavar="N")] = None
     min_impurity_decrease: Annotated[float | None, _forest("A split's least gain.", metavar="X")] = None
     ccp_alpha: Annotated[float | None, _forest("Cost-complexity pruning.", metavar="X")] = None
-    max_samples: Annotated[_Size, _forest("Rows for each tree: a count or a share.", metavar="N")] = None
-    replace: Annotated[bool | None, _forest("Draw rows with replacement (yes).", "--replace/--no-replace")] = None
+    max_samples: Annotated[_Size, _sampling("Rows for each tree: a count or a share.", metavar="N")] = None
+    replace: Annotated[bool | None, _sampling("Draw rows with replacement (yes).", "--replace/--no-replace")] = None
     criterion: Annotated[
         str | None, _forest("gini, entropy; squared_error, absolute_error, poisson.", metavar="NAME")
     ] = None
-    class_weight: Annotated[str | None, _forest("balanced or balanced_subsample.", metavar="NAME")] = None
+    class_weight: Annotated[str | None, _sampling("balanced or balanced_subsample.", metavar="NAME")] = None
     voting: Annotated[str | None, _forest("soft averages the leaves; hard counts votes.", metavar="NAME")] = None
     n_combined_features: Annotated[int | None, _forest("Split on sums of this many features.", metavar="N")] = None
-    random_state: Annotated[int, _forest("The seed (0).", "--random-state", "--seed", metavar="N")] = 0
+    random_state: Annotated[int, _sampling("The seed (0).", "--random-state", "--seed", metavar="N")] = 0
 
 
 def given(group: Any) -> dict[str, Any]:

@@ -41,7 +41,7 @@ def read_rows(model: Any, data: str, reading: Reading, asked: str | None) -> tup
         n_read += len(batch)
         if n_read >= numbers[-1]:
             break
-    if not n_read or (asked and n_read < numbers[-1]):
+    if asked and n_read < numbers[-1]:
         raise ValueError(f"{data} has {counted(n_read, 'row')}, so there is no row {numbers[numbers > n_read][0]}.")
     return pa.concat_tables(parts), numbers[numbers <= n_read].tolist()
 

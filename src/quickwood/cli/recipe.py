@@ -71,13 +71,9 @@ def open_single_target_model(path: Path, n_jobs: int | None) -> Any:
 
 
 def stream(model: Any, data: str, reading: Reading, keep: list[str], schema: Schema | None = None) -> Any:
-    """One or more batches of (features, kept columns), read as the model's training data were."""
-    schema, batch = schema or model._schema, None
+    """Batches of (features, kept columns), read as the model's training data were."""
     with as_one_file(data) as path:
-        for batch in stream_table(path, schema, keep=keep, **Recipe.of(model).reading | given(reading)):
-            yield batch
-    if batch is None:
-        yield [pa.table(dict.fromkeys(names, pa.nulls(0, pa.string()))) for names in (schema.display_names, keep)]
+        yield from stream_table(path, schema or model._schema, keep=keep, **Recipe.of(model).reading | given(reading))
 
 
 def with_column(schema: Schema, name: str, kind: str, levels: list[Any] | None = None) -> Schema:

@@ -11,10 +11,9 @@ from quickwood.data.columns import CATEGORY, NUMBER, Column
 from quickwood.data.sources import source_of
 from quickwood.estimators.forests import RandomForestClassifier, RandomForestRegressor
 from quickwood.evaluation.predictions import NEW, Predictions, fitted_out_of_bag
-from quickwood.evaluation.scores import Evaluation
+from quickwood.evaluation.scores import FEWEST_ROWS, Evaluation
 from quickwood.matrix import Matrix
 
-_FEWEST_ROWS = 20  # below this, distinct values and perfect scores come by chance
 _MANY_DUPLICATES = 0.1
 _SUSPICIOUS_SKILL = 0.9
 _TRIAL_ROWS = 5000
@@ -24,14 +23,14 @@ _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|key|no|number|index)$)|I[Dd]$")
 
 def is_text_id(n_distinct: int, n_present: int) -> bool:
     """Whether text is so seldom repeated that it names rows and cannot describe them."""
-    return n_present >= _FEWEST_ROWS and n_distinct >= 0.98 * n_present
+    return n_present >= FEWEST_ROWS and n_distinct >= 0.98 * n_present
 
 
 def _is_id(column: Column, name: str) -> bool:
     values = column.values[~column.is_missing()]
     if column.kind == CATEGORY:
         return is_text_id(len(np.unique(values)), len(values))
-    if column.kind != NUMBER or len(values) < _FEWEST_ROWS:
+    if column.kind != NUMBER or len(values) < FEWEST_ROWS:
         return False
     # Most columns show a fraction or a repeat early, and need no sorting.
     if not all(
@@ -82,7 +81,7 @@ def _mixed(hashes: np.ndarray, column: np.ndarray) -> np.ndarray:
 
 def leak_cautions(model: Any, matrix: Matrix, found: Predictions, features: Iterable[int]) -> list[str]:
     """Those of `features` from which a small forest predicts the target almost perfectly, with no other help."""
-    if len(found.rows) < _FEWEST_ROWS or model._schema.n_features == 1:
+    if len(found.rows) < FEWEST_ROWS or model._schema.n_features == 1:
         return []
     sample = np.random.default_rng(0).permutation(len(found.rows))[:_TRIAL_ROWS]
     kind, cautions = RandomForestClassifier if found.classes else RandomForestRegressor, []

@@ -13,6 +13,7 @@ from scipy.special import stdtrit
 
 from quickwood.evaluation.predictions import Predictions
 
+FEWEST_ROWS = 20  # below this, error bars mislead, and distinct values and perfect scores come by chance
 _Z = 1.96
 
 
@@ -49,11 +50,13 @@ class Evaluation:
 
     @property
     def beats_baseline(self) -> bool:
-        return self.gain > self.gain_margin
+        return len(self.predictions.rows) >= FEWEST_ROWS and self.gain > self.gain_margin
 
     @property
     def verdict(self) -> str:
         main = self.scores[0]
+        if len(self.predictions.rows) < FEWEST_ROWS:
+            return f"With fewer than {FEWEST_ROWS} rows, there is no telling whether the model beats {self.baseline}."
         if self.beats_baseline:
             if not self.predictions.classes:
                 return f"The model beats {self.baseline}: it accounts for {main.value:.0%} of the variation."
@@ -147,7 +150,10 @@ def _auc(found: Predictions) -> Score:
         auc, share = float(beaten[is_member].mean()), is_member.mean()
         influences += (beaten - auc) / np.where(is_member, share, 1 - share)
         total += auc
-    return Score("auc", "AUC", total / len(places), _margin(found, influences / len(places)), 0.5)
+    # With a perfect ranking DeLong's error is 0, but the next row of a small class could still move the score.
+    counts = found.class_counts[places]
+    least = math.hypot(*(1 / np.minimum(counts, len(found.truth) - counts))) / len(places)
+    return Score("auc", "AUC", total / len(places), max(_margin(found, influences / len(places)), least), 0.5)
 
 
 def _evaluate_numbers(found: Predictions) -> Evaluation:
