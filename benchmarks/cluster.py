@@ -8,8 +8,6 @@ It takes about 150 s, and at the default size 10 GB of memory and 5 GB in the te
 import argparse
 import math
 import pickle
-import resource
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -114,8 +112,9 @@ def write_sorted_by_class(folder, n_files):
     return X, y
 
 
-def peak_bytes():
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+def peak_bytes(dask_worker):
+    """As Dask's monitor saw it, twice a second."""
+    return max(dask_worker.monitor.quantities["memory"])
 
 
 def larger_than_memory(limit, times, n_trees):
@@ -152,7 +151,7 @@ if __name__ == "__main__":
     parser.add_argument("--rows", type=int, default=500_000, help="in the test of speed")
     parser.add_argument("--memory-mb", type=int, default=750, help="each worker's limit")
     parser.add_argument("--times", type=float, default=3, help="the data's size over the sum of the limits")
-    parser.add_argument("--trees", type=int, default=40, help="in the test of memory")
+    parser.add_argument("--trees", type=int, default=20, help="in the test of memory")
     options = parser.parse_args()
     if options.only != "memory":
         speed(options.seconds, options.rows)

@@ -28,12 +28,18 @@ from quickwood.forest import PARTS, STARTS
 
 pytestmark = pytest.mark.filterwarnings("ignore:Some inputs do not have OOB")
 N_ROWS = 600
+TWO_WORKERS = {
+    "n_workers": 2,
+    "host": "127.0.0.1",
+    "dashboard_address": None,
+    "memory_limit": "2GB",
+    "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"},  # its health pages would still want port 8787
+}
 
 
 @pytest.fixture(scope="module")
 def client():
-    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1, "memory_limit": "2GB"}
-    with LocalCluster(n_workers=2, **options) as workers, Client(workers) as client:
+    with LocalCluster(threads_per_worker=1, **TWO_WORKERS) as workers, Client(workers) as client:
         yield client
 
 
@@ -330,6 +336,17 @@ def test_workers_that_stay_paused_end_the_fit(client, monkeypatch):
     finally:
         client.run(pause_at, 0.8)
         wait_until("running")
+
+
+def test_cold_workers_compile_into_one_folder_at_once(tmp_path):
+    X, y = numbers()
+    with (
+        LocalCluster(threads_per_worker=2, env={"NUMBA_CACHE_DIR": str(tmp_path)}, **TWO_WORKERS) as workers,
+        Client(workers, set_as_default=False) as cold,
+    ):
+        model = fit(forest(n_estimators=20), X, y, cold)
+    assert list(tmp_path.rglob("*grow_trees*"))
+    assert_same(model, forest(n_estimators=20).fit(X, y))
 
 
 def test_connect_names_an_unreachable_scheduler():
