@@ -132,7 +132,7 @@ def _is_stalled(dask_worker: Any) -> bool:
 
 def _check_running(client: Any) -> None:
     if client.status != "running":
-        raise ConnectionError(f"The Dask client is {client.status}: it was closed, or it has lost its scheduler.")
+        raise ConnectionError(f"The Dask client was closed, or has lost its scheduler (its status is {client.status}).")
 
 
 def check_versions(client: Any) -> None:

@@ -15,7 +15,7 @@ from quickwood.engine.training import grow_forest
 from quickwood.estimators.growers import ThreadGrower
 from quickwood.forest import Forest, join
 
-_BATCHES_PER_THREAD = 16  # so that the last batch, or one that is lost, is a small part of the fit
+_BATCHES_PER_THREAD = 32  # so that the last batch, or one that is lost, is a small part of the fit
 _MOST_BATCH_ROWS = 1 << 22  # rows times trees: some seconds of work, and a modest result
 _MOST_SENDS = 4
 
