@@ -214,7 +214,7 @@ def test_calibration_never_outlives_its_trees(new_model, data, method):
             getattr(model, method)(X)
 
 
-@pytest.mark.filterwarnings("ignore:Warm-start fitting without")
+@pytest.mark.filterwarnings("ignore:Warm-start fitting without", "ignore:Some inputs do not have OOB")
 @pytest.mark.parametrize(
     ("task", "parameters"),
     [

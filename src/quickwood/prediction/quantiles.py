@@ -34,6 +34,7 @@ class _Query(Struct):
     quantiles: Span[np.float64]  # in rising order
     stop: Span[np.int64]
     n_rows: int
+    rows: Span[np.int64]  # those to answer now
     leaves: Span[np.int64]  # (rows, trees), with -1 for a tree that is left out
     first_rank: int  # if the rows are members themselves, the rank of the first; otherwise `n_ranks`
     results: Span[np.float64]  # (rows, quantiles)
@@ -145,7 +146,8 @@ def _bisect(query: _Query, needed: float) -> float:
 
 @routine
 def _answer(query: _Query) -> int:
-    for row in range(query.n_rows):
+    for turn in range(query.n_rows):
+        row = query.rows[turn]
         query.own, results = query.first_rank + row, query.results + row * query.n_quantiles
         size = _list_leaves(query, row)
         if query.n_leaves and size > _STEPS_TO_BISECT * query.n_leaves * query.n_quantiles:
@@ -174,6 +176,7 @@ def leaf_quantiles(
     (n_rows, n_trees), n_ranks, order = leaves.shape, len(members.rows), np.argsort(quantiles)
     results = np.empty((n_rows, len(quantiles)))
     step = max(1, _ANSWERS_PER_TASK // (n_trees * (len(quantiles) + 3)))
+    turns = np.argsort(leaves[:, 0])  # rows that are close in one tree find each other's leaves in the cache
     variant = variant_of({WEIGHTED: len(members.weights)})
 
     def worker(tasks: Tasks) -> None:
@@ -184,6 +187,9 @@ def leaf_quantiles(
             n_quantiles=len(quantiles),
             quantiles=quantiles[order],
             stop=tasks.stop,
+            leaves=leaves,
+            first_rank=n_ranks if first_rank is None else first_rank,
+            results=results,
             scales=np.empty(n_trees),
             masses=np.zeros(n_ranks),
             marks=np.zeros((n_ranks >> 6) + 1, np.int64),
@@ -192,9 +198,8 @@ def leaf_quantiles(
             **{name: np.empty(n_trees, np.int64) for name in ("firsts", "lasts", "lows", "highs", "cuts")},
         )
         for task in tasks:
-            rows = slice(task * step, min(n_rows, (task + 1) * step))
-            query.first_rank = n_ranks if first_rank is None else first_rank + rows.start
-            query.fill(n_rows=rows.stop - rows.start, leaves=leaves[rows], results=results[rows])
+            rows = turns[task * step : (task + 1) * step]
+            query.fill(n_rows=len(rows), rows=rows)
             _answer(query, variant)
 
     _answer.entry(variant)
