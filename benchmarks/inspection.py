@@ -3,7 +3,7 @@
     python benchmarks/inspection.py DATA_FOLDER [--scale 10]
 
 Peers explain the very same full-depth forest, converted with `to_sklearn`. The shap package has one thread, so
-SHAP is also timed on one. On the large inputs a peer is timed on a few rows (shap) or grid points
+SHAP is also timed on one. Where a peer would take long it is timed on a few rows (shap) or grid points
 (scikit-learn), and its time is scaled up; explainer set-up counts once. `--scale` multiplies the trees.
 """
 
@@ -22,7 +22,8 @@ from quickwood.convert import to_sklearn
 from quickwood.inspection import oob_permutation_importance, partial_dependence, shap_values
 
 TREES = {"diabetes": 500, "synthetic_100k": 20, "letters": 50, "covertype": 16, "protein": 24}
-SMALL_ROWS, LARGE_ROWS, PEER_ROWS, PEER_POINTS = 100, 2000, 16, 8
+SMALL_ROWS, LARGE_ROWS, PEER_POINTS = 100, 2000, 8
+PEER_VISITS = 5_000_000  # rows times nodes that the shap package gets
 
 
 def timed(function):
@@ -32,13 +33,15 @@ def timed(function):
 
 def shap_rows(model, peer, X):
     explainer, set_up = timed(lambda: shap.TreeExplainer(peer))
-    expected, seconds = timed(lambda: explainer.shap_values(X[:PEER_ROWS], check_additivity=False))
-    gap = np.abs(shap_values(model, X[:PEER_ROWS]).values - expected).max()
+    explainer.shap_values(X[:1], check_additivity=False)  # its first call is slow, and must not be scaled up
+    peer_rows = np.clip(PEER_VISITS // sum(tree.tree_.node_count for tree in peer), 8, SMALL_ROWS)
+    expected, seconds = timed(lambda: explainer.shap_values(X[:peer_rows], check_additivity=False))
+    gap = np.abs(shap_values(model, X[:peer_rows]).values - expected).max()
     for n_rows in sorted({SMALL_ROWS, min(len(X), LARGE_ROWS)}):
         ours = best_time(shap_values, model, X[:n_rows], budget=0.2)
         alone = best_time(shap_values, model.set_params(n_jobs=1), X[:n_rows], budget=0.2)
         model.set_params(n_jobs=None)
-        scaled = set_up + seconds * n_rows / PEER_ROWS
+        scaled = set_up + seconds * n_rows / peer_rows
         note = f"{scaled / alone:.0f}x on one thread; largest difference {gap:.0e}"
         yield f"SHAP, {n_rows} rows", "shap", ours, scaled, 30, note
 
@@ -64,12 +67,15 @@ def dependence_row(model, peer, X, features, resolution):
         at: np.unique(grid[np.linspace(0, len(grid) - 1, size, dtype=int)])
         for at, grid, size in zip(features, grids, sizes, strict=True)
     }
+    is_small = len(X) * len(model) <= 50 * SMALL_ROWS
+    if is_small:  # scaling would multiply the cost of a call, so the whole grid is timed
+        few = dict(zip(features, grids, strict=True))
 
     def brute(n_jobs):
         return theirs.partial_dependence(peer.set_params(n_jobs=n_jobs), X, features, method="brute", custom_values=few)
 
     # With few rows, threads cost scikit-learn more than they save. It gets the better of both.
-    seconds = min(best_time(brute, n_jobs, budget=0) for n_jobs in (1, -1))
+    seconds = min(best_time(brute, n_jobs, budget=0) for n_jobs in ((1,) if is_small else (1, -1)))
     n_points = math.prod(map(len, grids))
     scaled = seconds * n_points / math.prod(map(len, few.values()))
     task = f"partial dependence, {len(features)} feature{'s' * (len(features) > 1)}, {len(X)} rows"
