@@ -4,7 +4,8 @@ import numpy as np
 
 from quickwood.engine.splitting import add_leaf, may_split, weight_between
 from quickwood.engine.state import CHILD, DRAFT_FIELDS, Growth
-from quickwood.native.lanes import LANES, count, gather_words, lane_numbers, load, store, store_selected
+from quickwood.native.compress import store_selected
+from quickwood.native.lanes import LANES, count, gather_words, lane_numbers, load, store
 from quickwood.native.memory import call, is_raised, view
 from quickwood.native.primitives import random_bits
 from quickwood.native.routines import kernel, routine

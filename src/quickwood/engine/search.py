@@ -14,6 +14,7 @@ from quickwood.engine.scoring import open_bins, score_cuts
 from quickwood.engine.sorting import order_by_key
 from quickwood.engine.state import MISSING_KEY, Growth, Table
 from quickwood.matrix import count_below
+from quickwood.native.compress import store_selected
 from quickwood.native.lanes import (
     LANES,
     Lanes,
@@ -29,7 +30,6 @@ from quickwood.native.lanes import (
     select,
     smaller,
     store,
-    store_selected,
     zeros,
 )
 from quickwood.native.memory import Amount, Span

@@ -17,6 +17,7 @@ from quickwood.engine.state import (
     Column,
     Growth,
 )
+from quickwood.native.compress import store_selected
 from quickwood.native.lanes import (
     LANES,
     count,
@@ -31,7 +32,6 @@ from quickwood.native.lanes import (
     select,
     smaller,
     store,
-    store_selected,
 )
 from quickwood.native.memory import Span, call, is_raised, view
 from quickwood.native.primitives import below, random_bits, whole

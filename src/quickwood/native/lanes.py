@@ -72,7 +72,7 @@ def _common(*operands: Any) -> Any:
     return LanesType(kind, counts[0]) if counts else BOOL if kind == BOOL else widened(kind)
 
 
-def _shuffle(builder: ir.IRBuilder, first: ir.Value, second: ir.Value, picks: Any) -> ir.Value:
+def shuffle(builder: ir.IRBuilder, first: ir.Value, second: ir.Value, picks: Any) -> ir.Value:
     picks = list(picks)
     return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(I32, len(picks)), picks))
 
@@ -262,7 +262,7 @@ def _reduction(on_ints: str, on_reals: str) -> Any:
             return builder.sext(call_llvm(builder, f"llvm.vector.reduce.{on_ints}.{lanes.suffix}", I32, values), I64)
         # Halving in a fixed order gives the same bits on every processor.
         while (half := values.type.count // 2) >= 1:
-            low, high = (_shuffle(builder, values, values, range(at, at + half)) for at in (0, half))
+            low, high = (shuffle(builder, values, values, range(at, at + half)) for at in (0, half))
             if on_reals == "+":
                 values = builder.fadd(low, high)
             else:
@@ -295,7 +295,7 @@ def lane_max(values: Lanes) -> Any:
 def _running_sum(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
     values, add = args[0], builder.fadd if signature.return_type.element == REAL else builder.add
     for step in (1, 2, 4, 8):
-        values = add(values, _shuffle(builder, values.type(None), values, range(LANES - step, 2 * LANES - step)))
+        values = add(values, shuffle(builder, values.type(None), values, range(LANES - step, 2 * LANES - step)))
     return values
 
 
@@ -305,7 +305,7 @@ def running_sum(values: Lanes) -> Any:
 
 
 @primitive(
-    lambda lanes: lanes(lanes), lambda _, builder, __, args: _shuffle(builder, args[0], args[0], [LANES - 1] * LANES)
+    lambda lanes: lanes(lanes), lambda _, builder, __, args: shuffle(builder, args[0], args[0], [LANES - 1] * LANES)
 )
 def last_lane(values: Lanes) -> Any:
     """The last lane, in every lane."""
@@ -323,23 +323,6 @@ def mask_bits(mask: Lanes) -> int:
 @primitive(lambda mask: types.int64(mask), lambda *given: given[1].ctpop(_mask_bits(*given)))
 def count(mask: Lanes) -> int:
     """How many lanes are true."""
-
-
-def _store_selected(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> None:
-    span, at, values, mask = args
-    # One register at a time: LLVM 22 compresses a longer vector through a misaligned store, which crashes.
-    size, name = (LANES // 2, "v8f64") if signature.args[2].element == REAL else (LANES, "v16i32")
-    for first in range(0, LANES, size):
-        part, chosen = (_shuffle(builder, x, x, range(first, first + size)) for x in (values, mask))
-        unset = part.type(ir.Undefined)
-        packed = call_llvm(builder, f"llvm.experimental.vector.compress.{name}", part.type, part, chosen, unset)
-        builder.store(packed, locate(builder, signature.args[0], span, at, part.type), align=1)
-        at = builder.add(at, builder.ctpop(builder.zext(builder.bitcast(chosen, ir.IntType(size)), I64)))
-
-
-@primitive(lambda span, _, values, mask: types.none(span, types.int64, values, mask), _store_selected)
-def store_selected(span: Span[Any], at: int, values: Lanes, mask: Lanes) -> None:
-    """Write `values[mask]` from `span[at]` on. The rest of `LANES` places is overwritten with anything."""
 
 
 def _split_float(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
