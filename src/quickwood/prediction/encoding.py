@@ -12,6 +12,8 @@ import numpy as np
 from quickwood.matrix import read_dense
 from quickwood.native.lanes import (
     LANES,
+    Ints,
+    Lanes,
     first_lane,
     from_single_bits,
     load,
@@ -25,14 +27,19 @@ from quickwood.native.memory import Span, view
 from quickwood.native.primitives import whole
 from quickwood.native.routines import kernel
 from quickwood.nodes import MISSING_BIT, UNSEEN_BIT, ZERO_KEY, threshold_keys
-from quickwood.prediction.state import MASKS, Walk
+from quickwood.prediction.state import MASKS, ROUNDED, Walk
+
+
+@kernel
+def _keys_of(lanes: Lanes) -> Ints:
+    return threshold_keys(from_single_bits(single_bits(lanes)) if ROUNDED else lanes)
 
 
 @kernel
 def _key_of(value: float, remainder: int) -> int:
     lanes = reals(value)
     just_above = remainder > 0 and first_lane(from_single_bits(single_bits(lanes))) == value
-    return first_lane(threshold_keys(lanes)) + just_above
+    return first_lane(_keys_of(lanes)) + just_above
 
 
 @kernel
@@ -41,7 +48,7 @@ def _encode_lanes(values: Span[Any], keys: Span[np.int32], size: int) -> int:
     missing = 0
     for at in range(0, size, LANES):
         lanes = load(values, at)
-        store(keys, at, select(lanes == lanes, threshold_keys(lanes), -1))
+        store(keys, at, select(lanes == lanes, _keys_of(lanes), -1))
         missing |= mask_bits(lanes != lanes)
     return missing
 

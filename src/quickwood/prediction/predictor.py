@@ -13,9 +13,22 @@ from quickwood.native.lanes import LANES
 from quickwood.native.routines import Flag, variant_of
 from quickwood.nodes import MASK_LEVELS, ZERO_KEY, column_bits
 from quickwood.parallel import Tasks, run_workers, thread_count
+from quickwood.prediction.rounding import for_rounded_input
 from quickwood.prediction.spines import spines_of
 from quickwood.prediction.spread import Moments, units_of
-from quickwood.prediction.state import LEAVES, MASKS, OUT_OF_BAG, RECORDS, SPARSE, SPREAD, TILE, Spines, Trees, Walk
+from quickwood.prediction.state import (
+    LEAVES,
+    MASKS,
+    OUT_OF_BAG,
+    RECORDS,
+    ROUNDED,
+    SPARSE,
+    SPREAD,
+    TILE,
+    Spines,
+    Trees,
+    Walk,
+)
 from quickwood.prediction.walker import walk_rows
 
 _BLOCK_KEYS = 1 << 18
@@ -97,6 +110,15 @@ class Predictor:
         return units_of(self.forest.values)
 
     @cached_property
+    def _rounding(self) -> "Predictor | None":
+        """A quicker walker with the same results, for a forest that came from scikit-learn."""
+        if ROUNDED in self.variant or (narrow := for_rounded_input(self.forest)) is None:
+            return None
+        rounding = Predictor(narrow)
+        rounding.variant |= {ROUNDED}
+        return rounding
+
+    @cached_property
     def _spines(self) -> Spines:
         return spines_of(self.trees)
 
@@ -108,6 +130,8 @@ class Predictor:
         try:
             walk, inputs, sums = self._local.ready
         except AttributeError:
+            if self._rounding:
+                return self._rounding.few_values(rows)
             inputs, sums = np.zeros((self.few_rows, self.forest.n_features)), np.empty((self.few_rows, self.width))
             walk = self._new_walk(Matrix(inputs), self.few_rows, _NEVER)
             walk.fill(sums=sums)
@@ -145,6 +169,8 @@ class Predictor:
 
     def _run(self, matrix: Matrix, n_jobs: int | None, task: Callable[[slice, Any], None], *mode: Flag) -> None:
         """`task` gets some rows, and a function that walks them once it is told where the results go."""
+        if self._rounding:
+            return self._rounding._run(matrix, n_jobs, task, *mode)
         (n_rows, n_features), variant = matrix.shape, self.variant.union(mode, [SPARSE] * matrix.is_sparse)
         if n_features != self.forest.n_features:
             raise ValueError(f"X has {n_features} features, but the forest has {self.forest.n_features}.")

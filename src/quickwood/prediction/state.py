@@ -8,6 +8,7 @@ from quickwood.native.routines import Flag
 
 MASKS = Flag("masks")  # some feature has levels
 RECORDS = Flag("records")  # some split has a record
+ROUNDED = Flag("rounded")  # keys stand for the nearest float32, as in `quickwood.prediction.rounding`
 SPARSE = Flag("sparse")
 OUT_OF_BAG = Flag("out_of_bag")  # a tree skips the rows that it was grown on
 LEAVES = Flag("leaves")  # the result is the leaf that each row reaches, not the mean of the values
