@@ -53,6 +53,11 @@ def only(cells: Cells, mask: Cells) -> Cells:
     return pc.if_else(mask, cells, pa.nulls(1, cells.type)[0])
 
 
+def filled_in(cells: Cells, others: Cells) -> Cells:
+    """Not `pc.coalesce`, which in some releases (17 and 21) turns nulls of unevenly chunked columns into values."""
+    return pc.if_else(cells.is_valid(), cells, others)
+
+
 def without(cells: Cells, markers: Iterable[str]) -> tuple[Cells, list[str]]:
     """Null in place of the markers, and those of them that occur."""
     marked = pc.is_in(cells, value_set=texts(markers))
@@ -64,7 +69,7 @@ def without(cells: Cells, markers: Iterable[str]) -> tuple[Cells, list[str]]:
 def replaced(cells: Cells, replacements: dict[str, str]) -> Cells:
     if not replacements:
         return cells
-    return pc.coalesce(pc.take(texts(replacements.values()), pc.index_in(cells, texts(replacements))), cells)
+    return filled_in(pc.take(texts(replacements.values()), pc.index_in(cells, texts(replacements))), cells)
 
 
 def tidied(cells: Cells) -> Cells:

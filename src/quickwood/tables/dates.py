@@ -5,7 +5,18 @@ import datetime
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from quickwood.tables.cells import Cells, cast_all, cast_each, matches, n_present, n_true, nothing, only, texts
+from quickwood.tables.cells import (
+    Cells,
+    cast_all,
+    cast_each,
+    filled_in,
+    matches,
+    n_present,
+    n_true,
+    nothing,
+    only,
+    texts,
+)
 
 NAIVE, ZONED, CLOCK = pa.timestamp("us"), pa.timestamp("us", "UTC"), pa.duration("us")
 DAY_FIRST, MONTH_FIRST, YEAR_FIRST = "%d/%m/%Y", "%m/%d/%Y", "%y/%m/%d"
@@ -79,7 +90,7 @@ def _by_order(cells: Cells, order: str) -> Cells:
         if values.null_count and n_true(matches(cells, date_shape + "(?: .*)?")):
             for time_shape, time_format in _TIMES.items():
                 fitting = only(cells, matches(cells, date_shape + time_shape))
-                values = pc.coalesce(values, _strptime(fitting, date_format + time_format))
+                values = filled_in(values, _strptime(fitting, date_format + time_format))
     return values
 
 
@@ -103,7 +114,7 @@ def _by_format(cells: Cells, spelling: str) -> Cells:
 
     spelled = pa.chunked_array([texts(map(in_iso, cells.to_pylist()))])
     values = only(spelled, matches(spelled, ".+")).cast(ZONED if "%z" in spelling else NAIVE)
-    return pc.coalesce(values, cast_each(only(cells, matches(cells, _ISO)), NAIVE)) if values.type == NAIVE else values
+    return filled_in(values, cast_each(only(cells, matches(cells, _ISO)), NAIVE)) if values.type == NAIVE else values
 
 
 def look_like_clocks(cells: Cells) -> Cells:
