@@ -57,6 +57,10 @@ def test_levels(streamed):
     assert [row[0] for row in rows] == ["NA", "Aa", "aa", "Red", None, None, "new"]
 
 
+def test_a_marker_matches_any_spelling_of_its_number(streamed):
+    assert streamed("a;b\n-200,0;-200\n1,5;2\n", schema_of(a=[1], b=[1]), na="-200") == [(None, None), (1.5, 2)]
+
+
 def test_models_fitted_on_other_types(streamed):
     schema = schema_of(["code"], code=[1, 2], flag=[True, False], took=[dt.timedelta(1)] * 2, void=[None, None])
     assert streamed("code,flag,took,void\n2.0,TRUE,1:30,x\n", schema) == [(2, 1, dt.timedelta(minutes=90), None)]

@@ -28,7 +28,8 @@ from quickwood.tables.dialects import (
 )
 from quickwood.tables.layout import Expected, Row, find_layout, is_blank
 from quickwood.tables.names import distinct_names
-from quickwood.tables.options import Decision, Options, TableError, counted, no_rows, shown
+from quickwood.tables.options import Decision, Options, TableError, no_rows, shown
+from quickwood.wording import counted
 
 _BLOCK_BYTES = 1 << 22
 _COMMA_DECIMAL = re.compile(r"-?[\d.]+,(?:\d\d?|\d{4,})|-?0,\d+")

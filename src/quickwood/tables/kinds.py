@@ -19,8 +19,9 @@ from quickwood.tables.cells import (
     without,
 )
 from quickwood.tables.levels import as_category
-from quickwood.tables.options import Option, Options, counted, shown
+from quickwood.tables.options import Option, Options, shown
 from quickwood.tables.spellings import Guess, Place, Readings, date_readings, number_readings, plain_readings
+from quickwood.wording import counted
 
 _MOST_ODD_SHARE = 0.2  # a column with more words than this among its numbers is a column of codes
 _FEW_NUMBERS = 10

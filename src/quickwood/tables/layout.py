@@ -8,7 +8,8 @@ from itertools import pairwise
 from typing import Any
 
 from quickwood.tables.cells import MISSING_IN_VALUES, folded
-from quickwood.tables.options import Decision, Option, Options, counted, shown
+from quickwood.tables.options import Decision, Option, Options, shown
+from quickwood.wording import counted
 
 Row = list[str]
 _BLANK, _VALUE, _WORD = range(3)

@@ -122,7 +122,3 @@ def shown(value: Any) -> str:
     """Text from the data, on one short line."""
     text = str(value)
     return repr(text if len(text) <= _LONGEST_SHOWN else text[:_LONGEST_SHOWN] + "...")
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"

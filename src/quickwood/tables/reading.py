@@ -13,11 +13,12 @@ from quickwood.tables.cells import Cells, n_true
 from quickwood.tables.kinds import guess_kind
 from quickwood.tables.layout import Expected
 from quickwood.tables.names import Finder, with_origin
-from quickwood.tables.options import Decision, Option, Options, TableError, counted, no_rows, several, shown
+from quickwood.tables.options import Decision, Option, Options, TableError, no_rows, several, shown
 from quickwood.tables.rows import filled_rows, is_total
 from quickwood.tables.sources import Source, opened
 from quickwood.tables.spellings import Guess, Place, disagreement, narrowed
 from quickwood.tables.typed import as_text, kind_of, simplified
+from quickwood.wording import counted
 
 Columns = Iterable[str | int] | str | int
 _SPELLINGS = {

@@ -8,8 +8,9 @@ import pyarrow.compute as pc
 
 from quickwood.tables import dates, numbers
 from quickwood.tables.cells import Cells, first_true, n_present, n_true
-from quickwood.tables.options import Option, TableError, counted, shown
+from quickwood.tables.options import Option, TableError, shown
 from quickwood.tables.sources import Source
+from quickwood.wording import counted
 
 Readings = dict[str, Cells]  # the values under each spelling that is still possible
 
