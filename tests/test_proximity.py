@@ -1,7 +1,6 @@
 """The proximity tools against naive twins that build the whole matrix."""
 
 import io
-import pickle
 
 import numpy as np
 import pandas as pd
@@ -138,6 +137,9 @@ def test_a_matrix_too_large_is_refused_before_its_rows_are_counted(monkeypatch):
         proximity(model, X, top_k=5000)
     assert proximity(model, X, top_k=10).nnz == 200_000
     assert np.isfinite(outlier_scores(model, X, y)).all()
+    monkeypatch.setattr(memory, "available_bytes", lambda: 10**6)
+    with pytest.raises(MemoryError, match="fewer rows or trees"):
+        embed(model, X)
 
 
 def test_a_container_limit_lowers_the_available_memory(monkeypatch, tmp_path):
@@ -252,12 +254,13 @@ def test_the_unsupervised_forest_is_a_classifier_of_real_against_synthetic_rows(
     np.testing.assert_array_equal(grown.set_params(n_estimators=40).fit(X).apply(X), model.apply(X))
 
 
-def test_the_tools_need_no_labels():
+def test_the_tools_need_no_labels(tmp_path):
     X, species = load_iris(return_X_y=True)
     frame = pd.DataFrame(X).assign(size=pd.cut(X[:, 2], 3).astype(str))
     frame.iloc[::9, 1] = np.nan
     frame.iloc[0, :4] = [7.7, 2.2, 1.2, 2.4]
-    model = pickle.loads(pickle.dumps(UnsupervisedForest().set_params(random_state=0).fit(frame)))
+    UnsupervisedForest(random_state=0).fit(frame).save(tmp_path / "model")
+    model = quickwood.load(tmp_path / "model")
     assert_holds(proximity(model, frame, oob=True), naive_proximity(model, frame, oob=True))
     rows, columns = proximity(model, frame, top_k=4).nonzero()
     assert np.mean(species[rows] == species[columns]) > 0.9

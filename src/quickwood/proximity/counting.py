@@ -48,7 +48,8 @@ class Counting(Struct):
     # Scratch.
     counters: Span[np.int32]
     n_touching: Span[np.int32]  # for each block, how many of the row's bit sets touch it
-    sets: Span[np.int64]
+    found_sets: Span[np.int64]  # size << 32 | number
+    sets: Span[np.int64]  # their numbers, in the order in which they are added
     n_sets: int
     row: int
     total: float
@@ -81,7 +82,7 @@ def _listed(members: Members, tree: int, row: int) -> Span[np.int32]:
 
 @kernel
 def _add_lists(job: Counting) -> int:
-    """Returns how many columns were visited. The leaves that are bit sets go into `sets`."""
+    """Returns how many columns were visited. The leaves that are bit sets go into `found_sets`."""
     members, counters, row, n_visits, n_sets = job.members, job.counters, job.row, 0, 0
     for tree in range(members.n_trees):
         ahead = _listed(members, smaller(tree + _TREES_AHEAD, members.n_trees - 1), row)
@@ -89,7 +90,7 @@ def _add_lists(job: Counting) -> int:
             prefetch(ahead, line * LANES)
         size, columns = members.sizes[tree * members.n_rows + row], _listed(members, tree, row)
         if size > members.most_listed:
-            job.sets[n_sets] = members.places[tree * members.n_rows + row]
+            job.found_sets[n_sets] = size << 32 | members.places[tree * members.n_rows + row]
             n_sets += 1
             continue
         for at in range(size):
@@ -98,6 +99,17 @@ def _add_lists(job: Counting) -> int:
         n_visits += size
     job.n_sets = n_sets
     return n_visits
+
+
+@kernel
+def _order_sets(job: Counting) -> None:
+    """Roughly from small to large, since small sets rule a block out soonest."""
+    found, sets, n_sets, n_placed, low = job.found_sets, job.sets, job.n_sets, 0, job.members.most_listed
+    while n_placed < n_sets:
+        for number in range(n_sets):
+            size, sets[n_placed] = found[number] >> 32, found[number] & 0xFFFFFFFF
+            n_placed += (low < size) & (size <= 2 * low)
+        low *= 2
 
 
 @kernel
@@ -249,6 +261,7 @@ def _read_block(job: Counting, block: int, least: int) -> int:
 
 @kernel
 def _read_by_blocks(job: Counting, least: int) -> None:
+    _order_sets(job)
     _count_touches(job)
     home, n_blocks = job.homes[job.row], job.members.n_blocks
     for step in range(1 << bit_length(n_blocks - 1)):

@@ -4,14 +4,17 @@ from typing import Any
 
 import numpy as np
 
+from quickwood.data.sources import source_of
 from quickwood.native.routines import Flag
 from quickwood.parallel import Tasks, run_workers, thread_count
 from quickwood.proximity.counting import OUT_OF_BAG, Counting, count_rows
 from quickwood.proximity.members import BLOCK, NOWHERE, aligned_zeros, counter_variant, index_members
+from quickwood.proximity.memory import check_room
 from quickwood.proximity.unsupervised import UnsupervisedForest
 from quickwood.training_data import fitted_forest, training_data
 
 _TASK_ROWS = 256
+_PAIR_BYTES = 20  # for each row and tree: its leaf, the same in order, and three entries of the index
 _MOST_KEY_TREES = 32
 
 
@@ -19,6 +22,9 @@ def leaves_of(model: Any, X: Any, oob: bool = False) -> np.ndarray:
     """The leaves, as (trees, rows). Out of bag, a row is `NOWHERE` in the trees that drew it."""
     forest = fitted_forest(model)
     counter_variant(forest.n_trees)  # refuse too many trees before any work
+    n_rows = source_of(X).shape[0]
+    work = f"Following {n_rows:,} rows through {forest.n_trees} trees"
+    check_room(n_rows * forest.n_trees * _PAIR_BYTES, work, "Use fewer rows or trees; top_k does not lower this.")
     if not oob:
         return model._leaves(X).T.astype(np.int32, order="C")
     if not any(sampling for _, sampling in (model._bags.runs if hasattr(model, "_bags") else ())):
@@ -85,7 +91,8 @@ class Meetings:
             job.fill(
                 counters=aligned_zeros(members.n_blocks * BLOCK // 2),
                 n_touching=aligned_zeros(members.touch_stride),
-                sets=np.empty(members.n_trees, np.int64),
+                found_sets=np.empty(members.n_trees, np.int64),
+                sets=np.empty(members.n_trees + 1, np.int64),
             )
             for task in tasks:
                 job.first_row, job.end_row = task * task_span, min(self.n_rows, (task + 1) * task_span)
