@@ -13,7 +13,7 @@ from quickwood.estimators.ensemble import Ensemble
 from quickwood.estimators.parameters import check_size, resolve_settings, seed_of
 from quickwood.estimators.trees import DecisionTreeClassifier
 from quickwood.matrix import Matrix
-from quickwood.training_data import _check_tree, _trees_to_check
+from quickwood.training_data import check_encoded
 
 _CLASSES = np.array(["real", "synthetic"])
 
@@ -70,12 +70,10 @@ class UnsupervisedForest(Ensemble):
 
     def _real_rows(self, X: Any) -> Matrix:
         """X encoded, if it is the training data."""
-        real, forest = self._schema.encode(X, type(self).__name__), self._fitted_forest()
+        real = self._schema.encode(X, type(self).__name__)
         if real.is_sparse or 2 * real.shape[0] != self._bags.n_rows:
             raise ValueError(f"X is not this model's training data, which has {self._bags.n_rows // 2} dense rows.")
-        both = with_synthetic_rows(real, self._synthetic_seed)
-        for tree, draws in _trees_to_check(forest, self._bags):
-            _check_tree(self, forest.trees(tree, tree + 1), draws, both, None)
+        check_encoded(self, with_synthetic_rows(real, self._synthetic_seed))
         return real
 
     def __sklearn_tags__(self) -> Any:
