@@ -34,7 +34,7 @@ def timed(function):
 def shap_rows(model, peer, X):
     explainer, set_up = timed(lambda: shap.TreeExplainer(peer))
     explainer.shap_values(X[:1], check_additivity=False)  # its first call is slow, and must not be scaled up
-    peer_rows = np.clip(PEER_VISITS // sum(tree.tree_.node_count for tree in peer), 8, SMALL_ROWS)
+    peer_rows = min(max(PEER_VISITS // sum(tree.tree_.node_count for tree in peer), 8), SMALL_ROWS)
     expected, seconds = timed(lambda: explainer.shap_values(X[:peer_rows], check_additivity=False))
     gap = np.abs(shap_values(model, X[:peer_rows]).values - expected).max()
     for n_rows in sorted({SMALL_ROWS, min(len(X), LARGE_ROWS)}):
@@ -109,7 +109,7 @@ def main():
             dependence_rows(model, peer, X_test),
         )
         for task, against, ours, seconds, target, note in (row for part in parts for row in part):
-            verdict = f"{target}x" + " **missed**" * (seconds / ours < target)
+            verdict = f"{target}x" + (" **missed**" if seconds / ours < target else "")
             cells = (
                 name,
                 n_trees,
