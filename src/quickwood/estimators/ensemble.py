@@ -2,6 +2,7 @@
 
 import dataclasses
 import warnings
+from collections import deque
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from numbers import Integral
@@ -10,12 +11,14 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from quickwood.data.targets import checked_weights
+from quickwood.engine.problem import Problem
 from quickwood.engine.training import tree_seeds
 from quickwood.estimators.base import Training, TreeModel
 from quickwood.estimators.growers import Grower, ThreadGrower
 from quickwood.estimators.parameters import check_parameters, check_sampling, resolve_sampling, seed_of
 from quickwood.estimators.trees import Tree
 from quickwood.forest import Forest, join
+from quickwood.messages import outside_package
 from quickwood.parallel import thread_count
 from quickwood.prediction.out_of_bag import Bags, OutOfBag
 from quickwood.progress import progress_bar
@@ -70,6 +73,11 @@ class Ensemble(TreeModel):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow the trees. With `bootstrap`, a row's `sample_weight` sets its chance of being drawn."""
+        if self._is_warm() and self.n_estimators == len(self):
+            message = "Warm-start fitting without increasing n_estimators does not fit new trees."
+            warnings.warn(message, stacklevel=outside_package())
+            if not self.oob_score or self._has_out_of_bag():
+                return self
         return self._fit_training(self._read_forest_training(X, y, sample_weight, self._is_warm()), ThreadGrower)
 
     def _is_warm(self) -> bool:
@@ -87,8 +95,6 @@ class Ensemble(TreeModel):
         sizes = AUTO_SIZES if is_auto else (self._checked_size(n_earlier),)
         new_run = (max(0, sizes[-1] - n_earlier), training.problem.sampling)
         bags = Bags(len(training.problem.targets), (*(self._bags.runs if is_warm else ()), new_run))
-        if self.oob_score and sizes[-1] == n_earlier and self._has_out_of_bag():
-            return self
         grower = new_grower(training.problem, training.settings, thread_count(self.n_jobs))
         forest, out_of_bag = self._grow(training, grower, earlier, tree_seeds(seed, sizes[-1]), sizes, bags)
         del grower  # its ranks are large
@@ -138,15 +144,14 @@ class Ensemble(TreeModel):
                 f"n_estimators={self.n_estimators} must be larger or equal to len(estimators_)={n_earlier} "
                 "when warm_start==True"
             )
-        if self.n_estimators == n_earlier:
-            warnings.warn("Warm-start fitting without increasing n_estimators does not fit new trees.", stacklevel=3)
         return int(self.n_estimators)
 
     def _grow(
         self, training: Training, grower: Grower, forest: Any, seeds: np.ndarray, sizes: tuple[int, ...], bags: Bags
     ) -> tuple[Forest, OutOfBag]:
         """Grow to each of the sizes in turn, until the out-of-bag loss has settled."""
-        n_threads, losses, out_of_bag = thread_count(self.n_jobs), [], grower.new_out_of_bag()
+        n_threads, out_of_bag = thread_count(self.n_jobs), grower.new_out_of_bag()
+        recent: deque[np.ndarray] = deque(maxlen=3)
         n_grown = forest.n_trees if forest else 0
         with progress_bar(sizes[0] - n_grown if len(sizes) == 1 else None, "tree", self.verbose) as advance:
             for size in sizes:
@@ -155,9 +160,8 @@ class Ensemble(TreeModel):
                     forest, n_grown = join([forest, more], n_threads) if forest else more, size
                 if len(sizes) > 1:
                     self._vote_out_of_bag(out_of_bag, size, forest, bags)
-                    losses.append(_squared_loss(training, out_of_bag))
-                    # The loss falls as 1 / trees, so what the last doubling gained is also what is left to gain.
-                    if len(losses) > 2 and losses[-3] - losses[-1] <= _SETTLED * max(losses[-1], _SETTLED):
+                    recent.append(out_of_bag.means())
+                    if len(recent) == 3 and _has_settled(training.problem, recent[0], recent[2]):
                         break
         return forest, out_of_bag
 
@@ -177,7 +181,7 @@ class Ensemble(TreeModel):
                 warnings.warn(
                     f"Some inputs do not have OOB scores: {np.count_nonzero(~scored)} of {len(scored)} rows were in "
                     "every tree's sample. They are NaN, and are left out of oob_score_. More trees would cover them.",
-                    stacklevel=3,
+                    stacklevel=outside_package(),
                 )
             self._set_out_of_bag(training, out_of_bag.means(), scored)
             self._calibrate(training, out_of_bag)
@@ -200,11 +204,15 @@ class Ensemble(TreeModel):
         return Structure(forest).paths(self._leaves(X)), forest.node_starts.copy()
 
     @property
-    def estimator_(self) -> Tree:
+    def estimator(self) -> Tree:
         """An unfitted tree with this forest's parameters."""
+        shared = self._tree_class().get_params().keys() - {"class_weight", "random_state"}
+        return self._tree_class(**{name: getattr(self, name) for name in shared})
+
+    @property
+    def estimator_(self) -> Tree:
         self._fitted_forest()
-        shared = {name: getattr(self, name) for name in self._tree_class._get_param_names()}
-        return self._tree_class(**{name: shared[name] for name in shared.keys() - {"class_weight", "random_state"}})
+        return self.estimator
 
     @property
     def estimators_(self) -> list[Tree]:
@@ -259,6 +267,8 @@ class Ensemble(TreeModel):
         """The rows that each tree drew, in order of row, with repeats."""
         forest, samples = self._fitted_forest(), []
         for first, end, sampling in self._bags.between(0, forest.n_trees):
+            if sampling is None and self.bootstrap:
+                raise AttributeError("estimators_samples_ is unknown for trees that came from another forest.")
             rows = np.arange(sampling.n_rows if sampling else self._bags.n_rows, dtype=np.int32)
             samples += [
                 rows.repeat(sampling.counts(seed) if sampling else 1) for seed in forest.seeds[first:end].tolist()
@@ -275,18 +285,19 @@ class Ensemble(TreeModel):
         return iter(self.estimators_)
 
 
-def _squared_loss(training: Training, out_of_bag: OutOfBag) -> float:
-    """The Brier score, or the squared error, as a share of what predicting the mean would have."""
-    problem, scored = training.problem, out_of_bag.n_votes > 0
-    errors, targets = out_of_bag.means()[scored], problem.targets[scored]
+def _has_settled(problem: Problem, halfway: np.ndarray, now: np.ndarray) -> bool:
+    """Whether endless trees would lower the squared error, or the Brier score, by under 1%.
+
+    What they would remove is the variance of the trees' mean. That is also the expected square of its
+    change since there were half as many trees, which can be measured without the noise of the targets.
+    """
+    scored = ~np.isnan(halfway[:, 0])
     if not scored.any():
-        return 0.0
+        return True
+    truth = problem.targets[scored]
     if problem.n_classes:
-        groups = targets + (np.cumsum(problem.n_classes) - problem.n_classes)
-        errors[np.arange(len(errors))[:, None], groups] -= 1
-        shares = np.bincount(groups.ravel()) / len(groups)
-        baseline = shares @ (1 - shares)
-    else:
-        scale = np.abs(targets).max() or 1.0
-        errors, baseline = errors / scale - targets / scale, (targets / scale).var(axis=0).sum()
-    return float((errors**2).sum() / len(errors) / baseline) if baseline > 0 else 0.0
+        groups, truth = truth + (np.cumsum(problem.n_classes) - problem.n_classes), np.zeros_like(now[scored])
+        np.put_along_axis(truth, groups, 1, axis=1)
+    removable, loss = (((now[scored] - other) ** 2).sum(axis=1).mean() for other in (halfway[scored], truth))
+    # A loss that is next to nothing need not be settled so finely.
+    return bool(removable <= _SETTLED * max(loss, _SETTLED * truth.var(axis=0).sum()))

@@ -61,7 +61,7 @@ class ShapValues(Result):
         for feature, levels in self._schema.levels.items():
             codes = np.nan_to_num(data[:, feature], nan=len(levels)).astype(int)
             shown[:, feature] = np.array([*levels, np.nan, "(unseen)"], object)[codes]  # type: ignore[index]
-        return require("shap", "peers").Explanation(
+        return require("shap", "shap").Explanation(
             self.values,
             self.base_values,
             data,

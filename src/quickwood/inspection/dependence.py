@@ -212,7 +212,7 @@ class _Sweeps:
         return results
 
     def _new_job(self, stop: np.ndarray) -> Sweep:
-        walk = self.predictor._new_walk(self.matrix, self.block_rows, stop)
+        walk = self.predictor.new_walk(self.matrix, self.block_rows, stop)
         walk.fill(trees=self.halting)
         lists = {name: np.empty(TILE, np.int64) for name in ("points", "at_splits", "at_leaves")}
         return Sweep(walk=walk, stack=np.empty((TILE * POINTS + 1, 3), np.int64), **lists)

@@ -171,7 +171,7 @@ class _Permutations:
         self.column_groups[:, 1 : len(groups) + 1] = groups
         self.class_totals: list[tuple[np.ndarray, np.ndarray]] = []
         if not data.matrix.is_sparse:
-            self.encoded = self.predictor._new_walk(data.matrix, data.n_rows, np.zeros(1, np.int64))
+            self.encoded = self.predictor.new_walk(data.matrix, data.n_rows, np.zeros(1, np.int64))
             self.encoded.end_row = data.n_rows
             encode_rows(self.encoded, self.variant)
 
@@ -182,7 +182,7 @@ class _Permutations:
         step = max(1, _PAIRS_PER_TASK // data.n_rows)
 
         def worker(tasks: Tasks) -> None:
-            walk = self._new_walk(tasks.stop)
+            walk = self.new_walk(tasks.stop)
             walk.fill(trees=trees, stop=tasks.stop)
             job = self._new_job(walk)
             job.fill(seeds=batch.seeds, in_bag=in_bag, in_bag_stride=in_bag.shape[1], rises=rises, sizes=sizes)
@@ -196,9 +196,9 @@ class _Permutations:
         run_workers(worker, -(-batch.n_trees // step), n_threads, long=data.n_rows > _QUICK_ROWS)
         return rises[sizes > 0] / (sizes[sizes > 0, None] * data.n_outputs)
 
-    def _new_walk(self, stop: np.ndarray) -> Walk:
+    def new_walk(self, stop: np.ndarray) -> Walk:
         if self.data.matrix.is_sparse:
-            return self.predictor._new_walk(self.data.matrix, 1, stop)
+            return self.predictor.new_walk(self.data.matrix, 1, stop)
         shared = self.encoded
         return Walk(
             cells=shared.held["cells"],

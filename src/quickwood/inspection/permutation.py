@@ -14,7 +14,7 @@ from quickwood.native.memory import Span, Struct, is_raised, prefetch, view
 from quickwood.native.primitives import below, random_bits
 from quickwood.native.routines import kernel, routine
 from quickwood.nodes import OFFSET
-from quickwood.prediction.encoding import _key_of, encode_dense
+from quickwood.prediction.encoding import key_of, encode_dense
 from quickwood.prediction.state import RECORDS, SPARSE, Walk
 from quickwood.prediction.walker import is_record, step
 
@@ -95,7 +95,7 @@ def _keys_at(walk: Walk, keys: Span[np.uint32], node: int, start: int) -> Span[n
     link, bits = walk.trees.nodes[2 * node], walk.trees.column_bits
     if link:
         value, remainder = read_cell(walk.cells, start, (link & ((1 << bits) - 1)) - 1)
-        keys[link & walk.column_mask] = _key_of(value, remainder) if value == value else (link >> bits & 1) - 1
+        keys[link & walk.column_mask] = key_of(value, remainder) if value == value else (link >> bits & 1) - 1
     return keys
 
 

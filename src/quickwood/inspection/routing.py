@@ -26,7 +26,7 @@ class Columns(Struct):
 
 def columns_for(predictor: Predictor, matrix: Matrix, block_rows: int, stop: np.ndarray) -> Columns:
     """Room for `block_rows` rows, which must be whole lanes."""
-    walk = predictor._new_walk(matrix, block_rows, stop)
+    walk = predictor.new_walk(matrix, block_rows, stop)
     keys = walk.held["keys"] if matrix.is_sparse else np.zeros_like(walk.held["keys"])
     return Columns(walk=walk, keys=keys.view(np.int32))
 

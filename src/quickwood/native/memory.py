@@ -116,7 +116,7 @@ class SpanType(types.Type):
 class StructType(types.Type):
     def __init__(self, struct: type[Struct], amount: Any) -> None:
         self.struct, self.amount = struct, amount
-        super().__init__(f"{struct.__name__}_{amount}")
+        super().__init__(f"{struct.__module__}.{struct.__name__}_{amount}")
 
     def field(self, name: str) -> Any:
         return numba_type(self.struct.hints[name], self.amount)

@@ -36,7 +36,7 @@ def _keys_of(lanes: Lanes) -> Ints:
 
 
 @kernel
-def _key_of(value: float, remainder: int) -> int:
+def key_of(value: float, remainder: int) -> int:
     lanes = reals(value)
     just_above = remainder > 0 and first_lane(from_single_bits(single_bits(lanes))) == value
     return first_lane(_keys_of(lanes)) + just_above
@@ -72,7 +72,7 @@ def _encode_row(walk: Walk, row: int, keys: Span[np.int32]) -> int:
     if cells.has_remainders:
         for feature in range(size):
             if cells.remainders[row * size + feature]:
-                keys[feature + 1] = _key_of(read_dense(cells, row, feature), 1)
+                keys[feature + 1] = key_of(read_dense(cells, row, feature), 1)
     return missing
 
 
@@ -116,7 +116,7 @@ def scatter_sparse(walk: Walk, first: int, end: int, erase: bool) -> None:
         keys = walk.keys + (row - first)
         for at in range(cells.row_starts[row], cells.row_starts[row + 1]):
             value, place = read_dense(cells, 0, at), (cells.columns[at] + 1) * walk.column_stride
-            key = _key_of(value, cells.remainders[at] if cells.has_remainders else 0)
+            key = key_of(value, cells.remainders[at] if cells.has_remainders else 0)
             keys[place] = ZERO_KEY if erase else key if value == value else -1
             if two_copies:
                 keys[place + second_copy] = ZERO_KEY if erase else key if value == value else 0

@@ -133,7 +133,7 @@ class Predictor:
             if self._rounding:
                 return self._rounding.few_values(rows)
             inputs, sums = np.zeros((self.few_rows, self.forest.n_features)), np.empty((self.few_rows, self.width))
-            walk = self._new_walk(Matrix(inputs), self.few_rows, _NEVER)
+            walk = self.new_walk(Matrix(inputs), self.few_rows, _NEVER)
             walk.fill(sums=sums)
             self._local.ready = walk, inputs, sums
         walk.end_row = n_rows = len(rows)
@@ -186,7 +186,7 @@ class Predictor:
         task_rows = block_rows * max(1, min(n_blocks // (8 * n_threads), _MOST_BLOCK_ROWS // block_rows))
 
         def worker(tasks: Tasks) -> None:
-            walk = self._new_walk(matrix, block_rows, tasks.stop)
+            walk = self.new_walk(matrix, block_rows, tasks.stop)
 
             def walk_into(**results: Any) -> None:
                 walk.fill(**results)
@@ -199,7 +199,7 @@ class Predictor:
         walk_rows.entry(variant)
         run_workers(worker, -(-n_rows // task_rows), n_threads, long=n_pairs > _QUICK_PAIRS)
 
-    def _new_walk(self, matrix: Matrix, block_rows: int, stop: np.ndarray) -> Walk:
+    def new_walk(self, matrix: Matrix, block_rows: int, stop: np.ndarray) -> Walk:
         size, second_copy = self.forest.n_features + 1, 1 << self.trees.column_bits
         lists = ("places", "tags", "pair_rows", "pair_trees", "reached", "tree_ends")
         walk = Walk(
