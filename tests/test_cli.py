@@ -12,6 +12,7 @@ import pandas as pd
 import pytest
 
 import quickwood
+from quickwood import warmup
 from quickwood.cli import main
 from quickwood.convert import encode
 
@@ -266,6 +267,12 @@ def test_bad_input_gets_one_line_and_changes_no_file(run, models, capsys, comman
 def test_a_real_process_reads_standard_input_and_is_quiet_off_a_terminal(run, models):
     done = python("-m", "quickwood", "predict", models["species"], "-", input=PENGUINS.read_text())
     assert (done.returncode, done.stderr, done.stdout) == (0, "", run("predict", models["species"], PENGUINS))
+
+
+def test_warmup_names_what_is_ready(run, monkeypatch):
+    monkeypatch.setattr(warmup, "_TASKS", {"many classes": warmup._TASKS["many classes"]})
+    monkeypatch.setattr(warmup, "_COLUMNS", {"categories and gaps": warmup._COLUMNS["categories and gaps"]})
+    assert run("warmup") == "Ready: many classes, categories and gaps\n"
 
 
 def test_help_imports_nothing_heavy():

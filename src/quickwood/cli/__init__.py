@@ -1,5 +1,6 @@
 """The `quickwood` command. Each command imports what is heavy only when it runs, so help and mistakes are quick."""
 
+import gc
 import importlib.util
 import io
 import os
@@ -18,6 +19,7 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Run a command and exit: with 0, with 1 for bad input, or with 2 for bad usage."""
     if not all(map(importlib.util.find_spec, _NEEDED)):
         _fail('The command line needs the "cli" extra: pip install "quickwood[cli]"')
+    gc.set_threshold(100_000)  # importing makes many objects and no garbage
     from quickwood.cli.app import app
 
     if isinstance(sys.stdout, io.TextIOWrapper):

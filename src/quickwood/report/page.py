@@ -132,5 +132,5 @@ def _worst_rows(judged: Assessment, row_numbers: np.ndarray | None) -> dict[str,
             answers = list(map(spell_number, (found.truth[at], found.values[at], found.values[at] - found.truth[at])))
         number = found.rows[at] if row_numbers is None else row_numbers[found.rows[at]]
         lines.append([number, *answers, *(cell_text(schema, feature, cells[feature]) for feature in features)])
-    titles = ["Row", "True", "Predicted", "How sure" if found.classes else "Miss"]
+    titles = ["Row", "True", "Predicted", "How sure" if found.classes else "Too high by"]
     return {"worst_titles": titles + [schema.display_names[at] for at in features], "worst_rows": lines}
