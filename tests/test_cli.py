@@ -271,8 +271,8 @@ def test_a_real_process_reads_standard_input_and_is_quiet_off_a_terminal(run, mo
 
 def test_warmup_names_what_is_ready(run, monkeypatch):
     monkeypatch.setattr(warmup, "_TASKS", {"many classes": warmup._TASKS["many classes"]})
-    monkeypatch.setattr(warmup, "_COLUMNS", {"categories and gaps": warmup._COLUMNS["categories and gaps"]})
-    assert run("warmup") == "Ready: many classes, categories and gaps\n"
+    monkeypatch.setattr(warmup, "_COLUMNS", {"few levels": warmup._COLUMNS["few levels"]})
+    assert run("warmup") == "Ready: many classes, few levels\n"
 
 
 def test_help_imports_nothing_heavy():

@@ -4,6 +4,7 @@ Machine code is specialised, by the criterion and by whether there are categorie
 things. A mix that is not listed here still works, and compiles on first use.
 """
 
+import copy
 import itertools
 from collections.abc import Callable
 from typing import Any
@@ -15,38 +16,34 @@ from quickwood.estimators.forests import RandomForestClassifier, RandomForestReg
 
 _N_ROWS = 300
 _TASKS = {"two classes": 2, "many classes": 5, "regression": None}
-_COLUMNS = {
-    "numbers": (False, False),
-    "numbers with gaps": (True, False),
-    "categories": (False, True),
-    "categories and gaps": (True, True),
-}
+# The levels of each category column. Few levels and many are stored differently.
+_COLUMNS = {"numbers": (), "few levels": (3,), "many levels": (60,), "few and many levels": (3, 60)}
+_LEAF_SIZES = (1, 3)  # all sizes above 1 share their code
 
 
 def warm_up(announce: Callable[[str], None] = lambda step: None) -> None:
-    """Fit, predict and explain with the default parameters, for each common kind of data."""
-    for (task, n_classes), (columns, traits) in itertools.product(_TASKS.items(), _COLUMNS.items()):
+    """Fit, load, predict and explain, for each common kind of data."""
+    for (task, n_classes), (columns, n_levels) in itertools.product(_TASKS.items(), _COLUMNS.items()):
         kind = RandomForestClassifier if n_classes else RandomForestRegressor
-        for dtype in (np.float32, np.float64):
-            X, y, categories = _data(n_classes, dtype, *traits)
-            _use(kind(40, oob_score=True, categorical_features=categories, random_state=0).fit(X, y), X, y)
+        for has_gaps, leaf_size in itertools.product((False, True), _LEAF_SIZES):
+            X, y = _data(n_classes, n_levels, has_gaps)
+            model = kind(40, min_samples_leaf=leaf_size, categorical_features=[*range(len(n_levels))], random_state=0)
+            model.set_params(oob_score=True).fit(X, y)
+            _use(copy.deepcopy(model), X, y)  # a copy is checked as a loaded file is
         announce(f"{task}, {columns}")
 
 
-def _data(n_classes: int | None, dtype: Any, has_gaps: bool, has_categories: bool) -> tuple[Any, Any, list[int] | None]:
+def _data(n_classes: int | None, n_levels: tuple[int, ...], has_gaps: bool) -> tuple[np.ndarray, np.ndarray]:
     random = np.random.default_rng(0)
-    X, y = random.random((_N_ROWS, 4)).astype(dtype), random.integers(n_classes or _N_ROWS, size=_N_ROWS)
-    if has_categories:  # few levels and many are stored differently
-        X[:, :2] = np.floor(X[:, :2] * (3, 60))
+    X = random.integers((*n_levels, 2, 1000, 1000), size=(_N_ROWS, len(n_levels) + 3)).astype(np.float64)
     if has_gaps:
         X[::7] = np.nan
-    return X, y, [0, 1] if has_categories else None
+    return X, random.integers(n_classes or _N_ROWS, size=_N_ROWS)
 
 
 def _use(model: Any, X: np.ndarray, y: np.ndarray) -> None:
-    for rows in (X[:1], X):
+    for rows in (X[:1], X.repeat(8, axis=0)):  # few rows take another route
         model.predict(rows)
-        model._values(rows)
         (model.predict_set if model._classes else model.predict_interval)(rows)
     inspection.unbiased_importance(model, X, y)
     inspection.partial_dependence(model, X[:8], 0)

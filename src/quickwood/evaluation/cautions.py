@@ -88,7 +88,7 @@ def leak_cautions(model: Any, matrix: Matrix, found: Predictions, features: Iter
     for feature in features:
         column, truth = matrix.column_block(feature, feature + 1).values[found.rows[sample]], found.truth[sample]
         categories = [0] if feature in model._schema.levels else None
-        trial = kind(24, min_samples_leaf=3, oob_score=True, categorical_features=categories, random_state=0)
+        trial = kind(24, min_samples_split=8, oob_score=True, categorical_features=categories, random_state=0)
         with warnings.catch_warnings(action="ignore"):
             skill = fitted_out_of_bag(trial.set_params(n_jobs=model._n_jobs()).fit(column, truth), truth).skill
         if skill >= _SUSPICIOUS_SKILL:
