@@ -15,6 +15,7 @@ import quickwood
 from quickwood import warmup
 from quickwood.cli import main
 from quickwood.convert import encode
+from quickwood.evaluation import assess
 
 PENGUINS = Path(__file__).parents[1] / "examples" / "penguins.csv"
 FRAME = pd.read_csv(PENGUINS)
@@ -113,6 +114,8 @@ def test_a_held_out_split_sees_through_repeated_customers_in_every_command(run, 
     assert fitted["oob_score"] > 0.9 and fitted["n_rows"] == 600
     assert (fitted["scored_on"], fitted["beats_baseline"]) == ("held-out", False)
     assert run("evaluate", "model", "visits.csv", "--json")["metrics"] == fitted["metrics"]
+    visits = pd.DataFrame(columns)
+    assert f"split the rows by “{flags[1]}”" in assess(quickwood.load("model"), visits, visits["y"]).doubts[0]
 
 
 def test_predict_keeps_order_and_original_text_whatever_the_case_of_headers_and_levels(run, models):

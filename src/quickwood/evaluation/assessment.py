@@ -43,6 +43,7 @@ class Assessment:
         """Reasons why the score itself may be wrong."""
         return [
             *cautions.overlap_cautions(self.model, self.evaluation),
+            *cautions.split_cautions(self.model, self.predictions),
             *cautions.unknown_class_cautions(self.model, self.predictions),
             *(cautions.duplicate_cautions(self.matrix, self.predictions) if self.is_out_of_bag else ()),
         ]

@@ -1,5 +1,6 @@
 """Reasons to distrust a score, as sentences for the user."""
 
+import json
 import re
 import warnings
 from collections.abc import Iterable
@@ -10,7 +11,7 @@ import numpy as np
 from quickwood.data.columns import CATEGORY, NUMBER, Column
 from quickwood.data.sources import source_of
 from quickwood.estimators.forests import RandomForestClassifier, RandomForestRegressor
-from quickwood.evaluation.predictions import NEW, Predictions, fitted_out_of_bag
+from quickwood.evaluation.predictions import NEW, OUT_OF_BAG, Predictions, fitted_out_of_bag
 from quickwood.evaluation.scores import FEWEST_ROWS, Evaluation
 from quickwood.matrix import Matrix
 
@@ -121,6 +122,17 @@ def overlap_cautions(model: Any, evaluation: Evaluation) -> list[str]:
     if len(found.rows) == n_fitted:
         return [f"There are as many rows as the model was fitted on, but not the same ones in the same order. {advice}"]
     return []
+
+
+def split_cautions(model: Any, found: Predictions) -> list[str]:
+    """For a model from `quickwood fit --group` or `--time`, which was told that its rows are not independent."""
+    column = json.loads(getattr(model, "recipe_", "{}")).get("split_column")
+    if found.source != OUT_OF_BAG or column is None:
+        return []
+    return [
+        f"The fit split the rows by “{column}”, because out-of-bag scores such as these flatter the model. "
+        "The commands quickwood evaluate and quickwood report repeat that split."
+    ]
 
 
 def unknown_class_cautions(model: Any, found: Predictions) -> list[str]:
