@@ -11,7 +11,7 @@ from typing import NoReturn
 
 from quickwood.plotting import printable
 
-_NEEDED = ("typer", "rich", "pyarrow", "duckdb")
+_NEEDED = ("typer", "rich", "pyarrow")
 _MOST_WARNINGS = 10
 
 
