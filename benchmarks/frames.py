@@ -1,10 +1,16 @@
 """Scores and fit times on data frames with categories: python benchmarks/frames.py DATA_FOLDER scores|times"""
 
+import argparse
+import warnings
+
 import joblib
 import numpy as np
+import sklearn.ensemble
 from sklearn.metrics import r2_score, roc_auc_score
 from timing import best_time
-from workloads import read_frame, split_rows
+from workloads import as_codes, read_frame, split_rows
+
+import quickwood
 
 SETS = ["adult", "bank_marketing", "amazon_access", "nyc_flights", "soybean", "german_credit"]
 REGRESSION = {"nyc_flights", "abalone", "servo", "california_housing"}

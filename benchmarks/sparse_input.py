@@ -27,9 +27,7 @@ def measure(library):
 
 
 if __name__ == "__main__":
-    print(
-        "| library | fit, s | predict, s | memory added by fit, MB | whole process, MB | accuracy |\n|---|---|---|---|---|---|"
-    )
+    print("| library | fit, s | predict, s | fit adds, MB | whole process, MB | accuracy |\n|---|---|---|---|---|---|")
     for library in ("quickwood", "sklearn.ensemble"):
         with ProcessPoolExecutor(1, get_context("spawn")) as pool:
             print(

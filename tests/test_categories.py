@@ -121,5 +121,5 @@ def test_a_warm_start_keeps_the_levels():
     X, y = make_frame(50)
     staged = RandomForestRegressor(3, warm_start=True, random_state=0).fit(X, y).set_params(n_estimators=6).fit(X, y)
     assert_array_equal(staged.predict(X), RandomForestRegressor(6, random_state=0).fit(X, y).predict(X))
-    with pytest.raises(ValueError, match="warm_start cannot add levels.*'new' in column 'level'"):
+    with pytest.raises(ValueError, match=r"warm_start cannot add levels.*'new' in column 'level'"):
         staged.set_params(n_estimators=9).fit(X.assign(level="new"), y)

@@ -120,7 +120,7 @@ def test_a_changed_column_is_named(fitted, change, cause):
 @pytest.mark.parametrize("library", ["arrow", "polars", "pandas", "dicts"])
 @pytest.mark.parametrize("values", [[[1], [2]], [{"a": 1}, {"a": 2}], [b"a", b"b"]])
 def test_an_unsupported_type_is_named(library, values):
-    with pytest.raises(TypeError, match="'odd'.*unsupported type"):
+    with pytest.raises(TypeError, match=r"'odd'.*unsupported type"):
         RandomForestRegressor().fit(LIBRARIES[library](pa.table({"fine": [1, 2], "odd": values})), [0, 1])
 
 

@@ -91,7 +91,7 @@ class Prepared:
         """Entries by output, then by class. Absolute error needs them by target."""
         targets = self.problem.targets.T
         if self.is_regression and self.settings.criterion != "absolute_error":
-            rows = np.tile(np.arange(self.n_rows, dtype=np.int32), (self.n_outputs, 1))
+            rows: np.ndarray = np.tile(np.arange(self.n_rows, dtype=np.int32), (self.n_outputs, 1))
         else:
             # A stable sort of 16-bit numbers is a radix sort.
             narrow = not self.is_regression and self.n_groups < 2**16

@@ -92,7 +92,8 @@ def check_parameters(model: Any, names: Any = None) -> None:
 def check_size(n_rows: int, n_features: int, n_outputs: int) -> None:
     if n_rows * n_outputs > MOST_ENTRIES:
         raise ValueError(
-            f"X has {n_rows} rows and y {n_outputs} output(s), but their product is limited to {MOST_ENTRIES}. Fit on a sample."
+            f"X has {n_rows} rows and y {n_outputs} output(s), but their product is limited to {MOST_ENTRIES}. "
+            "Fit on a sample."
         )
     if n_features > MOST_FEATURES:
         raise ValueError(f"X has {n_features} features, but the limit is {MOST_FEATURES}. Drop some.")
@@ -165,7 +166,7 @@ def _directions(model: Any, n_levels: np.ndarray, n_classes: tuple[int, ...], n_
         )
     if given[n_levels > 0].any():
         raise ValueError(
-            "Categorical features cannot have monotonic constraints: monotonic_cst must be 0 for categorical_features."
+            "Categorical features cannot have monotonic constraints: zero monotonic_cst for categorical_features."
         )
     if given.any() and model.n_combined_features > 1:
         raise ValueError(
@@ -202,9 +203,9 @@ def resolve_sampling(model: Any, n_rows: int, n_outputs: int, weights: np.ndarra
     else:
         n_draws = max(1, int(given * (n_rows if weights is None else weights.sum())))
         if n_draws < max(10, n_rows ** (1 / 3)):
-            message = f"Using the fractional value max_samples={given} results in a low number ({n_draws}) of bootstrap samples."
+            message = f"Using the fractional value max_samples={given} results in a low number ({n_draws})"
             warnings.warn(
-                f"{message} It is a share of the total sample weight; an int gives a count.",
+                f"{message} of bootstrap samples. It is a share of the total sample weight; an int gives a count.",
                 stacklevel=outside_package(),
             )
     if not model.replace and n_draws > n_available:

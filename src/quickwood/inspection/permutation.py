@@ -14,7 +14,7 @@ from quickwood.native.memory import Span, Struct, is_raised, prefetch, view
 from quickwood.native.primitives import below, random_bits
 from quickwood.native.routines import kernel, routine
 from quickwood.nodes import OFFSET
-from quickwood.prediction.encoding import key_of, encode_dense
+from quickwood.prediction.encoding import encode_dense, key_of
 from quickwood.prediction.state import RECORDS, SPARSE, Walk
 from quickwood.prediction.walker import is_record, step
 
