@@ -12,7 +12,7 @@ from quickwood.engine.flags import COUNTED, MISSING, RANDOM_CUTS, REAL_AMOUNTS, 
 from quickwood.engine.random_cuts import draw_cut
 from quickwood.engine.scoring import open_bins, score_cuts
 from quickwood.engine.sorting import order_by_key
-from quickwood.engine.state import MISSING_KEY, Growth, Table
+from quickwood.engine.state import MISSING_KEY, Column, Growth, Table
 from quickwood.matrix import count_below
 from quickwood.native.compress import store_selected
 from quickwood.native.lanes import (
@@ -127,14 +127,15 @@ def _accumulate(table: Table, n_planes: int, n_cuts: int) -> None:
 
 
 @kernel
-def _bin_of(work: Growth, key: int, low: int, shift: int) -> int:
-    # The last place of each plane is never read as a cut, so missing values can be dropped there.
-    return smaller((key - low) >> shift, work.coarse.stride - 2) if MISSING else (key - low) >> shift
+def _origin(column: Column, shift: int) -> int:
+    """Where bins are counted from. Ties heap up at a column's ends, so wide bins leave each end a bin of its own."""
+    return column.low - (1 << shift) + 1
 
 
 @kernel
 def _histogram(work: Growth, shift: int, n_bins: int) -> None:
-    column, node, table, low = work.column, work.node, work.coarse, work.column.low
+    column, node, table = work.column, work.node, work.coarse
+    origin, apart = _origin(column, shift), column.high if shift else -1
     keys, amounts, starts, stride = column.keys, column.amounts, column.group_starts, table.stride
     weights = table.left + node.n_groups * stride
     _clear(table, node.n_planes + node.n_groups if REGRESSION else node.n_planes, n_bins)
@@ -142,7 +143,9 @@ def _histogram(work: Growth, shift: int, n_bins: int) -> None:
         sums, spreads = table.left + group * stride, table.left + (node.n_planes + group) * stride
         share, entry_weights, counts = node.totals[group] * work.n_outputs / node.weight, column.weights, column.counts
         for entry in range(starts[group], starts[group + 1]):
-            place, amount = _bin_of(work, keys[entry], low, shift), amounts[entry]
+            place, amount = ((keys[entry] - origin) >> shift) + (keys[entry] == apart), amounts[entry]
+            if MISSING:  # the last place of each plane is never read as a cut
+                place = select(keys[entry] == MISSING_KEY, stride - 2, place)
             sums[place] += amount
             if REGRESSION:
                 weight = entry_weights[entry]
@@ -160,20 +163,19 @@ def _histogram(work: Growth, shift: int, n_bins: int) -> None:
 @kernel
 def _collect_open(work: Growth, shift: int, folded: int) -> int:
     """List the entries that lie in open bins, with their keys and groups. Return how many there are."""
-    column, scratch, low = work.column, work.scratch, work.column.low
+    column, scratch, origin = work.column, work.scratch, _origin(work.column, shift)
     keys, positions, n_near = column.keys, scratch.positions, 0
     for at in range(0, column.size, LANES):
         lanes = load(keys, at)
-        near = (folded >> ((lanes - low) >> shift & 31) & 1 != 0) & (lane_numbers() < column.size - at)
-        if MISSING:
-            near &= lanes != MISSING_KEY
+        near = (folded >> ((lanes - origin) >> shift & 31) & 1 != 0) & (lane_numbers() < column.size - at)
+        near &= (lanes > column.low) & (lanes < column.high)
         store_selected(positions, n_near, lane_numbers() + at, near)
         n_near += count(near)
     n_open, open_keys, marks = 0, scratch.keys, scratch.marks
     for at in range(n_near):
         entry = positions[at]
         positions[n_open], open_keys[n_open] = entry, keys[entry]
-        n_open += marks[(keys[entry] - low) >> shift]
+        n_open += marks[(keys[entry] - origin) >> shift]
     return n_open
 
 
@@ -185,14 +187,14 @@ def _fill_fine(work: Growth, shift: int, first: int, n_open: int) -> tuple[int, 
     """
     column, scratch, fine, coarse, node = work.column, work.scratch, work.fine, work.coarse, work.node
     left, stride, n_groups, keys, order = fine.left, fine.stride, node.n_groups, scratch.keys, scratch.order
-    previous = keys[order[first - 1]] if first else column.low - 1
-    place = -1
+    origin, place = _origin(column, shift), -1
+    previous = keys[order[first - 1]] if first else origin - 1
     for at in range(first, n_open):
         key, entry = keys[order[at]], scratch.positions[order[at]]
         place += key != previous
         if place == FINE_CUTS:
             return at, place
-        this_bin, last_bin = (key - column.low) >> shift, (previous - column.low) >> shift
+        this_bin, last_bin = (key - origin) >> shift, (previous - origin) >> shift
         if this_bin > last_bin + 1:
             for plane in range(node.n_planes):
                 edges = coarse.left + plane * coarse.stride
@@ -237,6 +239,17 @@ def _choose_shift(work: Growth) -> int:
 
 
 @kernel
+def _place_edges(work: Growth, shift: int) -> int:
+    """Make each bin's highest key a cut. Return how many bins there are."""
+    column, apart = work.column, shift > 0
+    last = ((column.high - _origin(column, shift)) >> shift) + apart
+    for at in range(0, last + 1, LANES):
+        edges = smaller(smaller(lane_numbers() + at, last - apart) << shift, column.high - apart - column.low)
+        store(work.coarse.cuts, at, select(lane_numbers() + at < last, edges + column.low, column.high))
+    return last + 1
+
+
+@kernel
 def _sum_missing(work: Growth) -> None:
     """The missing values are what the highest cut leaves on its right."""
     table, at = work.coarse, 0
@@ -262,10 +275,7 @@ def search(work: Growth) -> int:
         _tally_cuts(work, n_cuts)
     else:
         shift = _choose_shift(work)
-        n_cuts = ((n_cuts - 1) >> shift) + 1
-        for at in range(0, n_cuts, LANES):
-            ends = (smaller(lane_numbers() + at, n_cuts - 1) + 1) << shift
-            store(cuts, at, smaller(ends - 1, column.high - column.low) + column.low)
+        n_cuts = _place_edges(work, shift)
         if n_cuts <= 2 * LANES and shift == 0:
             _tally_cuts(work, n_cuts)
         else:

@@ -5,7 +5,6 @@ from fractions import Fraction
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.metrics import r2_score
 
 from quickwood.estimators.base import Training
 from quickwood.estimators.conformal import (
@@ -142,8 +141,11 @@ class ForestRegressor(Regressor, Ensemble):
 
 
 def _r2_at_any_scale(truth: np.ndarray, guesses: np.ndarray) -> float:
+    """scikit-learn's R². Importing `sklearn.metrics` for it would double the time that a small job takes."""
     units = units_of(truth.reshape(len(truth), -1))
-    return float(r2_score(truth / units, guesses / units))
+    errors, spreads = ((((truth - other) / units) ** 2).sum(axis=0) for other in (guesses, truth.mean(axis=0)))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return float(np.where(spreads > 0, 1 - errors / spreads, errors == 0).mean()) if len(truth) > 1 else np.nan
 
 
 class RandomForestClassifier(ForestClassifier):

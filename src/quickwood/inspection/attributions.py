@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 from scipy.special import roots_legendre
-from scipy.stats import rankdata
 
 from quickwood.data.schema import Schema
 from quickwood.extras import require
@@ -91,6 +90,8 @@ class ShapValues(Result):
 
         `output` names the class or output; by default it is the last.
         """
+        from scipy.stats import rankdata  # slow to import, and needed only here
+
         number = -1 if output is None else output_number(self.output_names, output)
         values = self._by_output[:, :, number]
         features = largest_first(np.abs(values).mean(axis=0))[:max_features]

@@ -31,7 +31,7 @@ from quickwood.prediction.state import (
 )
 from quickwood.prediction.walker import walk_rows
 
-_BLOCK_KEYS = 1 << 18
+_BLOCK_KEYS = 1 << 17
 
 _SPARSE_BLOCK_KEYS = 1 << 20
 _MOST_BLOCK_ROWS = 1 << 14
@@ -201,7 +201,7 @@ class Predictor:
 
     def new_walk(self, matrix: Matrix, block_rows: int, stop: np.ndarray) -> Walk:
         size, second_copy = self.forest.n_features + 1, 1 << self.trees.column_bits
-        lists = ("places", "tags", "pair_rows", "pair_trees", "reached", "tree_ends")
+        lists = ("places", "tags", "pair_rows", "pair_trees", "reached", "stopped", "tree_ends")
         walk = Walk(
             trees=self.trees,
             cells=matrix.cells(),

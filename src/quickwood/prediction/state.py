@@ -60,6 +60,7 @@ class Walk(Struct):
     pair_rows: Span[np.int64]
     pair_trees: Span[np.int64]
     reached: Span[np.int64]
+    stopped: Span[np.int64]  # the tags of the pairs that have just stopped
     tree_ends: Span[np.int64]
     spines: Spines
     exits: Span[np.int64]  # (rows of the block, trees)

@@ -7,7 +7,7 @@ import numpy as np
 
 from quickwood.native.lanes import larger, select, smaller
 from quickwood.native.memory import Span, is_raised, view
-from quickwood.native.primitives import is_below
+from quickwood.native.primitives import is_below, whole
 from quickwood.native.routines import kernel, routine
 from quickwood.nodes import LEAST_CLASS, OFFSET, RECORD
 from quickwood.prediction.encoding import encode_dense, scatter_sparse
@@ -19,7 +19,6 @@ from quickwood.prediction.state import (
     MOMENT_FIELDS,
     ORIGIN,
     OUT_OF_BAG,
-    RECORDS,
     SPARSE,
     SPREAD,
     SQUARES,
@@ -28,6 +27,7 @@ from quickwood.prediction.state import (
     Walk,
 )
 
+_STEPS = 2
 _LOW_WORD = 2**32 - 1
 
 
@@ -56,35 +56,57 @@ def _step_by_record(walk: Walk, at: int, pair: int) -> int:
 
 
 @kernel
-def descend(walk: Walk, n_walking: int) -> None:
-    """Take every pair to its leaf. Those that have arrived drop out of the list, without a branch."""
-    nodes, places, tags, reached = walk.trees.nodes, walk.places, walk.tags, walk.reached
+def _advance(walk: Walk, n_walking: int, lists_stopped: bool) -> int:
+    """A few steps for every pair. Those that stop drop out of the list, without a branch. Return how many go on."""
+    nodes, places, tags, reached, stopped = walk.trees.nodes, walk.places, walk.tags, walk.reached, walk.stopped
     keys, mask, shift, stride = walk.keys, walk.column_mask, walk.trees.column_bits + 2, walk.column_stride
+    n_kept = 0
+    for pair in range(n_walking):
+        at, tag = places[pair], tags[pair]
+        for _ in range(_STEPS):
+            at = step(nodes, keys + (tag & _LOW_WORD), at, mask, shift, stride)
+        places[n_kept], tags[n_kept], reached[tag >> 32] = at, tag, at
+        if lists_stopped:
+            stopped[pair - n_kept] = tag
+        n_kept += nodes[2 * at] != 0
+    return n_kept
+
+
+@kernel
+def _pass_records(walk: Walk, n_walking: int, n_stopped: int) -> int:
+    """Send on the pairs that have stopped at a record, and not at a leaf. Return how many are walking now."""
+    nodes, stopped, reached, n_held = walk.trees.nodes, walk.stopped, walk.reached, 0
+    for at in range(n_stopped):
+        stopped[n_held] = tag = stopped[at]
+        n_held += is_record(nodes, reached[tag >> 32])
+    for at in range(n_held):
+        pair = stopped[at] >> 32
+        walk.places[n_walking + at], walk.tags[n_walking + at] = _step_by_record(walk, reached[pair], pair), stopped[at]
+    return n_walking + n_held
+
+
+@kernel
+def descend(walk: Walk, n_walking: int) -> None:
+    """Take every pair to its leaf."""
+    has_records = walk.trees.record_starts[walk.trees.n_trees] > 0
+    while n_walking and has_records:
+        n_kept = _advance(walk, n_walking, True)
+        n_walking = _pass_records(walk, n_kept, n_walking - n_kept)
     while n_walking:
-        n_kept = 0
-        for pair in range(n_walking):
-            at, tag = places[pair], tags[pair]
-            row_keys = keys + (tag & _LOW_WORD)
-            at = step(nodes, row_keys, at, mask, shift, stride)
-            at = step(nodes, row_keys, at, mask, shift, stride)
-            if RECORDS and is_record(nodes, at):
-                at = _step_by_record(walk, at, tag >> 32)
-            places[n_kept], tags[n_kept], reached[tag >> 32] = at, tag, at
-            n_kept += (nodes[2 * at] != 0) | is_record(nodes, at) if RECORDS else nodes[2 * at] != 0
-        n_walking = n_kept
+        n_walking = _advance(walk, n_walking, False)
 
 
 @kernel
 def _start_pairs(walk: Walk, first_tree: int, end_tree: int, block: int, first: int, end: int) -> int:
     places, tags, rows, row_stride, n_pairs = walk.places, walk.tags, walk.pair_rows, walk.row_stride, 0
+    trees = walk.pair_trees
     for tree in range(first_tree, end_tree):
         root = walk.trees.node_starts[tree]
         for row in range(first, end):
             if SPARSE:
                 root = walk.exits[(row - block) * walk.trees.n_trees + tree]
             places[n_pairs], tags[n_pairs], rows[n_pairs] = root, n_pairs << 32 | (row - block) * row_stride, row
-            if RECORDS:
-                walk.pair_trees[n_pairs] = tree
+            trees[n_pairs] = tree
             if OUT_OF_BAG:
                 n_pairs -= walk.in_bag[tree * walk.in_bag_stride + (row >> 3)] >> (row & 7) & 1
             n_pairs += 1
@@ -129,7 +151,7 @@ def _add_leaves(walk: Walk, tree: int, first: int, end: int) -> None:
 @kernel
 def _walk_block(walk: Walk, block: int, block_end: int) -> None:
     """Values are added row by row in the order of the trees, so the batch size cannot change a sum."""
-    n_trees, tile_trees = walk.trees.n_trees, larger(1, np.int64(TILE / (block_end - block)))
+    n_trees, tile_trees = walk.trees.n_trees, larger(1, whole(TILE / (block_end - block)))
     for first_tree in range(0, n_trees, tile_trees):
         end_tree = smaller(first_tree + tile_trees, n_trees)
         for first in range(block, block_end, TILE):
@@ -146,10 +168,8 @@ def walk_rows(walk: Walk) -> int:
     width = walk.trees.width
     for block in range(walk.first_row, walk.end_row, walk.block_rows):
         block_end = smaller(block + walk.block_rows, walk.end_row)
-        sums, n_sums = (
-            walk.sums + (block - walk.first_row) * width,
-            0 if LEAVES or OUT_OF_BAG else (block_end - block) * width,
-        )
+        sums = walk.sums + (block - walk.first_row) * width
+        n_sums = 0 if LEAVES or OUT_OF_BAG else (block_end - block) * width
         for at in range(n_sums):
             sums[at] = 0.0
         if SPARSE:
