@@ -6,7 +6,19 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-KERNEL_TESTS = ("splits", "cases", "prediction", "options", "sparse", "categories")
+KERNEL_TESTS = (
+    "splits",
+    "cases",
+    "prediction",
+    "options",
+    "sparse",
+    "categories",
+    "inspection_shap",
+    "inspection_out_of_bag",
+    "inspection_dependence",
+    "uncertainty_quantiles",
+    "proximity",
+)
 
 
 def pytest_collection_modifyitems(items):

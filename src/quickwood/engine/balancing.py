@@ -1,6 +1,6 @@
 """`class_weight="balanced_subsample"`: within each tree's sample, every class gets the same total weight."""
 
-from quickwood.engine.splitting import row_of
+from quickwood.engine.partition import row_of
 from quickwood.engine.state import Growth
 from quickwood.native.primitives import whole
 from quickwood.native.routines import routine

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from quickwood.engine.keys import mark_missing
 from quickwood.engine.packing import new_record
-from quickwood.engine.splitting import mark_missing
 from quickwood.engine.state import (
     DRAFT_FIELDS,
     HAS_RECORD,

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from quickwood.engine.splitting import add_leaf, may_split, weight_between
+from quickwood.engine.partition import add_leaf, weight_between
+from quickwood.engine.splitting import may_split
 from quickwood.engine.state import CHILD, DRAFT_FIELDS, Growth
 from quickwood.native.compress import store_selected
 from quickwood.native.lanes import LANES, count, gather_words, lane_numbers, load, store

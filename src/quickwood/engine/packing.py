@@ -4,7 +4,7 @@ import numpy as np
 
 from quickwood.engine.flags import MEDIANS, MONOTONIC, RANDOM_CUTS, REGRESSION
 from quickwood.engine.leaves import describe, total_weight
-from quickwood.engine.splitting import row_of
+from quickwood.engine.partition import row_of
 from quickwood.engine.state import (
     CHILD,
     DRAFT_FIELDS,

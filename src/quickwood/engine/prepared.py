@@ -7,15 +7,18 @@ import numpy as np
 
 from quickwood.engine import flags, state
 from quickwood.engine.balancing import balance_classes
-from quickwood.engine.categories import order_levels, plan_levels, record_levels
+from quickwood.engine.categories import order_levels
 from quickwood.engine.combinations import combine, inverse_deviations, record_combination
 from quickwood.engine.grower import grow_depth_first, grow_trees
 from quickwood.engine.leaves import describe_children
+from quickwood.engine.level_plans import plan_levels
+from quickwood.engine.level_records import record_levels
 from quickwood.engine.medians import search_medians
 from quickwood.engine.packing import pack_tree
 from quickwood.engine.problem import Problem, Settings
 from quickwood.engine.pruning import grow_best_first, prune
-from quickwood.engine.ranks import add_copy_by_rows, rank_columns
+from quickwood.engine.ranks import rank_columns
+from quickwood.engine.ranks_by_row import add_copy_by_rows
 from quickwood.engine.sampling import draw_rows
 from quickwood.engine.search import search
 from quickwood.engine.sparse import is_mostly_zero, rank_stored, search_sparse

@@ -23,13 +23,12 @@ from quickwood.native.lanes import (
 from quickwood.native.memory import Span, Struct, reserve, view
 from quickwood.native.primitives import bit_length, bits_of, whole
 from quickwood.native.routines import kernel, routine
-from quickwood.parallel import Tasks, run_each, run_workers
+from quickwood.parallel import Tasks, run_workers
 
 _BLOCK_CELLS = 1 << 17
-_MOST_BLOCK_CELLS = 1 << 20
-_ROW_TILE = 64
-_WORD = 4  # ranks of any width are read and written as four bytes
-_CACHED_BYTES = 1 << 20
+MOST_BLOCK_CELLS = 1 << 20
+ROW_TILE = 64
+WORD = 4  # ranks of any width are read and written as four bytes
 _SPACING = 1.7 * 2**30  # with the most ranks that there can be, it still fits 31 bits
 _PENDING, _DONE = 1, 0
 
@@ -79,7 +78,7 @@ def _commit(block: _Block, column: int, n_ranks: int, has_missing: bool) -> None
     """Move a finished column out of the scratch, in as few bytes as it needs."""
     ranks, n = block.ranks, block.ranks.n_rows
     width = (bit_length(larger(n_ranks - 1, 1)) + 7) >> 3
-    ranks.column_starts[column] = start = reserve(ranks.used, n * width + _WORD)
+    ranks.column_starts[column] = start = reserve(ranks.used, n * width + WORD)
     ranks.widths[column] = width
     ranks.missing_ranks[column] = n_ranks - 1 if has_missing else -1
     packed, row_ranks = ranks.by_column + start, block.row_ranks
@@ -117,9 +116,9 @@ def _ordered_bits(value: float) -> int:
 def _start_block(block: _Block) -> int:
     """Read the block, rank the columns that need no sort, and return how many are left to sort."""
     n, source, stride, copy = block.ranks.n_rows, block.source, block.stride, block.values
-    for tile in range(0, n, _ROW_TILE):
+    for tile in range(0, n, ROW_TILE):
         for place in range(block.size):
-            for row in range(tile, smaller(tile + _ROW_TILE, n)):
+            for row in range(tile, smaller(tile + ROW_TILE, n)):
                 copy[place * stride + row] = read_dense(source, row, place)
     n_pending, row_mask = 0, (1 << bit_length(n)) - 1
     for place in range(block.size):
@@ -210,40 +209,22 @@ def _finish_block(block: _Block) -> int:
     return n_crowded
 
 
-class _RowCopy(Struct):
-    ranks: Ranks
-    start: int
-    stop: int
-
-
-@routine
-def _copy_by_rows(job: _RowCopy) -> int:
-    ranks, row_width = job.ranks, job.ranks.row_width
-    for tile in range(job.start, job.stop, _ROW_TILE):
-        for column in range(ranks.n_columns):
-            width = ranks.widths[column]
-            source, target = ranks.by_column + ranks.column_starts[column], ranks.by_row + ranks.row_offsets[column]
-            for row in range(tile, smaller(tile + _ROW_TILE, job.stop)):
-                view(target + row * row_width, np.int32)[0] = view(source + row * width, np.int32)[0]
-    return 0
-
-
 def rank_columns(matrix: Matrix, n_levels: np.ndarray, spaced: bool, n_threads: int) -> Ranks:
     """Rank every column. A column with `n_levels` above 0 holds category codes."""
     n, p = matrix.shape
-    widest = _WORD if spaced else -(-max(n, int(n_levels.max())).bit_length() // 8)
+    widest = WORD if spaced else -(-max(n, int(n_levels.max())).bit_length() // 8)
     ranks = Ranks(
         spaced=spaced,
         n_rows=n,
         n_columns=p,
-        by_column=np.empty(p * (n * widest + _WORD), np.uint8),  # only the part that is used is ever touched
+        by_column=np.empty(p * (n * widest + WORD), np.uint8),  # only the part that is used is ever touched
         column_starts=np.empty(p, np.int64),
         widths=np.empty(p, np.int32),
         missing_ranks=np.empty(p, np.int32),
         used=np.zeros(1, np.int64),
     )
     # Reading a row-ordered matrix a few columns at a time saves cache misses, if memory allows.
-    size = max(1, _BLOCK_CELLS // n, min(8, _MOST_BLOCK_CELLS // n, p // (8 * n_threads)))
+    size = max(1, _BLOCK_CELLS // n, min(8, MOST_BLOCK_CELLS // n, p // (8 * n_threads)))
     size = min(size, p if n * p < _BLOCK_CELLS // 8 else -(-p // n_threads))
     source = Matrix(sparse.csc_array(matrix.values)) if matrix.is_sparse else matrix
     needs_remainders = _columns_with_remainders(matrix)
@@ -260,7 +241,7 @@ def rank_columns(matrix: Matrix, n_levels: np.ndarray, spaced: bool, n_threads: 
                     _rank_block(block, first + place, _as_ranks(columns.column_block(place, place + 1), 0))
 
     _start_block.address(), _finish_block.address()
-    run_workers(worker, -(-p // size), n_threads, long=n > _MOST_BLOCK_CELLS)
+    run_workers(worker, -(-p // size), n_threads, long=n > MOST_BLOCK_CELLS)
     return ranks
 
 
@@ -309,20 +290,3 @@ def _remainder_block(matrix: Matrix, start: int, stop: int) -> np.ndarray:
     if matrix.is_sparse:
         remainders = sparse.csr_array((remainders, matrix.values.indices, matrix.values.indptr), matrix.shape)
     return Matrix(remainders).column_block(start, stop).values
-
-
-def add_copy_by_rows(ranks: Ranks, n_threads: int) -> None:
-    """Once the ranks outgrow the cache, a small node finds all of a row's ranks in a line or two."""
-    n, widths = ranks.n_rows, ranks.held["widths"]
-    if ranks.held["used"][0] <= _CACHED_BYTES or n < 1024:
-        return
-    ends = np.cumsum(widths, dtype=np.int64)
-    row_width = int(ends[-1]) + _WORD - 1
-    ranks.fill(by_row=np.empty(n * row_width, np.uint8), row_width=row_width, row_offsets=ends - widths)
-    step = max(_ROW_TILE, _MOST_BLOCK_CELLS // ranks.n_columns)
-
-    def copy(task: int) -> None:
-        _copy_by_rows(_RowCopy(ranks=ranks, start=task * step, stop=min(n, (task + 1) * step)))
-
-    _copy_by_rows.address()
-    run_each(copy, -(-n // step), n_threads)

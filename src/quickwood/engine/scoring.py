@@ -205,7 +205,8 @@ def open_bins(work: Growth, n_bins: int) -> int:
         found = ints(0)
         for missing_left in range(n_sides(work)):
             found = select(_may_lead(work, at, missing_left, step, needed), 1, found)
-        found = select((lane_numbers() + at > 0) & (lane_numbers() + at < n_bins - 1), found, 0)  # the ends hold one key
+        # The first and the last bin hold one key each.
+        found = select((lane_numbers() + at > 0) & (lane_numbers() + at < n_bins - 1), found, 0)
         store(marks, at, found)
         folded |= mask_bits(found != 0) << (at & LANES)
     return folded

@@ -4,9 +4,10 @@ import numpy as np
 from scipy import sparse
 
 from quickwood.engine.flags import COUNTED, MEDIANS, REGRESSION
+from quickwood.engine.keys import draw_feature, mark_missing, set_aside
 from quickwood.engine.problem import Settings
 from quickwood.engine.ranks import Ranks, rank_columns
-from quickwood.engine.splitting import draw_feature, mark_missing, set_aside, try_column
+from quickwood.engine.splitting import try_column
 from quickwood.engine.state import MISSING_KEY, PADDING, Growth, Stored
 from quickwood.matrix import Matrix
 from quickwood.native.lanes import LANES, lane_max, lane_min, larger, load, smaller, store

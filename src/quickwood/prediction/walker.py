@@ -27,7 +27,7 @@ from quickwood.prediction.state import (
     Walk,
 )
 
-_STEPS = 2
+_STEPS = 3
 _LOW_WORD = 2**32 - 1
 
 
