@@ -166,7 +166,8 @@ def _directions(model: Any, n_levels: np.ndarray, n_classes: tuple[int, ...], n_
         )
     if given[n_levels > 0].any():
         raise ValueError(
-            "Categorical features cannot have monotonic constraints: zero monotonic_cst for categorical_features."
+            "Categorical features cannot have monotonic constraints. Set monotonic_cst to 0 for "
+            "all categorical_features."
         )
     if given.any() and model.n_combined_features > 1:
         raise ValueError(
