@@ -162,7 +162,7 @@ def _directions(model: Any, n_levels: np.ndarray, n_classes: tuple[int, ...], n_
         raise ValueError(f"monotonic_cst must be None or an array-like of -1, 0 or 1, but got {np.unique(given)}.")
     if sum(n_classes) > 2:
         raise ValueError(
-            "Monotonicity constraints are not supported with multiclass classification: monotonic_cst needs two classes."
+            "Monotonicity constraints are not supported with multiclass classification. Drop monotonic_cst."
         )
     if given[n_levels > 0].any():
         raise ValueError(
