@@ -123,3 +123,8 @@ def test_a_warm_start_keeps_the_levels():
     assert_array_equal(staged.predict(X), RandomForestRegressor(6, random_state=0).fit(X, y).predict(X))
     with pytest.raises(ValueError, match=r"warm_start cannot add levels.*'new' in column 'level'"):
         staged.set_params(n_estimators=9).fit(X.assign(level="new"), y)
+
+
+def test_a_few_levels_are_learned_from_one_row_each():
+    X = pd.DataFrame({"colour": ["red", "green", "blue", "grey"]})
+    assert list(DecisionTreeClassifier().fit(X, [0, 1, 2, 0]).predict(X)) == [0, 1, 2, 0]

@@ -58,7 +58,7 @@ def answers(model, frame):
     if hasattr(model, "predict_proba"):
         shares = model.predict_proba(X)
         found["predict_proba"] = np.hstack(shares) if isinstance(shares, list) else shares
-    if hasattr(model, "bootstrap"):
+    if hasattr(model, "estimators_samples_"):  # not known for a forest that came from scikit-learn
         found["samples"] = np.concatenate(model.estimators_samples_).astype(np.int16)
     if hasattr(model, "oob_prediction_"):
         found |= {"oob": model.oob_prediction_, "intervals": model.predict_interval(X, coverage=0.8)}

@@ -22,6 +22,7 @@ from quickwood.nodes import HASH_RANGE, hash_levels
 
 LARGEST_POOL_SIZE = 30
 RANDOM_ORDER = -1  # in place of a pool size
+_FEWEST_IDS = 10
 _FEWEST_REPEATS = 0.25  # a column in which fewer rows repeat a level is taken for ids or free text
 
 
@@ -82,7 +83,7 @@ def plan_levels(work: Growth) -> int:
             gather_ranks(work, feature)
             enough = larger(2048, 64 * levels.n_levels[feature]) * work.n_outputs
             ratio, repeats = _noise_ratio(work, 1 + whole(node.end / enough) if work.n_outputs == 1 else 1)
-            levels.id_like[feature] = id_like = repeats < _FEWEST_REPEATS
+            levels.id_like[feature] = id_like = repeats < _FEWEST_REPEATS and levels.n_levels[feature] >= _FEWEST_IDS
             # The fewer the levels, the fewer ways there are to overfit them.
             needed = smaller(2 * ratio, smaller(levels.n_levels[feature] / 4, LARGEST_POOL_SIZE))
             gambles = ratio > 1 and not id_like and levels.may_gamble and _tree_bits(work, feature) < 0
