@@ -50,7 +50,7 @@ def reporting(folder, scratch, n_rows):
     return f"report on {n_rows:,} rows of 7 classes and 54 features: seconds", seconds, 15
 
 
-def reading(scratch, n_rows, is_full):
+def reading(scratch, n_rows):
     import pyarrow as pa
     from pyarrow import csv
     from timing import best_time
@@ -64,23 +64,15 @@ def reading(scratch, n_rows, is_full):
     start = time.perf_counter()
     table = read_table(scratch / "wide.csv").drop_columns("y")
     read = time.perf_counter() - start
-    RandomForestClassifier(2).fit(table[:2000], y[:2000])
-    sizes = (100,) if is_full else (2, 6)
-    times = [best_time(RandomForestClassifier(size).fit, table, y, budget=0) for size in sizes]
-    fit = times[0] if is_full else times[0] + (times[1] - times[0]) * (100 - sizes[0]) / (sizes[1] - sizes[0])
-    how = "" if is_full else ", extrapolated from 2 and 6"
-    return (
-        f"read {n_rows:,} x 28 CSV ({read:.1f} s), as a share of fitting 100 trees ({fit:.1f} s{how})",
-        read / fit,
-        0.25,
-    )
+    RandomForestClassifier(2).fit(table[:50_000], y[:50_000])
+    fit = best_time(RandomForestClassifier().fit, table, y, budget=0)
+    return f"read {n_rows:,} x 28 CSV ({read:.1f} s), as a share of fitting 100 trees ({fit:.1f} s)", read / fit, 0.25
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--rows", type=int, default=1_000_000, help="to read; predict gets 10 times, the report 1/20")
-    parser.add_argument("--full", action="store_true", help="fit all 100 trees to the large file")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
@@ -88,7 +80,7 @@ def main():
         results = [streaming(scratch, 10 * options.rows), small_fit(options.folder)]
         results += [
             reporting(options.folder, scratch, options.rows // 20),
-            reading(scratch, options.rows, options.full),
+            reading(scratch, options.rows),
         ]
     print("| measure | result | limit | result / limit |\n|---|---|---|---|")
     for measure, result, limit in results:

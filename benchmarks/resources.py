@@ -1,4 +1,4 @@
-"""Start-up, memory, Ctrl-C and scaling: python benchmarks/resources.py startup|memory|interrupt|threads|growth"""
+"""Start-up, memory, Ctrl-C and scaling: python benchmarks/resources.py startup|memory|interrupt|threads|serial|growth"""
 
 import argparse
 import os
@@ -11,12 +11,14 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
+from unittest import mock
 
 import joblib
 import numpy as np
 from timing import best_time
 
 import quickwood
+from quickwood.native.routines import Routine
 
 SMALL_JOB = """
 import numpy as np
@@ -84,6 +86,7 @@ def memory():
 
 
 def interrupt():
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
     X, y = make_data(5_000_000, n_classes=0)
     model = quickwood.RandomForestRegressor().fit(X[:20_000], y[:20_000])
     for delay in (0.3, 1.5, 4):
@@ -114,6 +117,26 @@ def threads():
             print(f"| {name} | {times[0]:.3f} | " + " | ".join(f"{times[0] / own:.2f}x" for own in times[1:]) + " |")
 
 
+def serial():
+    """An upper bound on what cannot use more cores: all of a one-thread fit that is not inside a routine."""
+    call, inside = Routine.__call__, []
+
+    def timed(*args):
+        start = time.perf_counter()
+        result = call(*args)
+        inside.append(time.perf_counter() - start)
+        return result
+
+    for n_rows, n_classes in ((5_000, 2), (200_000, 2), (50_000, 0)):
+        X, y = make_data(n_rows, n_classes=n_classes)
+        kind = quickwood.RandomForestClassifier if n_classes else quickwood.RandomForestRegressor
+        model = kind(max_features=5, oob_score=True, n_jobs=1).fit(X, y)
+        with mock.patch.object(Routine, "__call__", timed):
+            inside.clear()
+            whole = best_time(model.fit, X, y, most=1)
+        print(f"{n_rows:,} x 28, {n_classes} classes: {1 - sum(inside) / whole:.1%} of the fit is outside routines")
+
+
 def growth():
     def measure(n_rows=50_000, n_features=20, n_classes=4, n_trees=20):
         X, y = make_data(n_rows, n_features, n_classes)
@@ -127,7 +150,7 @@ def growth():
 
 
 if __name__ == "__main__":
-    studies = {study.__name__: study for study in (startup, memory, interrupt, threads, growth)}
+    studies = {study.__name__: study for study in (startup, memory, interrupt, threads, serial, growth)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("studies", nargs="+", choices=studies)
     for name in parser.parse_args().studies:

@@ -1,6 +1,7 @@
 """Sparse input beside scikit-learn, each in its own process: python benchmarks/sparse_input.py"""
 
 import importlib
+import time
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 
@@ -9,7 +10,7 @@ from resources import peak_growth, resident
 from scipy import sparse
 from timing import best_time
 
-SHAPE, DENSITY, N_TREES = (50_000, 20_000), 0.002, 20
+SHAPE, DENSITY, N_TREES = (50_000, 20_000), 0.002, 100
 
 
 def make_data(shape, seed):
@@ -21,8 +22,9 @@ def measure(library):
     model = importlib.import_module(library).RandomForestClassifier(N_TREES, n_jobs=-1, random_state=0)
     (X, y), (X_test, y_test) = make_data(SHAPE, 1), make_data((10_000, SHAPE[1]), 2)
     model.fit(X[:300], y[:300]).predict(X_test)
+    start = time.perf_counter()
     growth = peak_growth(model.fit, X, y)
-    fit, predict = best_time(model.fit, X, y), best_time(model.predict_proba, X_test)
+    fit, predict = time.perf_counter() - start, best_time(model.predict_proba, X_test)
     return fit, predict, growth / 1e6, resident("VmHWM") / 1e6, model.score(X_test, y_test)
 
 

@@ -59,6 +59,7 @@ def test_ctrl_c_stops_a_fit_in_the_middle_of_a_tree():
     forest = RandomForestRegressor(2, bootstrap=False, n_jobs=2).fit(X, Y)
     before = forest.predict(X)
     chain = np.arange(2_000_000.0)  # each split takes off one row, so one tree would take hours
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
     threading.Timer(1.5, os.kill, (os.getpid(), signal.SIGINT)).start()
     with pytest.raises(KeyboardInterrupt):
         forest.fit(chain[:, None], chain % 2)
