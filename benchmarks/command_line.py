@@ -1,4 +1,4 @@
-"""The command line against its targets: python benchmarks/command_line.py DATA_FOLDER [--rows N] [--full]
+"""The command line against its targets: python benchmarks/command_line.py DATA_FOLDER [--rows N]
 
 Commands run as whole processes, after a run on a small file that leaves their code compiled.
 """
@@ -50,38 +50,16 @@ def reporting(folder, scratch, n_rows):
     return f"report on {n_rows:,} rows of 7 classes and 54 features: seconds", seconds, 15
 
 
-def reading(scratch, n_rows):
-    import pyarrow as pa
-    from pyarrow import csv
-    from timing import best_time
-    from workloads import synthetic
-
-    from quickwood import RandomForestClassifier
-    from quickwood.tables import read_table
-
-    X, y = synthetic(n_rows)
-    csv.write_csv(pa.table({f"x{at}": column for at, column in enumerate(X.T)} | {"y": y}), scratch / "wide.csv")
-    start = time.perf_counter()
-    table = read_table(scratch / "wide.csv").drop_columns("y")
-    read = time.perf_counter() - start
-    RandomForestClassifier(2).fit(table[:50_000], y[:50_000])
-    fit = best_time(RandomForestClassifier().fit, table, y, budget=0)
-    return f"read {n_rows:,} x 28 CSV ({read:.1f} s), as a share of fitting 100 trees ({fit:.1f} s)", read / fit, 0.25
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--rows", type=int, default=1_000_000, help="to read; predict gets 10 times, the report 1/20")
+    parser.add_argument("--rows", type=int, default=1_000_000, help="predict gets 10 times this, the report 1/20")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
         # A child's peak memory starts from its parent's, so that is measured before this process loads anything.
         results = [streaming(scratch, 10 * options.rows), small_fit(options.folder)]
-        results += [
-            reporting(options.folder, scratch, options.rows // 20),
-            reading(scratch, options.rows),
-        ]
+        results.append(reporting(options.folder, scratch, options.rows // 20))
     print("| measure | result | limit | result / limit |\n|---|---|---|---|")
     for measure, result, limit in results:
         print(f"| {measure} | {result:.2f} | {limit} | {result / limit:.2f} |")

@@ -48,7 +48,7 @@ class Ydf:
         import ydf
 
         ydf.verbose(0)
-        self.threads, self.regression = threads, workload.regression
+        self.engine, self.regression = {"num_threads": threads}, workload.regression
         self.learner = ydf.RandomForestLearner(
             "y",
             task=ydf.Task.REGRESSION if workload.regression else ydf.Task.CLASSIFICATION,
@@ -69,7 +69,13 @@ class Ydf:
         self.model = self.learner.train(self.columns(X) | {"y": y})
 
     def predict(self, X):
-        predicted = self.model.predict(self.columns(X), num_threads=self.threads)
+        try:
+            predicted = self.model.predict(self.columns(X), **self.engine)
+        except ValueError as error:
+            if "too many nodes" not in str(error):
+                raise
+            self.engine = {"use_slow_engine": True, "num_threads": 1}  # its fast engines refuse the largest trees
+            return self.predict(X)
         if self.regression:
             return predicted
         shares = np.column_stack([1 - predicted, predicted]) if predicted.ndim == 1 else predicted
@@ -84,8 +90,8 @@ def measure(library, workload, data, threads):
     model = (Ydf if library == "YDF" else ScikitLike)(library, workload, X.shape[1], threads)
     if library in ("quickwood", "oneDAL"):  # both load their code on first use
         model.fit(X[:2000], y[:2000])
-    fit, predict = best_time(model.fit, X, y, budget=1.0), best_time(model.predict, X_test, budget=0.3)
-    predicted = model.predict(X_test)
+    fit, predicted = best_time(model.fit, X, y, budget=1.0), model.predict(X_test)
+    predict = best_time(model.predict, X_test, budget=0.3)
     if workload.regression:
         return fit, predict, r2_score(y_test, predicted)
     return fit, predict, np.mean(np.unique(y)[predicted.argmax(axis=1)] == y_test)

@@ -1,4 +1,4 @@
-"""Start-up, memory, Ctrl-C and scaling: python benchmarks/resources.py startup|memory|interrupt|threads|serial|growth"""
+"""Start-up, memory, Ctrl-C and scaling: python benchmarks/resources.py STUDY [STUDY ...]"""
 
 import argparse
 import os
