@@ -74,7 +74,7 @@ class Ydf:
         except ValueError as error:
             if "too many nodes" not in str(error):
                 raise
-            self.engine = {"use_slow_engine": True, "num_threads": 1}  # its fast engines refuse the largest trees
+            self.engine["use_slow_engine"] = True  # its fast engines refuse the largest trees
             return self.predict(X)
         if self.regression:
             return predicted
