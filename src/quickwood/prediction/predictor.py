@@ -31,8 +31,9 @@ from quickwood.prediction.state import (
 )
 from quickwood.prediction.walker import walk_rows
 
-_BLOCK_KEYS = 1 << 17
-
+# A block's keys should stay in the cache. But each block reads every tree, so large trees want larger blocks.
+_BLOCK_KEYS, _LARGE_BLOCK_KEYS = 1 << 17, 1 << 19
+_LARGE_TREE_NODES = 1 << 15
 _SPARSE_BLOCK_KEYS = 1 << 20
 _MOST_BLOCK_ROWS = 1 << 14
 _PAIRS_PER_THREAD = 1 << 12
@@ -179,7 +180,9 @@ class Predictor:
         if matrix.is_sparse:
             most_rows = max(1, min(TILE, _SPARSE_BLOCK_KEYS // (n_features + self.forest.n_trees)))
         else:
-            most_rows = max(1, min(_MOST_BLOCK_ROWS, _BLOCK_KEYS // (n_features + 2 * self.width)))
+            is_large = len(self.forest.nodes) > _LARGE_TREE_NODES * self.forest.n_trees
+            most_keys = _LARGE_BLOCK_KEYS if is_large else _BLOCK_KEYS
+            most_rows = max(1, min(_MOST_BLOCK_ROWS, most_keys // (n_features + 2 * self.width)))
         # Equal blocks, as many for each thread. A task is enough blocks to hide the Python around it.
         n_blocks = -(-n_rows // (most_rows * n_threads)) * n_threads
         block_rows = -(-n_rows // n_blocks)

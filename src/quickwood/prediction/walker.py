@@ -6,7 +6,7 @@ With many rows a tile is one tree and `TILE` rows; with few, it is all the rows 
 import numpy as np
 
 from quickwood.native.lanes import larger, select, smaller
-from quickwood.native.memory import Span, is_raised, view
+from quickwood.native.memory import Span, is_raised, prefetch, view
 from quickwood.native.primitives import is_below, whole
 from quickwood.native.routines import kernel, routine
 from quickwood.nodes import LEAST_CLASS, OFFSET, RECORD
@@ -28,6 +28,7 @@ from quickwood.prediction.state import (
 )
 
 _STEPS = 3
+_LINE_WORDS, _FETCHED_WORDS_PER_ROW, _MOST_FETCHED_WORDS = 16, 64, 1 << 20
 _LOW_WORD = 2**32 - 1
 
 
@@ -149,11 +150,23 @@ def _add_leaves(walk: Walk, tree: int, first: int, end: int) -> None:
 
 
 @kernel
+def _fetch_tree(walk: Walk, tree: int, n_rows: int) -> None:
+    """If the rows will touch most of a tree, reading it in order is far quicker than missing each line in turn."""
+    trees = walk.trees
+    first, end = 2 * trees.node_starts[tree], 2 * trees.node_starts[tree + 1]
+    if end - first <= smaller(n_rows * _FETCHED_WORDS_PER_ROW, _MOST_FETCHED_WORDS):
+        for at in range(first, end, _LINE_WORDS):
+            prefetch(trees.nodes, at)
+
+
+@kernel
 def _walk_block(walk: Walk, block: int, block_end: int) -> None:
     """Values are added row by row in the order of the trees, so the batch size cannot change a sum."""
     n_trees, tile_trees = walk.trees.n_trees, larger(1, whole(TILE / (block_end - block)))
     for first_tree in range(0, n_trees, tile_trees):
         end_tree = smaller(first_tree + tile_trees, n_trees)
+        if tile_trees == 1:
+            _fetch_tree(walk, first_tree, block_end - block)
         for first in range(block, block_end, TILE):
             descend(walk, _start_pairs(walk, first_tree, end_tree, block, first, smaller(first + TILE, block_end)))
             for tree in range(first_tree, end_tree):
