@@ -77,7 +77,8 @@ def report_speed(folder, most_rows):
         fits = [best_time(model.fit, X[train], y[train]) for model in (ours, peer)]
         predicts = [best_time(model.predict, X[test], QUANTILES, budget=0.2) for model in (ours, peer)]
         loss = pinball(ours, X[test], y[test]) / pinball(peer, X[test], y[test])
-        calibrated = best_time(ours.set_params(oob_score=True).fit, X[train], y[train], budget=1)
+        ours.set_params(oob_score=True).fit(X[train], y[train])  # compile
+        calibrated = best_time(ours.fit, X[train], y[train], budget=1)
         ratios.append((fits[1] / fits[0], predicts[1] / predicts[0], loss, calibrated / fits[0]))
         print_row(name, len(y), *_format_ratios(*ratios[-1]))
     print_row("geometric mean", "", *_format_ratios(*map(geometric_mean, zip(*ratios, strict=True))))
