@@ -82,8 +82,14 @@ def test_sample_weights_are_routed(model):
         model = pickle.loads(pickle.dumps(clone(model).set_fit_request(sample_weight=True)))
         model.set_score_request(sample_weight=False)
         routed = cross_validate(model, X, Y, cv=halves, params={"sample_weight": weights}, return_estimator=True)
-        assert "check_input" not in model.get_metadata_routing().fit.requests
     assert_array_equal(routed["estimator"][0].predict(X), clone(model).fit(X[:150], Y[:150], weights[:150]).predict(X))
+
+
+@pytest.mark.parametrize("model", [DecisionTreeClassifier(), DecisionTreeRegressor()])
+def test_check_input_is_not_metadata(model):
+    routing = model.get_metadata_routing()
+    assert list(routing.fit.requests) == ["sample_weight"]
+    assert not routing.predict.requests and not routing.predict_proba.requests
 
 
 def test_a_subclass_with_its_own_parameters_works():

@@ -27,7 +27,6 @@ class Tree(TreeModel):
     _caches = (*TreeModel._caches, "_view")
     __metadata_request__fit: ClassVar = {"check_input": UNUSED}
     __metadata_request__predict: ClassVar = {"check_input": UNUSED}
-    __metadata_request__predict_proba: ClassVar = {"check_input": UNUSED}
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
         """Grow the tree on every row of X that has a weight above 0."""
@@ -74,6 +73,8 @@ class Tree(TreeModel):
 @dataclass(repr=False, eq=False, kw_only=True)
 class DecisionTreeClassifier(Tree, Classifier):
     """An exact CART tree for classification, with the parameters of scikit-learn's."""
+
+    __metadata_request__predict_proba: ClassVar = {"check_input": UNUSED}
 
     def predict_proba(self, X: Any, check_input: bool = True) -> Any:
         """The class shares of the leaf that each row reaches. With several outputs, a list of them."""
