@@ -6,12 +6,7 @@ import pytest
 from inspection_data import mixed_frame
 from scipy import sparse
 
-from quickwood import (
-    DecisionTreeClassifier,
-    DecisionTreeRegressor,
-    RandomForestClassifier,
-    RandomForestRegressor,
-)
+from quickwood import DecisionTreeClassifier, DecisionTreeRegressor, RandomForestClassifier, RandomForestRegressor
 from quickwood.inspection import shap_values
 from quickwood.structure import LEVELS, Structure
 

@@ -4,16 +4,7 @@ import numpy as np
 
 from quickwood.engine.keys import mark_missing
 from quickwood.engine.packing import new_record
-from quickwood.engine.state import (
-    DRAFT_FIELDS,
-    HAS_RECORD,
-    HIGH,
-    LOW,
-    MISSING_KEY,
-    ONLY_MISSING,
-    Combinations,
-    Growth,
-)
+from quickwood.engine.state import DRAFT_FIELDS, HAS_RECORD, HIGH, LOW, MISSING_KEY, ONLY_MISSING, Combinations, Growth
 from quickwood.matrix import Matrix, read_cell
 from quickwood.native.lanes import (
     LANES,

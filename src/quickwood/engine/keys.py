@@ -2,11 +2,7 @@
 
 import numpy as np
 
-from quickwood.engine.state import (
-    MISSING_KEY,
-    Column,
-    Growth,
-)
+from quickwood.engine.state import MISSING_KEY, Column, Growth
 from quickwood.native.lanes import (
     LANES,
     gather_words,

@@ -24,17 +24,7 @@ from quickwood.native.lanes import first_lane, larger, reals, select, smaller
 from quickwood.native.memory import Span, prefetch, view
 from quickwood.native.primitives import bits_of, from_bits
 from quickwood.native.routines import kernel, routine
-from quickwood.nodes import (
-    BODY,
-    KIND,
-    MASKED,
-    MISSING_LEFT,
-    OFFSET,
-    RECORD,
-    RECORD_FEATURE,
-    WIDE,
-    threshold_keys,
-)
+from quickwood.nodes import BODY, KIND, MASKED, MISSING_LEFT, OFFSET, RECORD, RECORD_FEATURE, WIDE, threshold_keys
 
 _SHORT_MASK = -(1 << 29)  # keeps as many bits of a float64 as a float32 has
 _BATCH = 256

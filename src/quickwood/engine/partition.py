@@ -5,30 +5,9 @@ from typing import Any
 import numpy as np
 
 from quickwood.engine.random_cuts import note_cut_part
-from quickwood.engine.state import (
-    CHILD,
-    DRAFT_FIELDS,
-    FEATURE,
-    HIGH,
-    LEAF,
-    LOW,
-    MISSING_KEY,
-    ONLY_MISSING,
-    Growth,
-)
+from quickwood.engine.state import CHILD, DRAFT_FIELDS, FEATURE, HIGH, LEAF, LOW, MISSING_KEY, ONLY_MISSING, Growth
 from quickwood.native.compress import store_selected
-from quickwood.native.lanes import (
-    LANES,
-    count,
-    ints,
-    lane_max,
-    lane_min,
-    lane_numbers,
-    lane_sum,
-    load,
-    select,
-    store,
-)
+from quickwood.native.lanes import LANES, count, ints, lane_max, lane_min, lane_numbers, lane_sum, load, select, store
 from quickwood.native.memory import Span, call
 from quickwood.native.routines import kernel
 

@@ -3,9 +3,7 @@
 import numpy as np
 
 from quickwood.engine.ranks import MOST_BLOCK_CELLS, ROW_TILE, WORD, Ranks
-from quickwood.native.lanes import (
-    smaller,
-)
+from quickwood.native.lanes import smaller
 from quickwood.native.memory import Struct, view
 from quickwood.native.routines import routine
 from quickwood.parallel import run_each

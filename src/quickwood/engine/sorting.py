@@ -3,18 +3,7 @@
 import numpy as np
 
 from quickwood.engine.state import MISSING_KEY, Scratch
-from quickwood.native.lanes import (
-    LANES,
-    count,
-    ints,
-    larger,
-    last_lane,
-    load,
-    load_double,
-    running_sum,
-    smaller,
-    store,
-)
+from quickwood.native.lanes import LANES, count, ints, larger, last_lane, load, load_double, running_sum, smaller, store
 from quickwood.native.memory import Span
 from quickwood.native.primitives import bit_length, whole
 from quickwood.native.routines import kernel

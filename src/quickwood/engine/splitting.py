@@ -7,20 +7,8 @@ import numpy as np
 from quickwood.engine.keys import draw_feature, gather_ranks, locate_ranks, mark_missing, set_aside
 from quickwood.engine.partition import add_children, apply_split
 from quickwood.engine.random_cuts import draw_cut, note_cut_part
-from quickwood.engine.state import (
-    DRAFT_FIELDS,
-    FEATURE,
-    HIGH,
-    LOW,
-    ONLY_MISSING,
-    Growth,
-)
-from quickwood.native.lanes import (
-    LANES,
-    larger,
-    select,
-    smaller,
-)
+from quickwood.engine.state import DRAFT_FIELDS, FEATURE, HIGH, LOW, ONLY_MISSING, Growth
+from quickwood.native.lanes import LANES, larger, select, smaller
 from quickwood.native.memory import Span, call, is_raised, view
 from quickwood.native.primitives import random_bits, whole
 from quickwood.native.routines import kernel, routine

@@ -130,9 +130,7 @@ class DelimitedSource:
         return {
             "input_file": open_bytes(self._copy if regular else self._in_utf8),
             "read_options": pa.csv.ReadOptions(
-                column_names=self.names,
-                skip_rows=0 if regular else self._layout.start,
-                block_size=self._block_bytes,
+                column_names=self.names, skip_rows=0 if regular else self._layout.start, block_size=self._block_bytes
             ),
             "parse_options": pa.csv.ParseOptions(
                 delimiter="," if regular else self._dialect.delimiter,
