@@ -84,10 +84,10 @@ def test_values_at_and_beside_thresholds(model, kind):
     ],
 )
 def test_levels_times_and_missing_values(model, kind, monkeypatch):
-    monkeypatch.setattr(structure, "_CELLS_AT_ONCE", 20_000)  # several parts
+    monkeypatch.setattr(structure.arrays, "_CELLS_AT_ONCE", 20_000)  # several parts
     X, y = mixed_frame(900, 0)
     model.set_params(random_state=0).fit(X, target(kind, y))
-    assert {nodes.MASKED, nodes.LISTED, nodes.HASHED} <= set(structure.Structure(model._forest)._record_kinds)
+    assert {nodes.MASKED, nodes.LISTED, nodes.HASHED} <= set(structure.Structure(model._forest).forms)
     assert_exports_agree(model, pd.concat([X, mixed_frame(3000, 1, n_new=3)[0]]))
 
 
@@ -129,7 +129,7 @@ def test_a_split_that_only_sets_missing_levels_apart(n_levels):
 def test_hashed_splits_list_only_the_levels_that_reach_them():
     X, y = mixed_frame(900, 0)
     part = structure.Structure(qw.RandomForestRegressor(8, random_state=0).fit(X[["noise"]], y)._forest)
-    hashed = np.flatnonzero(part._record_kinds == nodes.HASHED)
+    hashed = np.flatnonzero(part.forms == nodes.HASHED)
     whole_sides = sum((part.levels_left(node) != part.levels_left(node)[-1]).sum() for node in hashed)
     assert 0 < level_sets(part).sizes[hashed].sum() < whole_sides / 5
 

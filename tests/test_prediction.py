@@ -106,5 +106,5 @@ def test_splits_whose_link_overflows_are_walked_through_records():
     )
     y = rng.normal(size=n_rows)
     forest = RandomForestRegressor(1, bootstrap=False).fit(X, y)
-    assert forest[0].tree_.structure.has_record.any()
+    assert (forest[0].tree_.structure.records >= 0).any()
     assert_array_equal(forest.predict(X), y)

@@ -29,8 +29,8 @@ class Altered:
         self.nodes, self.bits = self.arrays["forest.nodes"], nodes.column_bits(self.tree.forest.n_features)
 
     def record(self, kind):
-        node = next(node for node in np.flatnonzero(self.tree.has_record) if self.tree.record_of(node)[0] == kind)
-        return self.arrays["forest.records"][-len(self.tree.record_of(node)) :]
+        node = next(node for node in np.flatnonzero(self.tree.records >= 0) if self.tree.forms[node] == kind)
+        return self.arrays["forest.records"][self.tree.records[node] :]
 
     def assert_refused(self, path, cause):
         write_arrays(path, self.arrays | {"description": np.frombuffer(json.dumps(self.description).encode(), "u1")})

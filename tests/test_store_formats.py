@@ -39,8 +39,8 @@ def test_the_committed_models_cover_each_estimator_and_kind_of_node():
     assert {path.stem for path in FILES} >= recipes(None).keys()
     for model in models:
         tree = Structure(model._forest)
-        seen |= {int(tree.record_of(node)[nodes.KIND]) for node in np.flatnonzero(tree.has_record)}
-        short, payloads = ~tree.is_leaf & ~tree.has_record, model._forest.nodes[:, 1]
+        seen |= set(tree.forms[tree.records >= 0].tolist())
+        short, payloads = ~tree.is_leaf & (tree.records < 0), model._forest.nodes[:, 1]
         kinds = {
             "mask": short & np.isnan(tree.thresholds),
             "threshold": short & ~np.isnan(tree.thresholds),

@@ -61,6 +61,24 @@ class Forest:
         """How many numbers a leaf predicts."""
         return self.values.shape[1]
 
+    @property
+    def n_outputs(self) -> int:
+        return len(self.n_classes) or self.width
+
+    @property
+    def output_sizes(self) -> np.ndarray:
+        """How many of a leaf's numbers belong to each output."""
+        return np.array(self.n_classes or [1] * self.width, np.intp)
+
+    def by_output(self, values: np.ndarray) -> np.ndarray:
+        """From (n, width) to (n, outputs, most classes), padded with zeros."""
+        sizes = self.output_sizes
+        if sizes.min() == sizes.max():
+            return values.reshape(len(values), len(sizes), -1)
+        padded = np.zeros((len(values), len(sizes), sizes.max()))
+        padded[:, np.arange(sizes.max()) < sizes[:, None]] = values
+        return padded
+
     @cached_property
     def leaf_starts(self) -> np.ndarray:
         return (self.node_starts + np.arange(self.n_trees + 1)) // 2
@@ -77,9 +95,14 @@ class Forest:
     def with_hard_votes(self) -> "Forest":
         """The forest in which each leaf gives its whole vote to its leading class."""
         votes = np.zeros_like(self.values)
-        for first, size in zip(np.cumsum(self.n_classes) - self.n_classes, self.n_classes, strict=True):
+        for first, size in zip(class_starts(self.n_classes), self.n_classes, strict=True):
             votes[np.arange(len(votes)), first + self.values[:, first : first + size].argmax(axis=1)] = 1
         return dataclasses.replace(self, values=votes)
+
+
+def class_starts(n_classes: Sequence[int]) -> np.ndarray:
+    """For each output, the place of its first class among the classes of all."""
+    return np.cumsum(n_classes) - n_classes
 
 
 def join(forests: list[Any], n_threads: int = 1) -> Forest:

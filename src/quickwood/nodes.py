@@ -16,8 +16,6 @@ A link of 0 stops the fast walk. The payload then says why:
 
 from typing import Any
 
-import numpy as np
-
 from quickwood.native.lanes import Ints, Lanes, from_single_bits, select, single_bits
 from quickwood.native.routines import kernel
 
@@ -49,11 +47,6 @@ def threshold_keys(values: Lanes) -> Ints:
     bits = single_bits(values + 0.0)
     rounded_down = from_single_bits(bits) < values
     return (bits ^ ((bits >> 31) | RECORD)) + select(rounded_down, 1, 0)
-
-
-def thresholds_of(payloads: np.ndarray) -> np.ndarray:
-    """The inverse of `threshold_keys`."""
-    return (payloads ^ ((~payloads >> 31) | np.int32(RECORD))).view(np.float32)
 
 
 @kernel

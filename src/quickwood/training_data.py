@@ -11,7 +11,7 @@ import numpy as np
 from quickwood.data.targets import as_table, class_numbers, numeric_targets
 from quickwood.estimators.base import TreeModel
 from quickwood.estimators.parameters import balances_each_sample
-from quickwood.forest import Forest
+from quickwood.forest import Forest, class_starts
 from quickwood.matrix import Matrix
 from quickwood.prediction.predictor import Predictor
 from quickwood.structure import Structure
@@ -104,7 +104,7 @@ def _values_agree(structure: Structure, nodes: np.ndarray, targets: np.ndarray, 
     """With weights, each leaf must hold its rows' mean. Without, something between their extremes."""
     values, n_classes = structure.leaf_values, structure.forest.n_classes
     if n_classes:
-        cells = nodes[:, None] * values.shape[1] + (targets + (np.cumsum(n_classes) - n_classes))
+        cells = nodes[:, None] * values.shape[1] + (targets + class_starts(n_classes))
         shares = None if weights is None else (weights / np.bincount(nodes, weights)[nodes]).repeat(len(n_classes))
         found = np.bincount(cells.ravel(), shares, values.size).reshape(values.shape)
         return bool(found[values > _ROUNDING].all() if weights is None else np.abs(found - values).max() <= _ROUNDING)

@@ -74,7 +74,7 @@ def with_masks_in_records(tree):
     """The same tree as the packer would write it if it had so many columns that a link could not hold the offsets."""
     forest, structure = tree._forest, Structure(tree._forest)
     words, records = forest.nodes.copy(), forest.records.tolist()
-    for node in np.flatnonzero(np.isnan(structure.thresholds) & ~structure.has_record):
+    for node in np.flatnonzero(np.isnan(structure.thresholds) & (structure.records < 0)):
         head = [nodes.MASKED, structure.features[node], structure.left[node] - node, structure.missing_left[node]]
         records += [*head, words[node, 1]]
         words[node] = 0, nodes.RECORD + len(records) - nodes.BODY - 1

@@ -48,11 +48,3 @@ def first_column(model: Any, part: Structure, marked: np.ndarray) -> str:
 def left_within_trees(part: Structure) -> np.ndarray:
     """Each left child, counted from the root of its own tree. -1 for a leaf."""
     return np.where(part.is_leaf, -1, part.left - part.forest.node_starts[part.trees])
-
-
-def padded_values(forest: Forest, values: np.ndarray) -> np.ndarray:
-    """From (nodes, width) to (nodes, outputs, most classes)."""
-    n_classes = np.array(forest.n_classes or [1] * forest.width)
-    padded = np.zeros((len(values), len(n_classes), n_classes.max()))
-    padded[:, np.arange(n_classes.max()) < n_classes[:, None]] = values
-    return padded

@@ -27,17 +27,16 @@ class LevelSets:
 
 
 def level_sets(part: Structure) -> LevelSets:
-    records, kinds = part.forest.records, part._record_kinds
-    starts, sizes, bodies = np.zeros((3, part.size), np.int64)
-    go_right = np.zeros(part.size, bool)
-    bodies[part.has_record] = part._records + BODY
+    records, kinds = part.forest.records, part.forms
+    starts, sizes = np.zeros((2, part.size), np.int64)
+    go_right, bodies = np.zeros(part.size, bool), part.records + BODY
 
     listed = np.flatnonzero(kinds == LISTED)
     starts[listed], sizes[listed] = bodies[listed] + 2, records[bodies[listed] + 1]
     go_right[listed] = records[bodies[listed]]
 
     masked = np.flatnonzero(kinds == MASKED)
-    masks, in_record = part.forest.nodes[masked, 1], part.has_record[masked]
+    masks, in_record = part.forest.nodes[masked, 1], part.records[masked] >= 0
     masks[in_record] = records[bodies[masked[in_record]]]
     go_right[masked] = masks >> UNSEEN_BIT == 0
     levels = np.arange(MASK_LEVELS, dtype=np.int32)

@@ -10,7 +10,7 @@ from sklearn import ensemble, tree
 from sklearn.base import is_classifier
 from sklearn.tree._tree import NODE_DTYPE, Tree
 
-from quickwood.convert.exportable import checked_parts, first_column, left_within_trees, padded_values, voting_forest
+from quickwood.convert.exportable import checked_parts, first_column, left_within_trees, voting_forest
 from quickwood.convert.sklearn_shared import OUT_OF_BAG_RESULTS, copy_attributes, shared_parameters
 from quickwood.data.columns import EMPTY
 from quickwood.data.sources import source_of
@@ -93,7 +93,7 @@ def _trees(part: Structure, values: np.ndarray) -> Iterator[Tree]:
     nodes["feature"], nodes["threshold"] = part.features, part.thresholds
     nodes["missing_go_to_left"], nodes["impurity"] = part.missing_left, part.impurities
     nodes["n_node_samples"], nodes["weighted_n_node_samples"] = part.counts, part.weights
-    n_classes, padded = np.array(forest.n_classes or [1] * forest.width, np.intp), padded_values(forest, values)
+    n_classes, padded = forest.output_sizes, forest.by_output(values)
     arguments = [forest.n_features, n_classes, len(n_classes)]
     if "split_kind" in NODE_DTYPE.names:  # from scikit-learn 1.10 on: -1 marks a leaf, and a feature with no levels
         nodes["split_kind"][part.is_leaf] = -1

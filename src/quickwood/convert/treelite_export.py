@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from quickwood.convert.exportable import checked_parts, left_within_trees, padded_values, voting_forest
+from quickwood.convert.exportable import checked_parts, left_within_trees, voting_forest
 from quickwood.convert.level_sets import LevelSets, level_sets
 from quickwood.extras import require
 from quickwood.forest import Forest
@@ -42,7 +42,7 @@ def to_treelite(model: Any) -> Any:
 
 def _empty_model(treelite: Any, forest: Forest, schema: dict[str, Any]) -> Any:
     """The right header, and a lone leaf in the place of each tree."""
-    building, n_classes = treelite.model_builder, list(forest.n_classes or [1] * forest.width)
+    building, n_classes = treelite.model_builder, forest.output_sizes.tolist()
     shape = (len(n_classes), max(n_classes))
     is_classifier, (target, own_class) = max(n_classes) > 1, (-1 if size > 1 else 0 for size in shape)
     builder = building.ModelBuilder(
@@ -74,7 +74,7 @@ def _empty_model(treelite: Any, forest: Forest, schema: dict[str, Any]) -> Any:
 
 def _trees(part: Structure, sets: LevelSets) -> Iterator[dict[str, np.ndarray]]:
     """Each tree's fields, as version 4 of Treelite's format names them."""
-    starts, values = part.forest.node_starts, padded_values(part.forest, part.leaf_values).reshape(part.size, -1)
+    starts, values = part.forest.node_starts, part.forest.by_output(part.leaf_values).reshape(part.size, -1)
     vector_sizes = part.is_leaf * (values.shape[1] if part.forest.width > 1 else 0)
     left, on_numbers, on_levels = left_within_trees(part), part.kinds == THRESHOLD, part.kinds == LEVELS
     of_nodes = {

@@ -24,6 +24,7 @@ from quickwood.engine.search import search
 from quickwood.engine.sparse import is_mostly_zero, rank_stored, search_sparse
 from quickwood.engine.splitting import split_node
 from quickwood.engine.summary import summarise
+from quickwood.forest import class_starts
 from quickwood.native.memory import Struct
 from quickwood.native.routines import Variant, variant_of
 
@@ -105,7 +106,7 @@ class Prepared:
             groups = np.repeat(np.arange(self.n_outputs, dtype=np.int32), self.n_rows)
             template.fill(targets=_with_padding(targets, np.float64))
         else:
-            groups = targets + (np.cumsum(self.problem.n_classes) - self.problem.n_classes)[:, None]
+            groups = targets + class_starts(self.problem.n_classes)[:, None]
         template.fill(groups=_with_padding(groups, np.int32))
         return template
 

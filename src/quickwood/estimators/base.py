@@ -17,6 +17,7 @@ from quickwood.engine.problem import Problem, Settings
 from quickwood.estimators.parameters import check_parameters, check_size, resolve_settings
 from quickwood.forest import Forest
 from quickwood.matrix import Matrix
+from quickwood.parallel import thread_count
 from quickwood.prediction.predictor import Predictor
 from quickwood.store import model_file, pickles
 from quickwood.store.container import mapped_file_of
@@ -83,7 +84,7 @@ class TreeModel(BaseEstimator):
             del self.__dict__[name]
         self._forest, self._schema, self._classes = forest, schema, classes
         self._clear_caches()
-        self.n_features_in_, self.n_outputs_ = schema.n_features, len(classes) or forest.width
+        self.n_features_in_, self.n_outputs_ = schema.n_features, forest.n_outputs
         self.is_categorical_ = forest.n_levels > 0 if schema.levels else None
         if schema.names and all(isinstance(name, str) for name in schema.names):
             self.feature_names_in_ = np.array(schema.names, object)
@@ -158,7 +159,7 @@ class TreeModel(BaseEstimator):
     @property
     def feature_importances_(self) -> np.ndarray:
         """The share of the decrease in impurity that each feature brings, on the training data."""
-        return impurity_importances(self._fitted_forest())
+        return impurity_importances(self._fitted_forest(), thread_count(self._n_jobs()))
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_forest" in vars(self)

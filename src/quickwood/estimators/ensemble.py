@@ -17,7 +17,7 @@ from quickwood.estimators.base import Training, TreeModel
 from quickwood.estimators.growers import Grower, ThreadGrower
 from quickwood.estimators.parameters import check_parameters, check_sampling, resolve_sampling, seed_of
 from quickwood.estimators.trees import Tree
-from quickwood.forest import Forest, join
+from quickwood.forest import Forest, class_starts, join
 from quickwood.messages import outside_package
 from quickwood.parallel import thread_count
 from quickwood.prediction.out_of_bag import Bags, OutOfBag
@@ -201,7 +201,7 @@ class Ensemble(TreeModel):
     def decision_path(self, X: Any) -> tuple[Any, np.ndarray]:
         """A sparse (rows, nodes) matrix with a 1 for each node that a row passes, and where each tree starts."""
         forest = self._fitted_forest()
-        return Structure(forest).paths(self._leaves(X)), forest.node_starts.copy()
+        return Structure(forest).paths(self._leaves(X), thread_count(self.n_jobs)), forest.node_starts.copy()
 
     @property
     def estimator(self) -> Tree:
@@ -296,7 +296,7 @@ def _has_settled(problem: Problem, halfway: np.ndarray, now: np.ndarray) -> bool
         return True
     truth = problem.targets[scored]
     if problem.n_classes:
-        groups, truth = truth + (np.cumsum(problem.n_classes) - problem.n_classes), np.zeros_like(now[scored])
+        groups, truth = truth + class_starts(problem.n_classes), np.zeros_like(now[scored])
         np.put_along_axis(truth, groups, 1, axis=1)
     removable, loss = (((now[scored] - other) ** 2).sum(axis=1).mean() for other in (halfway[scored], truth))
     # A loss that is next to nothing need not be settled so finely.

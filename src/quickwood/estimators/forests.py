@@ -17,6 +17,7 @@ from quickwood.estimators.conformal import (
 from quickwood.estimators.ensemble import Ensemble, ForestTraining
 from quickwood.estimators.tasks import Classifier, Regressor
 from quickwood.estimators.trees import DecisionTreeClassifier, DecisionTreeRegressor
+from quickwood.forest import class_starts
 from quickwood.matrix import Matrix
 from quickwood.prediction.out_of_bag import OutOfBag
 from quickwood.prediction.spread import units_of
@@ -46,7 +47,7 @@ class ForestClassifier(Classifier, Ensemble):
 
     def _calibrate(self, training: ForestTraining, out_of_bag: OutOfBag) -> None:
         rows, n_classes = np.flatnonzero(training.has_weight & (out_of_bag.n_votes > 0)), self._forest.n_classes
-        groups = training.problem.targets[rows] + (np.cumsum(n_classes) - n_classes)
+        groups = training.problem.targets[rows] + class_starts(n_classes)
         true_shares = out_of_bag.sums[rows[:, None], groups] / out_of_bag.n_votes[rows, None]
         self._true_shares_ = np.sort(true_shares.T.copy())
         self._true_shares_by_class_ = shares_by_class(true_shares, groups).ravel()

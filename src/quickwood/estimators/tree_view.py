@@ -28,8 +28,7 @@ class TreeView:
         self.structure = Structure(tree)
         self.node_count = self.capacity = self.structure.size
         self.n_leaves, self.n_features = (self.node_count + 1) // 2, tree.n_features
-        self.n_outputs = len(tree.n_classes) or tree.width
-        self.n_classes = np.array(tree.n_classes or [1] * tree.width)
+        self.n_outputs, self.n_classes = tree.n_outputs, tree.output_sizes
         self.max_n_classes = int(self.n_classes.max())
 
     children_left = _read_only(lambda view: view.structure.left)
@@ -40,12 +39,7 @@ class TreeView:
     impurity = _read_only(lambda view: view.structure.impurities)
     n_node_samples = _read_only(lambda view: view.structure.counts)
     weighted_n_node_samples = _read_only(lambda view: view.structure.weights)
-
-    @_read_only
-    def value(self) -> np.ndarray:
-        value = np.zeros((self.node_count, self.n_outputs, self.max_n_classes))
-        value[:, np.arange(self.max_n_classes) < self.n_classes[:, None]] = self.structure.values
-        return value
+    value = _read_only(lambda view: view.structure.forest.by_output(view.structure.values))
 
     @property
     def max_depth(self) -> int:
@@ -62,7 +56,7 @@ class TreeView:
     def compute_feature_importances(self, normalize: bool = True) -> np.ndarray:
         if normalize:
             return impurity_importances(self.structure.forest)
-        return self.structure.sum_by_feature(self.structure.gains) / self.structure.weights[0]
+        return self.structure.sum_by_feature(self.structure.gains)[0] / self.structure.weights[0]
 
     def apply(self, X: Any) -> np.ndarray:
         """X is numeric, with categories as their codes."""

@@ -45,7 +45,7 @@ class Tree(TreeModel):
 
     def decision_path(self, X: Any, check_input: bool = True) -> Any:
         """A sparse (rows, nodes) matrix, with a 1 for each node that a row passes."""
-        return self.tree_.structure.paths(self._leaves(X))
+        return self.tree_.structure.paths(self._leaves(X), thread_count(None))
 
     @property
     def tree_(self) -> TreeView:

@@ -16,8 +16,9 @@ from quickwood.matrix import Matrix
 from quickwood.native.lanes import LANES
 from quickwood.parallel import Tasks, run_workers, thread_count
 from quickwood.plotting import add_legend, axes_or_new, label
-from quickwood.prediction.predictor import Predictor, trees_of
+from quickwood.prediction.predictor import Predictor
 from quickwood.prediction.state import TILE
+from quickwood.prediction.trees import trees_of
 from quickwood.progress import progress_bar
 from quickwood.training_data import fitted_forest
 

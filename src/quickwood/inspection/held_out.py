@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from quickwood.forest import Forest
+from quickwood.forest import Forest, class_starts
 from quickwood.prediction.predictor import Predictor
 from quickwood.progress import progress_bar
 from quickwood.structure import Structure
@@ -39,7 +39,7 @@ class HeldOut:
         self.n_rows, self.n_outputs = self.targets.shape
         n_classes = self.forest.n_classes
         # For each row and output, its class's column in the trees' values.
-        self.columns: Any = self.targets + (np.cumsum(n_classes) - n_classes) if n_classes else None
+        self.columns: Any = self.targets + class_starts(n_classes) if n_classes else None
 
     def batches(self, size: int) -> Iterator[tuple[int, Forest, np.ndarray]]:
         """Up to `size` trees at a time: the number of the first, the trees, and their bits from `Bags.in_bag`."""

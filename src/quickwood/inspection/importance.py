@@ -16,8 +16,9 @@ from quickwood.inspection.results import Result, largest_first
 from quickwood.inspection.routing import mixer_for, variant_for
 from quickwood.parallel import Tasks, run_workers, thread_count
 from quickwood.plotting import axes_or_new, label
-from quickwood.prediction.predictor import Predictor, trees_of
+from quickwood.prediction.predictor import Predictor
 from quickwood.prediction.state import Walk
+from quickwood.prediction.trees import trees_of
 from quickwood.progress import progress_bar
 
 _MOST_RISES, _MOST_BAG_BITS = 1 << 21, 1 << 29  # in a batch of trees
@@ -91,7 +92,7 @@ def unbiased_importance(model: Any, X: Any, y: Any, *, progress: bool | None = N
     data = HeldOut(model, X, y)
     moments = _Moments(data.forest.n_features)
     for tree in data.trees(progress):
-        moments.add(tree.structure.sum_by_feature(_held_out_gains(data, tree))[None])
+        moments.add(tree.structure.sum_by_feature(_held_out_gains(data, tree)))
     measure = f"out-of-bag decrease in {'Gini impurity' if data.forest.n_classes else 'variance'}"
     return Importances(measure, list(model._schema.display_names), *moments.summary())
 

@@ -7,16 +7,17 @@ row has the donor's values for that group. A group that causes no detour leaves 
 
 import numpy as np
 
-from quickwood.inspection.routing import Mixer, features_read, mixed_goes_left, record_at
+from quickwood.inspection.routing import Mixer, mixed_goes_left
 from quickwood.matrix import read_cell
 from quickwood.native.lanes import select, smaller
-from quickwood.native.memory import Span, Struct, is_raised, prefetch, view
+from quickwood.native.memory import Span, Struct, is_raised, prefetch
 from quickwood.native.primitives import below, random_bits
 from quickwood.native.routines import kernel, routine
 from quickwood.nodes import OFFSET
 from quickwood.prediction.encoding import encode_dense, key_of
 from quickwood.prediction.state import RECORDS, SPARSE, Walk
-from quickwood.prediction.walker import is_record, step
+from quickwood.prediction.trees import features_read, is_record, linked_feature, payload_of, record_at
+from quickwood.prediction.walker import step
 
 # A detour's tag holds, from its low bits up: the row's slot in the tile, the group, and the detour's number.
 _GROUP_SHIFT, _NUMBER_SHIFT = 8, 40
@@ -94,7 +95,7 @@ def _keys_at(walk: Walk, keys: Span[np.uint32], node: int, start: int) -> Span[n
         return keys + start
     link, bits = walk.trees.nodes[2 * node], walk.trees.column_bits
     if link:
-        value, remainder = read_cell(walk.cells, start, (link & ((1 << bits) - 1)) - 1)
+        value, remainder = read_cell(walk.cells, start, linked_feature(walk.trees, link))
         keys[link & walk.column_mask] = key_of(value, remainder) if value == value else (link >> bits & 1) - 1
     return keys
 
@@ -199,7 +200,7 @@ def _walk_detours(job: Permuter, tree: int) -> None:
 def _loss(job: Permuter, tree: int, leaf: int, row: int) -> float:
     """Wrong votes or squared errors, summed over the outputs."""
     trees, targets, loss = job.walk.trees, job.targets + row * job.n_outputs, 0.0
-    payload = view(trees.nodes, np.int32)[2 * leaf + 1]
+    payload = payload_of(trees.nodes, leaf)
     if payload < 0:
         return np.float64(-1 - payload != targets[0])
     values = trees.values + (trees.value_starts[tree] + payload) * trees.width

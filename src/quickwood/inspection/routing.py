@@ -4,13 +4,14 @@ import numpy as np
 
 from quickwood.matrix import Cells, Matrix, read_cell
 from quickwood.native.lanes import Mask, load
-from quickwood.native.memory import Span, Struct, view
+from quickwood.native.memory import Span, Struct
 from quickwood.native.routines import Variant, kernel
-from quickwood.nodes import BODY, COMBINED, KIND, RECORD, RECORD_FEATURE
+from quickwood.nodes import RECORD
 from quickwood.prediction.encoding import encode_dense, scatter_sparse
 from quickwood.prediction.predictor import Predictor
 from quickwood.prediction.records import record_goes_left
-from quickwood.prediction.state import MASKS, SPARSE, Trees, Walk
+from quickwood.prediction.state import MASKS, SPARSE, Walk
+from quickwood.prediction.trees import features_read
 
 
 def variant_for(predictor: Predictor, matrix: Matrix) -> Variant:
@@ -61,19 +62,6 @@ def lanes_go_right(columns: Columns, link: int, payload: int, first: int) -> Mas
     if MASKS and link >> (walk.trees.column_bits + 1) & 1:
         return keys & payload != 0
     return keys ^ RECORD > payload ^ RECORD
-
-
-@kernel
-def record_at(trees: Trees, tree: int, node: int) -> Span[np.int32]:
-    return trees.records + (trees.record_starts[tree] + view(trees.nodes, np.int32)[2 * node + 1] - RECORD)
-
-
-@kernel
-def features_read(record: Span[np.int32]) -> tuple[Span[np.int32], int]:
-    """Where a record's features start, three words apart, and how many they are."""
-    if record[KIND] == COMBINED:
-        return record + (BODY + 3), record[BODY + 2]
-    return record + RECORD_FEATURE, 1
 
 
 class Mixer(Struct):

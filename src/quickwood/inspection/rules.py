@@ -7,6 +7,7 @@ import numpy as np
 
 from quickwood.data.columns import INSTANT
 from quickwood.data.schema import Schema
+from quickwood.forest import class_starts
 from quickwood.inspection.names import output_names, time_dtype
 from quickwood.plotting import printable
 from quickwood.structure import COMBINATION, LEVELS, Structure
@@ -46,7 +47,7 @@ def export_text(
 def _outcome(structure: Structure, names: list[str], node: int) -> str:
     values, n_classes, count = structure.values[node], structure.forest.n_classes, structure.counts[node]
     if n_classes:
-        firsts = np.cumsum(n_classes) - n_classes
+        firsts = class_starts(n_classes)
         leaders = [first + values[first : first + size].argmax() for first, size in zip(firsts, n_classes, strict=True)]
         parts = [f"{names[at]} {values[at]:.0%}" for at in leaders]
     else:

@@ -14,7 +14,7 @@ between 0 and 1, and no polynomial is ever expanded, so depth does not amplify r
 
 import numpy as np
 
-from quickwood.inspection.routing import Columns, lanes_go_right, load_columns, record_at
+from quickwood.inspection.routing import Columns, lanes_go_right, load_columns
 from quickwood.inspection.tours import (
     EARLIER,
     FEATURE,
@@ -28,10 +28,11 @@ from quickwood.inspection.tours import (
     Tour,
 )
 from quickwood.native.lanes import LANES, load, reals, select, smaller, store
-from quickwood.native.memory import Span, Struct, is_raised, view
+from quickwood.native.memory import Span, Struct, is_raised
 from quickwood.native.routines import kernel, routine
 from quickwood.prediction.records import record_goes_left
 from quickwood.prediction.state import RECORDS
+from quickwood.prediction.trees import leaf_outputs, leaf_value, record_at
 
 # A row's state at an edge: it failed an earlier test of the feature, it fails this one, or it passes them all.
 GONE, FAILS, PASSES = range(3)
@@ -141,15 +142,16 @@ def _push_sum(job: Explainer, output: int) -> Span[np.float64]:
 @kernel
 def _enter(job: Explainer, tree: int, number: int) -> None:
     trees, path, visit = job.columns.walk.trees, job.path, job.tour.visits + number * VISIT_FIELDS
-    level, share, payload = visit[LEVEL], job.tour.shares[number], view(trees.nodes, np.int32)[2 * visit[NODE] + 1]
+    level, share = visit[LEVEL], job.tour.shares[number]
     path.features[level], path.first_sums[level] = visit[FEATURE], job.sums.size
     _set_states(job, tree, visit)
     _set_terms(job, visit, share)
     if not visit[IS_LEAF]:
         _carry_down(job, level, share, 1.0, path.products + level * job.n_rows * job.n_points)
         return
-    for output in range(-1 - payload if payload < 0 else 0, -payload if payload < 0 else trees.width):
-        value = 1.0 if payload < 0 else trees.values[(trees.value_starts[tree] + payload) * trees.width + output]
+    first, end = leaf_outputs(trees, visit[NODE])
+    for output in range(first, end):
+        value = leaf_value(trees, tree, visit[NODE], output)
         if value != 0 and output != job.implied:
             _carry_down(job, level, share, value, _push_sum(job, output))
 

@@ -7,23 +7,23 @@ together share all the rest of the work, and each still meets one leaf of each t
 
 import numpy as np
 
-from quickwood.inspection.routing import (
-    Columns,
-    Mixer,
-    features_read,
-    lanes_go_right,
-    load_columns,
-    load_rows,
-    mixed_goes_left,
-    record_at,
-)
+from quickwood.inspection.routing import Columns, Mixer, lanes_go_right, load_columns, load_rows, mixed_goes_left
 from quickwood.native.lanes import LANES, lane_numbers, load, mask_bits, select, smaller, store
 from quickwood.native.memory import Span, Struct, is_raised, view
 from quickwood.native.primitives import lowest_bit
 from quickwood.native.routines import kernel, routine
 from quickwood.nodes import OFFSET
-from quickwood.prediction.state import RECORDS, TILE, Trees, Walk
-from quickwood.prediction.walker import descend, is_record
+from quickwood.prediction.state import RECORDS, TILE, Walk
+from quickwood.prediction.trees import (
+    Trees,
+    features_read,
+    is_record,
+    leaf_outputs,
+    leaf_value,
+    linked_feature,
+    record_at,
+)
+from quickwood.prediction.walker import descend
 
 POINTS = 64
 ON_GRID = 1  # the group of the grid's features
@@ -46,8 +46,7 @@ def halt_at_grid_features(job: Halting) -> int:
                 for term in range(n_features):
                     halts |= job.groups[features[3 * term]] == ON_GRID
             else:
-                column = link & ((1 << trees.column_bits) - 1)
-                halts = (link != 0) & (job.groups[column - (column > 0)] == ON_GRID)
+                halts = link != 0 and job.groups[linked_feature(trees, link)] == ON_GRID
             view(job.nodes, np.int64)[node] = select(halts, 0, view(trees.nodes, np.int64)[node])
     return 0
 
@@ -86,9 +85,9 @@ def _divide(job: Sweep, tree: int, node: int, row: int, points: int) -> tuple[in
 @kernel
 def _add_leaf(job: Sweep, tree: int, node: int, row: int, points: int) -> None:
     trees = job.grid.walk.trees
-    payload = view(trees.nodes, np.int32)[2 * node + 1]
-    for output in range(-1 - payload if payload < 0 else 0, -payload if payload < 0 else trees.width):
-        value = 1.0 if payload < 0 else trees.values[(trees.value_starts[tree] + payload) * trees.width + output]
+    first_output, end_output = leaf_outputs(trees, node)
+    for output in range(first_output, end_output):
+        value = leaf_value(trees, tree, node, output)
         sums = job.sums + ((row - job.first_row) * trees.width + output) * job.stride
         for first in range(0, job.stride, LANES):
             chosen = (1 << lane_numbers()) & (points >> first) != 0

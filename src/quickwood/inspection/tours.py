@@ -3,9 +3,9 @@
 import numpy as np
 
 from quickwood.native.lanes import larger
-from quickwood.native.memory import Span, Struct, view
+from quickwood.native.memory import Span, Struct
 from quickwood.native.routines import kernel, routine
-from quickwood.prediction.state import Trees
+from quickwood.prediction.trees import Trees, leaf_outputs, leaf_value
 from quickwood.structure import Structure
 
 # A visit enters a node from its parent, which tests FEATURE. EARLIER is the level of the last visit on the
@@ -36,13 +36,10 @@ class _Planner(Struct):
 @kernel
 def _add_to_base(planner: _Planner, tree: int, node: int) -> None:
     trees, base = planner.trees, planner.tour.base
-    payload = view(trees.nodes, np.int32)[2 * node + 1]
     share = planner.weights[node] / planner.weights[trees.node_starts[tree]]
-    if payload < 0:
-        base[-1 - payload] += share
-    else:
-        for output in range(trees.width):
-            base[output] += share * trees.values[(trees.value_starts[tree] + payload) * trees.width + output]
+    first, end = leaf_outputs(trees, node)
+    for output in range(first, end):
+        base[output] += share * leaf_value(trees, tree, node, output)
 
 
 @kernel

@@ -22,6 +22,7 @@ from quickwood.native.primitives import I8, I32, I64, call_llvm, primitive, regi
 
 CHECKED = bool(numba.config.BOUNDSCHECK)
 Element = TypeVar("Element")
+_Bytes = ctypes.c_char * 0
 
 
 class Amount:
@@ -102,7 +103,8 @@ class Struct(_Structure):
 def _point_at(array: np.ndarray, start: int) -> Any:
     if not array.flags.c_contiguous:
         raise TypeError("a span needs a contiguous array")
-    first = array.ctypes.data
+    # The buffer protocol is several times as quick, but it takes only what can be written.
+    first = ctypes.addressof(_Bytes.from_buffer(array)) if array.flags.writeable else array.ctypes.data
     address = first + start * array.itemsize
     return _CheckedSpan(address, first, first + array.nbytes) if CHECKED else address
 

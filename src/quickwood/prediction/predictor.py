@@ -11,24 +11,13 @@ from quickwood.forest import Forest
 from quickwood.matrix import Matrix
 from quickwood.native.lanes import LANES
 from quickwood.native.routines import Flag, variant_of
-from quickwood.nodes import MASK_LEVELS, ZERO_KEY, column_bits
+from quickwood.nodes import ZERO_KEY
 from quickwood.parallel import Tasks, run_workers, thread_count
 from quickwood.prediction.rounding import for_rounded_input
 from quickwood.prediction.spines import spines_of
 from quickwood.prediction.spread import Moments, units_of
-from quickwood.prediction.state import (
-    LEAVES,
-    MASKS,
-    OUT_OF_BAG,
-    RECORDS,
-    ROUNDED,
-    SPARSE,
-    SPREAD,
-    TILE,
-    Spines,
-    Trees,
-    Walk,
-)
+from quickwood.prediction.state import LEAVES, MASKS, OUT_OF_BAG, RECORDS, ROUNDED, SPARSE, SPREAD, TILE, Spines, Walk
+from quickwood.prediction.trees import trees_of
 from quickwood.prediction.walker import walk_rows
 
 # A block's keys should stay in the cache. But each block reads every tree, so large trees want larger blocks.
@@ -40,24 +29,6 @@ _PAIRS_PER_THREAD = 1 << 12
 _QUICK_PAIRS = 1 << 20
 _FEW_CELLS = 1 << 13
 _NEVER = np.zeros(1, np.int64)
-
-
-def trees_of(forest: Forest) -> Trees:
-    """The forest as kernels see it."""
-    masked = np.flatnonzero((forest.n_levels > 0) & (forest.n_levels <= MASK_LEVELS)).astype(np.int32)
-    return Trees(
-        n_trees=forest.n_trees,
-        n_features=forest.n_features,
-        width=forest.width,
-        column_bits=column_bits(forest.n_features),
-        nodes=forest.nodes.view(np.uint32),
-        n_masked=len(masked),
-        masked=masked,
-        **{
-            name: getattr(forest, name)
-            for name in ("node_starts", "values", "value_starts", "records", "record_starts")
-        },
-    )
 
 
 class Predictor:

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from quickwood.matrix import Cells, count_below, read_cell
+from quickwood.matrix import Cells, Matrix, count_below, read_cell
 from quickwood.native.lanes import first_lane, ints, select
-from quickwood.native.memory import Span, view
+from quickwood.native.memory import Span, Struct, view
 from quickwood.native.primitives import whole
-from quickwood.native.routines import kernel
+from quickwood.native.routines import kernel, routine
 from quickwood.nodes import (
     BODY,
     COMBINED,
@@ -47,3 +47,23 @@ def record_goes_left(record: Span[np.int32], cells: Cells, row: int) -> bool:
         return body[0] >> whole(select(value < 0, UNSEEN_BIT, value)) & 1 == 0
     threshold = view(body, np.float64)[0]
     return value < threshold or (value == threshold and (kind == COMBINED or remainder <= body[2]))
+
+
+class _Routing(Struct):
+    record: Span[np.int32]
+    cells: Cells
+    n_rows: int
+    goes_left: Span[np.uint8]
+
+
+@routine
+def _route_rows(job: _Routing) -> int:
+    for row in range(job.n_rows):
+        job.goes_left[row] = record_goes_left(job.record, job.cells, row)
+    return 0
+
+
+def rows_going_left(record: np.ndarray, rows: Matrix) -> np.ndarray:
+    goes_left = np.empty(rows.shape[0], np.uint8)
+    _route_rows(_Routing(record=record, cells=rows.cells(), n_rows=len(goes_left), goes_left=goes_left))
+    return goes_left.view(bool)

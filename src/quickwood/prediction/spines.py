@@ -10,7 +10,8 @@ from quickwood.native.lanes import select, smaller
 from quickwood.native.memory import Span, Struct
 from quickwood.native.routines import kernel, routine
 from quickwood.nodes import ZERO_KEY
-from quickwood.prediction.state import Spines, Trees, Walk
+from quickwood.prediction.state import Spines, Walk
+from quickwood.prediction.trees import Trees
 
 
 class _Trace(Struct):

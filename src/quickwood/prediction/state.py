@@ -5,6 +5,7 @@ import numpy as np
 from quickwood.matrix import Cells
 from quickwood.native.memory import Span, Struct
 from quickwood.native.routines import Flag
+from quickwood.prediction.trees import Trees
 
 MASKS = Flag("masks")  # some feature has levels
 RECORDS = Flag("records")  # some split has a record
@@ -16,23 +17,6 @@ SPREAD = Flag("spread")  # also keep the `Moments` of the trees' values
 
 ORIGIN, TOTAL, SQUARES, MOMENT_FIELDS = range(4)
 TILE = 256  # how many (row, tree) pairs walk together
-
-
-class Trees(Struct):
-    """A `Forest`."""
-
-    n_trees: int
-    n_features: int
-    width: int
-    column_bits: int
-    nodes: Span[np.uint32]
-    node_starts: Span[np.int64]
-    values: Span[np.float64]
-    value_starts: Span[np.int64]
-    records: Span[np.int32]
-    record_starts: Span[np.int64]
-    n_masked: int
-    masked: Span[np.int32]  # the features with few enough levels for a mask
 
 
 class Spines(Struct):

@@ -9,7 +9,7 @@ from quickwood.native.lanes import larger, select, smaller
 from quickwood.native.memory import Span, is_raised, prefetch, view
 from quickwood.native.primitives import is_below, whole
 from quickwood.native.routines import kernel, routine
-from quickwood.nodes import LEAST_CLASS, OFFSET, RECORD
+from quickwood.nodes import OFFSET
 from quickwood.prediction.encoding import encode_dense, scatter_sparse
 from quickwood.prediction.records import record_goes_left
 from quickwood.prediction.spines import find_exits
@@ -26,6 +26,7 @@ from quickwood.prediction.state import (
     TOTAL,
     Walk,
 )
+from quickwood.prediction.trees import is_record, record_at
 
 _STEPS = 3
 _LINE_WORDS, _FETCHED_WORDS_PER_ROW, _MOST_FETCHED_WORDS = 16, 64, 1 << 20
@@ -44,15 +45,8 @@ def step(nodes: Span[np.uint32], keys: Span[np.uint32], at: int, mask: int, shif
 
 
 @kernel
-def is_record(nodes: Span[np.uint32], at: int) -> bool:
-    return (nodes[2 * at] == 0) & (view(nodes, np.int32)[2 * at + 1] < LEAST_CLASS)
-
-
-@kernel
 def _step_by_record(walk: Walk, at: int, pair: int) -> int:
-    trees = walk.trees
-    place = view(trees.nodes, np.int32)[2 * at + 1] - RECORD
-    record = trees.records + (trees.record_starts[walk.pair_trees[pair]] + place)
+    record = record_at(walk.trees, walk.pair_trees[pair], at)
     return at + record[OFFSET] + 1 - record_goes_left(record, walk.cells, walk.pair_rows[pair])
 
 

@@ -23,8 +23,7 @@ from quickwood.nodes import (
     WIDE,
 )
 from quickwood.parallel import run_each, thread_count
-from quickwood.prediction.predictor import trees_of
-from quickwood.prediction.state import Trees
+from quickwood.prediction.trees import Trees, trees_of
 from quickwood.store.refusals import require
 
 _NUMBER, _FEW_LEVELS, _MANY_LEVELS, _NO_FEATURE = range(4)  # the first two equal a link's mask flag

@@ -1,0 +1,161 @@
+"""`Structure`: the arrays themselves, each worked out when it is first read."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.special import xlogy
+
+from quickwood import nodes
+from quickwood.forest import Forest
+from quickwood.matrix import Matrix
+from quickwood.prediction.records import rows_going_left
+from quickwood.prediction.trees import trees_of
+from quickwood.structure.paths import path_matrix
+from quickwood.structure.sums import Summing, derive_statistics, sum_by_feature, sum_upwards
+from quickwood.structure.unpacking import NO_FORM, unpack_links, unpack_tests
+
+LEAF, THRESHOLD, LEVELS, COMBINATION = range(4)  # what `Structure.kinds` holds
+_KIND_OF_FORM = np.full(nodes.COMBINED + 2, LEVELS, np.int8)
+_KIND_OF_FORM[[nodes.WIDE, nodes.COMBINED, NO_FORM]] = THRESHOLD, COMBINATION, LEAF
+_CELLS_AT_ONCE = 1 << 21
+
+
+def _member(group: str, name: str) -> Any:
+    """One of several arrays that are worked out together."""
+    return property(lambda structure: getattr(structure, group)[name])
+
+
+class Structure:
+    """Nodes are numbered across all the trees of the forest. A right child is its left sibling plus 1."""
+
+    def __init__(self, forest: Forest) -> None:
+        self.forest, self.size, self._packed = forest, len(forest.nodes), trees_of(forest)
+
+    @cached_property
+    def _links(self) -> dict[str, np.ndarray]:
+        return unpack_links(self._packed, self.size)
+
+    @cached_property
+    def _tests(self) -> dict[str, np.ndarray]:
+        return unpack_tests(self._packed, self.size)
+
+    @cached_property
+    def _statistics(self) -> dict[str, np.ndarray]:
+        return derive_statistics(self.forest, self._packed)
+
+    left = _member("_links", "left")  # -1 for a leaf
+    parents = _member("_links", "parents")  # -1 for a root
+    depths = _member("_links", "depths")
+    features = _member("_tests", "features")  # -2 for a leaf. For a combination, its first feature.
+    forms = _member("_tests", "forms")  # the kind of record that a split has, or would have
+    records = _member("_tests", "records")  # where the split's record starts among the forest's, or -1
+    thresholds = _member("_tests", "thresholds")  # a value goes left if it is at most this. NaN for levels.
+    threshold_remainders = _member("_tests", "remainders")  # to add between integers that no float64 separates
+    weights = _member("_statistics", "weights")
+
+    @property
+    def missing_left(self) -> np.ndarray:
+        return self._tests["missing_left"].view(bool)
+
+    @cached_property
+    def trees(self) -> np.ndarray:
+        return np.repeat(np.arange(self.forest.n_trees), np.diff(self.forest.node_starts))
+
+    @cached_property
+    def is_leaf(self) -> np.ndarray:
+        return self.left < 0
+
+    @cached_property
+    def splits(self) -> np.ndarray:
+        return np.flatnonzero(~self.is_leaf)
+
+    @cached_property
+    def kinds(self) -> np.ndarray:
+        return _KIND_OF_FORM.take(self.forms)
+
+    def levels_left(self, node: int) -> np.ndarray:
+        """For a split on levels, whether each code goes left. The last element is for unseen levels."""
+        codes = np.append(np.arange(self.forest.n_levels[self.features[node]]), nodes.UNSEEN)
+        if self.records[node] < 0:
+            return int(self.forest.nodes[node, 1]) >> np.where(codes < 0, nodes.UNSEEN_BIT, codes) & 1 == 0
+        rows = np.broadcast_to(codes[:, None].astype(np.float64), (len(codes), self.forest.n_features))
+        return rows_going_left(self.forest.records[self.records[node] :], Matrix(rows))
+
+    def terms(self, node: int) -> tuple[np.ndarray, np.ndarray]:
+        """The features and the coefficients of a combination."""
+        body = self.forest.records[self.records[node] + nodes.BODY :]
+        words = body[3 : 3 + 3 * body[2]].reshape(-1, 3)
+        return words[:, 0], words[:, 1:].copy().view(np.float64)[:, 0]
+
+    def sum_upwards(self, table: np.ndarray) -> np.ndarray:
+        """Add to each row of a float64 table, in place, the rows of all the node's descendants."""
+        sum_upwards(Summing(trees=self._packed, width=table.size // self.size, table=table))
+        return table
+
+    def sum_by_feature(self, of_nodes: np.ndarray) -> np.ndarray:
+        """Credit each split's number to its feature, as (trees, features). A combination's get equal parts."""
+        sums = np.zeros((self.forest.n_trees, 1 + self.forest.n_features))
+        sum_by_feature(Summing(trees=self._packed, table=of_nodes, sums=sums))
+        return sums[:, 1:]
+
+    @cached_property
+    def _leaves(self) -> np.ndarray:
+        return np.flatnonzero(self.is_leaf)
+
+    @cached_property
+    def counts(self) -> np.ndarray:
+        """Distinct in-bag rows."""
+        table = np.zeros(self.size)
+        table[self._leaves] = self.forest.leaf_counts
+        return self.sum_upwards(table).astype(np.int64)
+
+    @property
+    def values(self) -> np.ndarray:
+        """(nodes, width): what each node would predict as a leaf."""
+        return self.forest.values if self.forest.criterion == "absolute_error" else self._statistics["values"]
+
+    @cached_property
+    def leaf_values(self) -> np.ndarray:
+        """`values`, with zeros for the splits."""
+        return np.where(self.is_leaf[:, None], self.values, 0.0)
+
+    @cached_property
+    def gains(self) -> np.ndarray:
+        """How much each split lowers weight times impurity. 0 for a leaf."""
+        if self.forest.criterion != "absolute_error":
+            return self._statistics["gains"]
+        gains, splits = np.zeros(self.size), self.splits
+        for children in (self.left[splits], self.left[splits] + 1):
+            gains[splits] += self.weights[children] * (self.impurities[splits] - self.impurities[children])
+        return np.maximum(gains, 0)
+
+    @cached_property
+    def impurities(self) -> np.ndarray:
+        forest, values = self.forest, self.values
+        if forest.criterion == "absolute_error":
+            return forest.impurities.astype(np.float64)
+        if forest.criterion == "gini":
+            return np.einsum("ij,ij->i", values, np.maximum(1 - values, 0)) / forest.n_outputs
+        if forest.criterion == "entropy":
+            return np.abs(xlogy(values, values).sum(axis=1)) / (forest.n_outputs * np.log(2))
+        totals, leaves = self.gains.copy(), self._leaves
+        rows = forest.value_starts[self.trees[leaves]] + forest.nodes[leaves, 1]
+        totals[leaves] = forest.impurities[rows] * self.weights[leaves]
+        return self.sum_upwards(totals) / self.weights
+
+    def paths(self, leaves: np.ndarray, n_threads: int = 1) -> Any:
+        """From `Predictor.leaves`, a (rows, nodes) matrix with a 1 for each node that a row passes."""
+        return path_matrix(leaves + self.forest.node_starts[:-1], self.parents, self.depths, n_threads)
+
+
+def part_bounds(forest: Forest, most_cells: int, cells_per_tree: int = 0) -> list[tuple[int, int]]:
+    """Runs of trees whose arrays have about this many cells, or else one tree."""
+    step = max(1, most_cells // (len(forest.nodes) * (forest.width + 4) // forest.n_trees + cells_per_tree))
+    return [(start, min(start + step, forest.n_trees)) for start in range(0, forest.n_trees, step)]
+
+
+def in_parts(forest: Forest) -> Iterator[Structure]:
+    """A few trees at a time, so that memory stays bounded."""
+    return (Structure(forest.trees(*bounds)) for bounds in part_bounds(forest, _CELLS_AT_ONCE))

@@ -1,0 +1,117 @@
+"""Works out what inner nodes hold from their leaves, and adds up numbers by subtree or by feature.
+
+Children come after their parent, so one pass backwards meets them first.
+"""
+
+import math
+
+import numpy as np
+
+from quickwood.forest import Forest
+from quickwood.native.lanes import larger
+from quickwood.native.memory import Span, Struct
+from quickwood.native.routines import Flag, kernel, routine, variant_of
+from quickwood.prediction.trees import (
+    Trees,
+    features_read,
+    is_record,
+    leaf_outputs,
+    leaf_value,
+    left_offset,
+    linked_feature,
+    record_at,
+)
+
+_DIVERGENCE = Flag("divergence")
+
+
+class _Statistics(Struct):
+    trees: Trees
+    leaf_weights: Span[np.float64]
+    unit: float  # of a gain
+    weights: Span[np.float64]
+    values: Span[np.float64]  # zeros to begin with
+    gains: Span[np.float64]
+
+
+@kernel
+def _divergence(child: float, parent: float) -> float:
+    return child * math.log(child / parent) if child > 0 and parent > 0 else 0.0
+
+
+@kernel
+def _merge_children(job: _Statistics, node: int, left: int) -> None:
+    """A split gains the weighted distance of its children's values from its own."""
+    width, left_weight, right_weight = job.trees.width, job.weights[left], job.weights[left + 1]
+    job.weights[node] = weight = left_weight + right_weight
+    left_share, right_share, gain = left_weight / weight, right_weight / weight, 0.0
+    values, children = job.values + node * width, job.values + left * width
+    for output in range(width):
+        first, second = children[output], children[width + output]
+        values[output] = mean = first * left_share + second * right_share
+        if _DIVERGENCE:
+            gain += _divergence(first, mean) * left_weight + _divergence(second, mean) * right_weight
+        else:
+            gain += (first - second) * (first - second)
+    job.gains[node] = larger(0.0, gain if _DIVERGENCE else gain * left_share * right_weight) * job.unit
+
+
+@routine
+def _derive_statistics(job: _Statistics) -> int:
+    trees = job.trees
+    n_leaves = (trees.node_starts[trees.n_trees] + trees.n_trees) >> 1
+    for tree in range(trees.n_trees - 1, -1, -1):
+        for node in range(trees.node_starts[tree + 1] - 1, trees.node_starts[tree] - 1, -1):
+            offset = left_offset(trees, tree, node)
+            if offset:
+                _merge_children(job, node, node + offset)
+                continue
+            n_leaves -= 1
+            job.weights[node], job.gains[node] = job.leaf_weights[n_leaves], 0.0
+            first, end = leaf_outputs(trees, node)
+            for output in range(first, end):
+                job.values[node * trees.width + output] = leaf_value(trees, tree, node, output)
+    return 0
+
+
+def derive_statistics(forest: Forest, trees: Trees) -> dict[str, np.ndarray]:
+    """Each node's weight, its rows' mean values, and its split's gain. Absolute error has other values and gains."""
+    size, unit = len(forest.nodes), 1 / forest.n_outputs / (math.log(2) if forest.criterion == "entropy" else 1)
+    arrays = {"weights": np.empty(size), "values": np.zeros((size, forest.width)), "gains": np.empty(size)}
+    job = _Statistics(trees=trees, leaf_weights=forest.leaf_weights.astype(np.float64), unit=unit, **arrays)
+    _derive_statistics(job, variant_of({_DIVERGENCE: forest.criterion in ("entropy", "poisson")}))
+    return arrays
+
+
+class Summing(Struct):
+    trees: Trees
+    width: int
+    table: Span[np.float64]  # (nodes, width)
+    sums: Span[np.float64]  # (trees, 1 + features). The first is a spare, for the leaves.
+
+
+@routine
+def sum_upwards(job: Summing) -> int:
+    trees, table, width = job.trees, job.table, job.width
+    for tree in range(trees.n_trees):
+        for node in range(trees.node_starts[tree + 1] - 1, trees.node_starts[tree] - 1, -1):
+            offset = left_offset(trees, tree, node)
+            own, left = table + node * width, table + (node + offset) * width
+            for at in range(width if offset else 0):
+                own[at] += left[at] + left[width + at]
+    return 0
+
+
+@routine
+def sum_by_feature(job: Summing) -> int:
+    trees = job.trees
+    for tree in range(trees.n_trees):
+        sums = job.sums + (tree * (1 + trees.n_features) + 1)
+        for node in range(trees.node_starts[tree], trees.node_starts[tree + 1]):
+            if is_record(trees.nodes, node):
+                features, n_features = features_read(record_at(trees, tree, node))
+                for term in range(n_features):
+                    sums[features[3 * term]] += job.table[node] / n_features
+            else:
+                sums[linked_feature(trees, trees.nodes[2 * node])] += job.table[node]
+    return 0
