@@ -16,10 +16,11 @@ A link of 0 stops the fast walk. The payload then says why:
 
 from typing import Any
 
-from quickwood.native.lanes import Ints, Lanes, from_single_bits, select, single_bits
+from quickwood.native.floats import from_single_bits, single_bits
+from quickwood.native.lanes import Ints, Lanes, select
 from quickwood.native.routines import kernel
 
-RECORD = -(2**31)
+RECORD = SIGN = -(2**31)
 LEAST_CLASS = -(2**30)  # payloads below this are records
 
 # A record is a run of 32-bit words. All kinds start alike. A float64 takes two words.
@@ -42,11 +43,16 @@ def column_bits(n_features: int) -> int:
 
 
 @kernel
+def single_keys(bits: Lanes) -> Ints:
+    """The keys of the float32 with these bits."""
+    return bits ^ ((bits >> 31) | SIGN)
+
+
+@kernel
 def threshold_keys(values: Lanes) -> Ints:
     """Keys such that `x <= t` exactly if `key(x) <= key(t)` as unsigned integers, for any float32 t."""
     bits = single_bits(values + 0.0)
-    rounded_down = from_single_bits(bits) < values
-    return (bits ^ ((bits >> 31) | RECORD)) + select(rounded_down, 1, 0)
+    return single_keys(bits) + select(from_single_bits(bits) < values, 1, 0)
 
 
 @kernel

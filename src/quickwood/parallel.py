@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 import os
 import threading
 from collections.abc import Callable, Iterator
@@ -37,6 +38,14 @@ def thread_count(n_jobs: int | None) -> int:
     if share.isdigit() and int(share) > 0:
         cores = min(cores, int(share))
     return max(1, cores + 1 + int(n_jobs or -1))
+
+
+def threads_that_pay(most: int, seconds: float, start_seconds: float) -> int:
+    """For work that takes one thread this long. Threads start one after another, since each start holds the GIL.
+
+    Thread n costs one start and saves `seconds / (n - 1) - seconds / n`.
+    """
+    return min(most, int(0.5 + math.sqrt(0.25 + seconds / start_seconds)))
 
 
 class Tasks:

@@ -11,23 +11,11 @@ from quickwood.engine.keys import read_keys
 from quickwood.engine.level_plans import RANDOM_ORDER
 from quickwood.engine.sorting import order_by_key
 from quickwood.engine.state import Growth
-from quickwood.native.lanes import (
-    LANES,
-    Lanes,
-    count,
-    ints,
-    lane_max,
-    lane_numbers,
-    lane_sum,
-    load,
-    mask_bits,
-    reals,
-    select,
-    store,
-    zeros,
-)
+from quickwood.native.lanes import LANES, Lanes, count, ints, lane_numbers, mask_bits, reals, select, zeros
 from quickwood.native.memory import view
+from quickwood.native.moves import load, store
 from quickwood.native.primitives import below, random_bits
+from quickwood.native.reductions import lane_max, lane_sum
 from quickwood.native.routines import kernel, routine
 
 PRIOR_WEIGHT = 20.0

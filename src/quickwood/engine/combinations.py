@@ -6,21 +6,11 @@ from quickwood.engine.keys import mark_missing
 from quickwood.engine.packing import new_record
 from quickwood.engine.state import DRAFT_FIELDS, HAS_RECORD, HIGH, LOW, MISSING_KEY, ONLY_MISSING, Combinations, Growth
 from quickwood.matrix import Matrix, read_cell
-from quickwood.native.lanes import (
-    LANES,
-    ints,
-    lane_max,
-    lane_min,
-    larger,
-    load,
-    magnitude,
-    reals,
-    select,
-    smaller,
-    store,
-)
+from quickwood.native.lanes import LANES, ints, larger, magnitude, reals, select, smaller
 from quickwood.native.memory import view
+from quickwood.native.moves import load, store
 from quickwood.native.primitives import below, fraction, random_bits
+from quickwood.native.reductions import lane_max, lane_min
 from quickwood.native.routines import kernel, routine
 from quickwood.nodes import BODY, COMBINED
 

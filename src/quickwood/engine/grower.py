@@ -6,8 +6,9 @@ from quickwood.engine.partition import add_leaf, weight_between
 from quickwood.engine.splitting import may_split
 from quickwood.engine.state import CHILD, DRAFT_FIELDS, Growth
 from quickwood.native.compress import store_selected
-from quickwood.native.lanes import LANES, count, gather_words, lane_numbers, load, store
+from quickwood.native.lanes import LANES, count, lane_numbers
 from quickwood.native.memory import call, is_raised, view
+from quickwood.native.moves import gather_words, load, store
 from quickwood.native.primitives import random_bits
 from quickwood.native.routines import kernel, routine
 

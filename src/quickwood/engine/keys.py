@@ -3,21 +3,11 @@
 import numpy as np
 
 from quickwood.engine.state import MISSING_KEY, Column, Growth
-from quickwood.native.lanes import (
-    LANES,
-    gather_words,
-    ints,
-    lane_max,
-    lane_min,
-    lane_numbers,
-    larger,
-    load,
-    select,
-    smaller,
-    store,
-)
+from quickwood.native.lanes import LANES, ints, lane_numbers, larger, select, smaller
 from quickwood.native.memory import Span, view
+from quickwood.native.moves import gather_words, load, store
 from quickwood.native.primitives import below, random_bits
+from quickwood.native.reductions import lane_max, lane_min
 from quickwood.native.routines import kernel
 
 _ROW_ORDER_BYTES = 1 << 19

@@ -8,8 +8,9 @@ from quickwood.engine.flags import REGRESSION
 from quickwood.engine.keys import gather_ranks
 from quickwood.engine.sorting import order_by_key
 from quickwood.engine.state import Growth
-from quickwood.native.lanes import LANES, lane_numbers, larger, smaller, store
+from quickwood.native.lanes import LANES, lane_numbers, larger, smaller
 from quickwood.native.memory import call
+from quickwood.native.moves import store
 from quickwood.native.primitives import random_bits, whole
 from quickwood.native.routines import kernel, routine
 from quickwood.nodes import HASH_RANGE, hash_levels

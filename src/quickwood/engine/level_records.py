@@ -6,8 +6,10 @@ from quickwood.engine.level_plans import salt
 from quickwood.engine.packing import new_record
 from quickwood.engine.sorting import order_by_key
 from quickwood.engine.state import DRAFT_FIELDS, HAS_MASK, HAS_RECORD, HIGH, LOW, Growth
-from quickwood.native.lanes import LANES, ints, lane_max, lane_numbers, lane_or, larger, load, select
+from quickwood.native.lanes import LANES, ints, lane_numbers, larger, select
+from quickwood.native.moves import load
 from quickwood.native.primitives import whole
+from quickwood.native.reductions import lane_max, lane_or
 from quickwood.native.routines import kernel, routine
 from quickwood.nodes import BODY, HASHED, LISTED, MASK_LEVELS, MISSING_BIT, hash_levels
 

@@ -11,8 +11,9 @@ from quickwood.engine.random_cuts import draw_cut
 from quickwood.engine.scoring import n_sides, obeys_constraints, offer
 from quickwood.engine.sorting import order_by_key
 from quickwood.engine.state import MISSING_KEY, Growth
-from quickwood.native.lanes import LANES, lane_numbers, load, select, smaller, store
+from quickwood.native.lanes import LANES, lane_numbers, select, smaller
 from quickwood.native.memory import Span
+from quickwood.native.moves import load, store
 from quickwood.native.routines import kernel, routine
 
 

@@ -1,32 +1,15 @@
 """Applies a node's best split: divides its entries, and adds its children to the draft."""
 
-from typing import Any
-
 import numpy as np
 
 from quickwood.engine.random_cuts import note_cut_part
 from quickwood.engine.state import CHILD, DRAFT_FIELDS, FEATURE, HIGH, LEAF, LOW, MISSING_KEY, ONLY_MISSING, Growth
-from quickwood.native.compress import store_selected
-from quickwood.native.lanes import LANES, count, ints, lane_max, lane_min, lane_numbers, lane_sum, load, select, store
+from quickwood.native.lanes import LANES, ints, lane_numbers, select
 from quickwood.native.memory import Span, call
+from quickwood.native.moves import load, store
+from quickwood.native.partition import partition
+from quickwood.native.reductions import lane_max, lane_min, lane_sum
 from quickwood.native.routines import kernel
-
-
-@kernel
-def _partition(plane: Span[Any], spare: Span[Any], keys: Span[np.int32], size: int, cut: int) -> int:
-    """Move the elements whose key is at most `cut` to the front, keeping their order. Return how many."""
-    beyond, n_left, n_right = load(plane, size), 0, 0
-    for at in range(0, size, LANES):
-        lanes, lane_keys, inside = load(plane, at), load(keys, at), lane_numbers() < size - at
-        left, right = (lane_keys <= cut) & inside, (lane_keys > cut) & inside
-        store_selected(plane, n_left, lanes, left)
-        store_selected(spare, n_right, lanes, right)
-        n_left += count(left)
-        n_right += count(right)
-    for at in range(0, n_right, LANES):
-        store(plane, n_left + at, load(spare, at))
-    store(plane, size, beyond)
-    return n_left
 
 
 @kernel
@@ -100,12 +83,12 @@ def apply_split(work: Growth) -> None:
     if routines.prune:
         work.draft.gains[node.number] = best.gain
     spare = work.scratch.spare
-    n_left = _partition(entries.rows + start, spare, best.keys, size, best.cut)
-    _partition(entries.weights + start, spare, best.keys, size, best.cut)
+    n_left = partition(entries.rows + start, spare, best.keys, size, best.cut)
+    partition(entries.weights + start, spare, best.keys, size, best.cut)
     if work.n_groups > 1:
-        _partition(entries.groups + start, spare, best.keys, size, best.cut)
+        partition(entries.groups + start, spare, best.keys, size, best.cut)
     if work.is_regression:
-        _partition(entries.targets + start, work.scratch.reals, best.keys, size, best.cut)
+        partition(entries.targets + start, work.scratch.reals, best.keys, size, best.cut)
     add_children(work, split, start + n_left)
     if routines.describe_children:
         call(routines.describe_children, work)

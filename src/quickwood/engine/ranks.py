@@ -6,22 +6,11 @@ import numpy as np
 from scipy import sparse
 
 from quickwood.matrix import Cells, Matrix, read_dense
-from quickwood.native.lanes import (
-    LANES,
-    ints,
-    lane_max,
-    lane_min,
-    larger,
-    load,
-    mask_bits,
-    reals,
-    rounded,
-    select,
-    smaller,
-    store,
-)
+from quickwood.native.lanes import LANES, ints, larger, mask_bits, reals, rounded, select, smaller
 from quickwood.native.memory import Span, Struct, reserve, view
+from quickwood.native.moves import load, store
 from quickwood.native.primitives import bit_length, bits_of, whole
+from quickwood.native.reductions import lane_max, lane_min
 from quickwood.native.routines import kernel, routine
 from quickwood.parallel import Tasks, run_workers
 

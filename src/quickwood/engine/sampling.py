@@ -6,8 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from quickwood.native.lanes import LANES, count, load, store
+from quickwood.native.lanes import LANES, count
 from quickwood.native.memory import Span, Struct
+from quickwood.native.moves import load, store
 from quickwood.native.primitives import below, bits_of, fraction, from_bits, random_bits, whole
 from quickwood.native.routines import Flag, Variant, kernel, routine, variant_of
 

@@ -14,26 +14,23 @@ import numpy as np
 
 from quickwood.engine.flags import COUNTED, DIVERGENCE, MISSING, MONOTONIC, REGRESSION
 from quickwood.engine.state import MISSING_KEY, Growth, Table
+from quickwood.native.floats import nearest_exponent, power_of_two
 from quickwood.native.lanes import (
     LANES,
     Lanes,
     Mask,
     Reals,
     ints,
-    lane_max,
-    lane_min,
     lane_numbers,
     larger,
-    load,
     magnitude,
     mask_bits,
-    nearest_exponent,
-    power_of_two,
     reals,
     select,
     smaller,
-    store,
 )
+from quickwood.native.moves import load, store
+from quickwood.native.reductions import lane_max, lane_min
 from quickwood.native.routines import kernel
 
 _ROUNDING = 1e-12

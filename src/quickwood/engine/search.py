@@ -15,25 +15,11 @@ from quickwood.engine.sorting import order_by_key
 from quickwood.engine.state import MISSING_KEY, Column, Growth, Table
 from quickwood.matrix import count_below
 from quickwood.native.compress import store_selected
-from quickwood.native.lanes import (
-    LANES,
-    Lanes,
-    count,
-    lane_numbers,
-    lane_sum,
-    larger,
-    last_lane,
-    load,
-    load_double,
-    magnitude,
-    running_sum,
-    select,
-    smaller,
-    store,
-    zeros,
-)
+from quickwood.native.lanes import LANES, Lanes, count, lane_numbers, larger, magnitude, select, smaller, zeros
 from quickwood.native.memory import Amount, Span
+from quickwood.native.moves import load, load_double, store
 from quickwood.native.primitives import bit_length, whole
+from quickwood.native.reductions import lane_sum, last_lane, running_sum
 from quickwood.native.routines import kernel, routine
 
 # Where one path overtakes another. They change the speed, and never the result.

@@ -3,9 +3,11 @@
 import numpy as np
 
 from quickwood.engine.state import MISSING_KEY, Scratch
-from quickwood.native.lanes import LANES, count, ints, larger, last_lane, load, load_double, running_sum, smaller, store
+from quickwood.native.lanes import LANES, count, ints, larger, smaller
 from quickwood.native.memory import Span
+from quickwood.native.moves import load, load_double, store
 from quickwood.native.primitives import bit_length, whole
+from quickwood.native.reductions import last_lane, running_sum
 from quickwood.native.routines import kernel
 
 MOST_DIGITS = 1 << 11

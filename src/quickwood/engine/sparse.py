@@ -10,8 +10,10 @@ from quickwood.engine.ranks import Ranks, rank_columns
 from quickwood.engine.splitting import try_column
 from quickwood.engine.state import MISSING_KEY, PADDING, Growth, Stored
 from quickwood.matrix import Matrix
-from quickwood.native.lanes import LANES, lane_max, lane_min, larger, load, smaller, store
+from quickwood.native.lanes import LANES, larger, smaller
 from quickwood.native.memory import Span
+from quickwood.native.moves import load, store
+from quickwood.native.reductions import lane_max, lane_min
 from quickwood.native.routines import kernel, routine
 
 _MOST_DENSITY = 1 / 20

@@ -10,23 +10,10 @@ import numpy as np
 
 from quickwood.engine.flags import COUNTED, DIVERGENCE, MEDIANS, REAL_WEIGHTS, REGRESSION
 from quickwood.engine.state import Growth, Node
-from quickwood.native.lanes import (
-    LANES,
-    count,
-    lane_max,
-    lane_min,
-    lane_numbers,
-    lane_sum,
-    larger,
-    load,
-    reals,
-    rounded,
-    select,
-    smaller,
-    store,
-    zeros,
-)
+from quickwood.native.lanes import LANES, count, lane_numbers, larger, reals, rounded, select, smaller, zeros
+from quickwood.native.moves import load, store
 from quickwood.native.primitives import bits_of, from_bits
+from quickwood.native.reductions import lane_max, lane_min, lane_sum
 from quickwood.native.routines import kernel, routine
 
 _GRID = 2.0**52

@@ -13,6 +13,7 @@ from quickwood.engine.sorting import MOST_DIGITS
 from quickwood.engine.sparse import with_scratch
 from quickwood.engine.state import PADDING, Growth
 from quickwood.native.lanes import LANES
+from quickwood.native.memory import aligned
 from quickwood.nodes import column_bits
 
 _KEY_ROOM = 1 << 12
@@ -133,9 +134,8 @@ def _limits(prepared: Prepared) -> state.Limits:
 def _table(n_planes: int, n_cuts: int, amount: Any) -> state.Table:
     # Each plane is preceded by a zero, which stands for what lies left of the first bin.
     stride = n_cuts + 3 * LANES
-    left = np.zeros(n_planes * stride + 2 * PADDING, amount)
-    aligned = LANES + -left.ctypes.data % 64 // left.itemsize
-    return state.Table(stride=stride, cuts=_padded(n_cuts), left=(left, aligned))
+    left = aligned(n_planes * stride + 2 * PADDING, amount)
+    return state.Table(stride=stride, cuts=_padded(n_cuts), left=(left, LANES))
 
 
 def _draft(prepared: Prepared) -> state.Draft:

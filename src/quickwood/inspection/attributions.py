@@ -12,14 +12,16 @@ from quickwood.data.schema import Schema
 from quickwood.extras import require
 from quickwood.inspection.names import output_names, output_number
 from quickwood.inspection.results import Result, largest_first
-from quickwood.inspection.routing import columns_for, variant_for
+from quickwood.inspection.routing import variant_for
 from quickwood.inspection.shapley import TERMS, Explainer, Path, Sums, explain_rows
 from quickwood.inspection.tours import Tour, tour_of
 from quickwood.matrix import Matrix
 from quickwood.native.lanes import LANES
+from quickwood.native.memory import aligned
 from quickwood.parallel import Tasks, run_workers, thread_count
 from quickwood.plotting import axes_or_new, label
 from quickwood.prediction.predictor import Predictor
+from quickwood.prediction.workspace import new_walk
 from quickwood.progress import progress_bar
 from quickwood.structure import COMBINATION, Structure, in_parts
 from quickwood.training_data import fitted_forest
@@ -165,12 +167,12 @@ def _add_trees(
 
     def worker(tasks: Tasks) -> None:
         job = Explainer(
-            columns=columns_for(predictor, matrix, block_rows, tasks.stop),
+            walk=new_walk(predictor.trees, matrix, block_rows, tasks.stop, by_columns=True),
             tour=tour,
             path=_new_path(tour, block_rows, n_points),
             sums=_new_sums(n_sums, forest.width, block_rows * n_points),
             implied=int(base.argmax()) if len(forest.n_classes) == 1 else -1,
-            credits=_aligned(forest.n_features * forest.width * block_rows),
+            credits=aligned(forest.n_features * forest.width * block_rows),
             results=values,
             **quadrature,
         )
@@ -197,20 +199,14 @@ def _quadrature(most_features: np.ndarray) -> dict[str, np.ndarray]:
     return {"point_starts": starts, "point_counts": counts, "points": (points + 1) / 2, "point_weights": weights / 2}
 
 
-def _aligned(size: int, dtype: Any = np.float64) -> np.ndarray:
-    """Zeros that start on a cache line, so that no load of lanes spans an extra one."""
-    room = np.zeros(size + LANES, dtype)
-    return room[-room.ctypes.data % 64 // room.itemsize :]
-
-
 def _new_path(tour: Tour, block_rows: int, n_points: int) -> Path:
     n_levels = tour.depth + 1
     return Path(
         features=np.empty(n_levels, np.int64),
         covers=np.empty(n_levels),
-        terms=_aligned(n_levels * TERMS),
-        states=_aligned(n_levels * block_rows, np.int32),
-        products=_aligned(n_levels * block_rows * n_points),
+        terms=aligned(n_levels * TERMS),
+        states=aligned(n_levels * block_rows, np.int32),
+        products=aligned(n_levels * block_rows * n_points),
         first_sums=np.empty(n_levels, np.int64),
     )
 
@@ -221,5 +217,5 @@ def _new_sums(n_sums: int, width: int, size: int) -> Sums:
         below=np.empty(n_sums, np.int64),
         top=np.full(width, -1, np.int64),
         slots=np.arange(n_sums, dtype=np.int64),
-        values=_aligned(n_sums * size),
+        values=aligned(n_sums * size),
     )

@@ -10,7 +10,7 @@ import numpy as np
 from quickwood.inspection.grids import Points, default_grid, given_grid
 from quickwood.inspection.names import feature_numbers, output_names, output_number
 from quickwood.inspection.results import MOST_SERIES, Result, as_text, largest_first
-from quickwood.inspection.routing import columns_for, mixer_for, variant_for
+from quickwood.inspection.routing import mixer_for, variant_for
 from quickwood.inspection.sweeping import ON_GRID, POINTS, Halting, Sweep, halt_at_grid_features, sweep_rows
 from quickwood.matrix import Matrix
 from quickwood.native.lanes import LANES
@@ -19,6 +19,7 @@ from quickwood.plotting import add_legend, axes_or_new, label
 from quickwood.prediction.predictor import Predictor
 from quickwood.prediction.state import TILE
 from quickwood.prediction.trees import trees_of
+from quickwood.prediction.workspace import new_walk
 from quickwood.progress import progress_bar
 from quickwood.training_data import fitted_forest
 
@@ -197,8 +198,8 @@ class _Sweeps:
                 chosen, first = slice(tile * POINTS, (tile + 1) * POINTS), block * self.block_rows
                 if tile != loaded:
                     grid, loaded = self.points.matrix(chosen, self.matrix.is_sparse), tile
-                    job.fill(grid=columns_for(self.predictor, grid, POINTS, tasks.stop), n_points=grid.shape[0])
-                    job.fill(mixer=mixer_for(self.groups, grid))
+                    job.fill(grid=new_walk(self.predictor.trees, grid, POINTS, tasks.stop, by_columns=True))
+                    job.fill(mixer=mixer_for(self.groups, grid), n_points=grid.shape[0])
                 end, places = min(first + self.block_rows, self.matrix.shape[0]), self.points.order[chosen]
                 sums = np.zeros((end - first, self.predictor.width, -(-len(places) // LANES) * LANES))
                 job.fill(first_row=first, end_row=end, sums=sums, stride=sums.shape[2])
@@ -213,7 +214,6 @@ class _Sweeps:
         return results
 
     def _new_job(self, stop: np.ndarray) -> Sweep:
-        walk = self.predictor.new_walk(self.matrix, self.block_rows, stop)
-        walk.fill(trees=self.halting)
+        walk = new_walk(self.halting, self.matrix, self.block_rows, stop)
         lists = {name: np.empty(TILE, np.int64) for name in ("points", "at_splits", "at_leaves")}
         return Sweep(walk=walk, stack=np.empty((TILE * POINTS + 1, 3), np.int64), **lists)

@@ -19,6 +19,7 @@ from quickwood.plotting import axes_or_new, label
 from quickwood.prediction.predictor import Predictor
 from quickwood.prediction.state import Walk
 from quickwood.prediction.trees import trees_of
+from quickwood.prediction.workspace import NEVER, new_walk
 from quickwood.progress import progress_bar
 
 _MOST_RISES, _MOST_BAG_BITS = 1 << 21, 1 << 29  # in a batch of trees
@@ -172,7 +173,7 @@ class _Permutations:
         self.column_groups[:, 1 : len(groups) + 1] = groups
         self.class_totals: list[tuple[np.ndarray, np.ndarray]] = []
         if not data.matrix.is_sparse:
-            self.encoded = self.predictor.new_walk(data.matrix, data.n_rows, np.zeros(1, np.int64))
+            self.encoded = new_walk(self.predictor.trees, data.matrix, data.n_rows, NEVER)
             self.encoded.end_row = data.n_rows
             encode_rows(self.encoded, self.variant)
 
@@ -183,7 +184,7 @@ class _Permutations:
         step = max(1, _PAIRS_PER_TASK // data.n_rows)
 
         def worker(tasks: Tasks) -> None:
-            walk = self.new_walk(tasks.stop)
+            walk = self._new_walk(tasks.stop)
             walk.fill(trees=trees, stop=tasks.stop)
             job = self._new_job(walk)
             job.fill(seeds=batch.seeds, in_bag=in_bag, in_bag_stride=in_bag.shape[1], rises=rises, sizes=sizes)
@@ -197,9 +198,9 @@ class _Permutations:
         run_workers(worker, -(-batch.n_trees // step), n_threads, long=data.n_rows > _QUICK_ROWS)
         return rises[sizes > 0] / (sizes[sizes > 0, None] * data.n_outputs)
 
-    def new_walk(self, stop: np.ndarray) -> Walk:
+    def _new_walk(self, stop: np.ndarray) -> Walk:
         if self.data.matrix.is_sparse:
-            return self.predictor.new_walk(self.data.matrix, 1, stop)
+            return new_walk(self.predictor.trees, self.data.matrix, 1, stop)
         shared = self.encoded
         return Walk(
             cells=shared.held["cells"],

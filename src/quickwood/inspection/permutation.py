@@ -14,10 +14,10 @@ from quickwood.native.memory import Span, Struct, is_raised, prefetch
 from quickwood.native.primitives import below, random_bits
 from quickwood.native.routines import kernel, routine
 from quickwood.nodes import OFFSET
-from quickwood.prediction.encoding import encode_dense, key_of
+from quickwood.prediction.encoding import encode_block, key_of
 from quickwood.prediction.state import RECORDS, SPARSE, Walk
+from quickwood.prediction.steps import step
 from quickwood.prediction.trees import features_read, is_record, linked_feature, payload_of, record_at
-from quickwood.prediction.walker import step
 
 # A detour's tag holds, from its low bits up: the row's slot in the tile, the group, and the detour's number.
 _GROUP_SHIFT, _NUMBER_SHIFT = 8, 40
@@ -70,7 +70,7 @@ class Permuter(Struct):
 
 @routine
 def encode_rows(walk: Walk) -> int:
-    encode_dense(walk, 0, walk.end_row)
+    encode_block(walk, 0, walk.end_row)
     return 0
 
 
@@ -96,7 +96,7 @@ def _keys_at(walk: Walk, keys: Span[np.uint32], node: int, start: int) -> Span[n
     link, bits = walk.trees.nodes[2 * node], walk.trees.column_bits
     if link:
         value, remainder = read_cell(walk.cells, start, linked_feature(walk.trees, link))
-        keys[link & walk.column_mask] = key_of(value, remainder) if value == value else (link >> bits & 1) - 1
+        keys[link & walk.column_mask] = 0 if value != value and link >> bits & 1 else key_of(value, remainder)
     return keys
 
 
@@ -153,7 +153,7 @@ def _is_split(nodes: Span[np.uint32], node: int) -> bool:
 def _walk_rows(job: Permuter, tree: int) -> None:
     """Find each row's leaf, and where its detours start."""
     walk, tile, groups = job.walk, job.tile, job.column_groups
-    nodes, keys, mask, shift = walk.trees.nodes, walk.keys, walk.column_mask, walk.trees.column_bits + 2
+    nodes, keys, mask, bits = walk.trees.nodes, walk.keys, walk.column_mask, walk.trees.column_bits
     places, slots, starts, n_walking, n_detours = tile.places, tile.tags, tile.key_starts, tile.size, 0
     while n_walking:
         n_kept, n_turns = 0, n_detours
@@ -162,8 +162,8 @@ def _walk_rows(job: Permuter, tree: int) -> None:
             if RECORDS and is_record(nodes, node):
                 own, n_turns = _pass_record(job, tree, node, slot, n_turns)
             else:
-                own = step(nodes, _keys_at(walk, keys, node, starts[slot]), node, mask, shift, 1)
-                other = step(nodes, _keys_at(walk, keys, node, starts[slot + 1]), node, mask, shift, 1)
+                own = step(nodes, _keys_at(walk, keys, node, starts[slot]), node, mask, bits, 1)
+                other = step(nodes, _keys_at(walk, keys, node, starts[slot + 1]), node, mask, bits, 1)
                 tag = groups[nodes[2 * node] & mask] << _GROUP_SHIFT | slot
                 tile.detours[n_turns], tile.detour_nodes[n_turns] = tag, other
                 n_turns += other != own
@@ -176,7 +176,7 @@ def _walk_rows(job: Permuter, tree: int) -> None:
 @kernel
 def _walk_detours(job: Permuter, tree: int) -> None:
     walk, tile, groups = job.walk, job.tile, job.column_groups
-    nodes, keys, mask, shift = walk.trees.nodes, walk.keys, walk.column_mask, walk.trees.column_bits + 2
+    nodes, keys, mask, bits = walk.trees.nodes, walk.keys, walk.column_mask, walk.trees.column_bits
     places, tags, ends, n_walking = tile.places, tile.tags, tile.detour_nodes, tile.n_detours
     for number in range(n_walking):
         places[number], tags[number] = ends[number], number << _NUMBER_SHIFT | tile.detours[number]
@@ -188,7 +188,7 @@ def _walk_detours(job: Permuter, tree: int) -> None:
             own, donor = tile.key_starts[slot], tile.key_starts[slot + 1]
             for _ in range(2):
                 start = select(groups[nodes[2 * node] & mask] == group, donor, own)
-                node = step(nodes, _keys_at(walk, keys, node, start), node, mask, shift, 1)
+                node = step(nodes, _keys_at(walk, keys, node, start), node, mask, bits, 1)
             if RECORDS and is_record(nodes, node):
                 node = _step_by_record(job, tree, node, slot, group)
             places[n_kept], tags[n_kept], ends[tag >> _NUMBER_SHIFT] = node, tag, node

@@ -3,14 +3,14 @@
 import numpy as np
 
 from quickwood.matrix import Cells, Matrix, read_cell
-from quickwood.native.lanes import Mask, load
-from quickwood.native.memory import Span, Struct
+from quickwood.native.lanes import Mask, is_above
+from quickwood.native.memory import Span, Struct, view
+from quickwood.native.moves import load
 from quickwood.native.routines import Variant, kernel
-from quickwood.nodes import RECORD
-from quickwood.prediction.encoding import encode_dense, scatter_sparse
+from quickwood.prediction.crowns import split_test
 from quickwood.prediction.predictor import Predictor
 from quickwood.prediction.records import record_goes_left
-from quickwood.prediction.state import MASKS, SPARSE, Walk
+from quickwood.prediction.state import SPARSE, Walk
 from quickwood.prediction.trees import features_read
 
 
@@ -18,50 +18,12 @@ def variant_for(predictor: Predictor, matrix: Matrix) -> Variant:
     return predictor.variant.union([SPARSE] * matrix.is_sparse)
 
 
-class Columns(Struct):
-    """The walker's keys for a block of rows, column by column, so that lanes can load them."""
-
-    walk: Walk
-    keys: Span[np.int32]
-
-
-def columns_for(predictor: Predictor, matrix: Matrix, block_rows: int, stop: np.ndarray) -> Columns:
-    """Room for `block_rows` rows, which must be whole lanes."""
-    walk = predictor.new_walk(matrix, block_rows, stop)
-    keys = walk.held["keys"] if matrix.is_sparse else np.zeros_like(walk.held["keys"])
-    return Columns(walk=walk, keys=keys.view(np.int32))
-
-
 @kernel
-def load_rows(walk: Walk, first: int, end: int) -> None:
-    """Encode these rows in place of the last ones."""
-    if SPARSE:
-        scatter_sparse(walk, walk.first_row, walk.end_row, True)
-    walk.first_row, walk.end_row = first, end
-    if SPARSE:
-        scatter_sparse(walk, first, end, False)
-    else:
-        encode_dense(walk, first, end)
-
-
-@kernel
-def load_columns(columns: Columns, first: int, end: int) -> None:
-    walk = columns.walk
-    load_rows(walk, first, end)
-    if not SPARSE:  # sparse keys lie column by column already
-        for column in range(walk.row_stride):
-            for row in range(end - first):
-                columns.keys[column * walk.block_rows + row] = walk.keys[row * walk.row_stride + column]
-
-
-@kernel
-def lanes_go_right(columns: Columns, link: int, payload: int, first: int) -> Mask:
-    """The walker's comparison, for the lanes from row `first` of the block. Lanes compare with a sign."""
-    walk = columns.walk
-    keys = load(columns.keys, (link & walk.column_mask) * walk.block_rows + first)
-    if MASKS and link >> (walk.trees.column_bits + 1) & 1:
-        return keys & payload != 0
-    return keys ^ RECORD > payload ^ RECORD
+def lanes_go_right(walk: Walk, link: int, payload: int, first: int) -> Mask:
+    """The walker's comparison, for the lanes from row `first` of a block whose keys lie by columns."""
+    keys = load(view(walk.keys, np.int32), (link & walk.column_mask) * walk.column_stride + first)
+    mask, threshold = split_test(link, payload, walk.trees.column_bits)
+    return is_above(keys & mask, threshold)
 
 
 class Mixer(Struct):

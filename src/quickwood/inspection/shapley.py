@@ -14,7 +14,7 @@ between 0 and 1, and no polynomial is ever expanded, so depth does not amplify r
 
 import numpy as np
 
-from quickwood.inspection.routing import Columns, lanes_go_right, load_columns
+from quickwood.inspection.routing import lanes_go_right
 from quickwood.inspection.tours import (
     EARLIER,
     FEATURE,
@@ -27,11 +27,13 @@ from quickwood.inspection.tours import (
     VISIT_FIELDS,
     Tour,
 )
-from quickwood.native.lanes import LANES, load, reals, select, smaller, store
+from quickwood.native.lanes import LANES, reals, select, smaller
 from quickwood.native.memory import Span, Struct, is_raised
+from quickwood.native.moves import load, store
 from quickwood.native.routines import kernel, routine
+from quickwood.prediction.encoding import encode_block
 from quickwood.prediction.records import record_goes_left
-from quickwood.prediction.state import RECORDS
+from quickwood.prediction.state import RECORDS, Walk
 from quickwood.prediction.trees import leaf_outputs, leaf_value, record_at
 
 # A row's state at an edge: it failed an earlier test of the feature, it fails this one, or it passes them all.
@@ -64,7 +66,7 @@ class Sums(Struct):
 
 
 class Explainer(Struct):
-    columns: Columns
+    walk: Walk  # by columns
     tour: Tour
     path: Path
     sums: Sums
@@ -84,7 +86,7 @@ class Explainer(Struct):
 
 @kernel
 def _set_states(job: Explainer, tree: int, visit: Span[np.int32]) -> None:
-    walk, n_rows = job.columns.walk, job.n_rows
+    walk, n_rows = job.walk, job.n_rows
     states, earlier = job.path.states + visit[LEVEL] * n_rows, job.path.states + visit[EARLIER] * n_rows
     link, payload = walk.trees.nodes[2 * visit[PARENT]], walk.trees.nodes[2 * visit[PARENT] + 1]
     on_left, on_right = PASSES - visit[IS_RIGHT], FAILS + visit[IS_RIGHT]
@@ -99,7 +101,7 @@ def _set_states(job: Explainer, tree: int, visit: Span[np.int32]) -> None:
                 states[at] = select(record_goes_left(record, walk.cells, job.first_row + at), on_left, on_right)
     else:
         for at in range(0, n_rows, LANES):
-            sides = select(lanes_go_right(job.columns, link, payload, at), load(earlier, at) * 0 + on_right, on_left)
+            sides = select(lanes_go_right(job.walk, link, payload, at), load(earlier, at) * 0 + on_right, on_left)
             store(states, at, select(load(earlier, at) == PASSES, sides, GONE))
 
 
@@ -141,7 +143,7 @@ def _push_sum(job: Explainer, output: int) -> Span[np.float64]:
 
 @kernel
 def _enter(job: Explainer, tree: int, number: int) -> None:
-    trees, path, visit = job.columns.walk.trees, job.path, job.tour.visits + number * VISIT_FIELDS
+    trees, path, visit = job.walk.trees, job.path, job.tour.visits + number * VISIT_FIELDS
     level, share = visit[LEVEL], job.tour.shares[number]
     path.features[level], path.first_sums[level] = visit[FEATURE], job.sums.size
     _set_states(job, tree, visit)
@@ -160,7 +162,7 @@ def _enter(job: Explainer, tree: int, number: int) -> None:
 def _credit(job: Explainer, level: int, output: int, values: Span[np.float64]) -> None:
     n_rows, n_points, path = job.n_rows, job.n_points, job.path
     terms, states = path.terms + level * TERMS, path.states + level * n_rows
-    credits = job.credits + (path.features[level] * job.columns.walk.trees.width + output) * n_rows
+    credits = job.credits + (path.features[level] * job.walk.trees.width + output) * n_rows
     for row in range(0, n_rows, LANES):
         passes, total = load(states, row) == PASSES, reals(0.0)
         for point in range(n_points):
@@ -206,7 +208,7 @@ def _start_at_root(job: Explainer) -> None:
 
 @kernel
 def _explain_tree(job: Explainer, tree: int) -> None:
-    starts, depth = job.columns.walk.trees.node_starts, 0
+    starts, depth = job.walk.trees.node_starts, 0
     _start_at_root(job)
     for number in range(starts[tree] + 1, starts[tree + 1] + 1):
         level = job.tour.visits[number * VISIT_FIELDS + LEVEL] if number < starts[tree + 1] else 1
@@ -215,14 +217,14 @@ def _explain_tree(job: Explainer, tree: int) -> None:
         if number < starts[tree + 1]:
             _enter(job, tree, number)
         depth = level
-        if is_raised(job.columns.walk.stop):
+        if is_raised(job.walk.stop):
             break
 
 
 @kernel
 def _hand_over(job: Explainer) -> None:
     """Move the credits into the results."""
-    n_features, width = job.columns.walk.trees.n_features, job.columns.walk.trees.width
+    n_features, width = job.walk.trees.n_features, job.walk.trees.width
     for feature in range(n_features):
         credits = job.credits + feature * width * job.n_rows
         for row in range(job.end_row - job.first_row):
@@ -239,8 +241,8 @@ def _hand_over(job: Explainer) -> None:
 @routine
 def explain_rows(job: Explainer) -> int:
     """Add each tree's SHAP values to the results of the rows from `first_row` to `end_row`."""
-    walk = job.columns.walk
-    load_columns(job.columns, job.first_row, job.end_row)
+    walk = job.walk
+    encode_block(walk, job.first_row, job.end_row)
     job.n_rows = (job.end_row - job.first_row + LANES - 1) & -LANES
     for tree in range(walk.trees.n_trees):
         for done in range(0, job.point_counts[tree], LANES):

@@ -7,13 +7,16 @@ together share all the rest of the work, and each still meets one leaf of each t
 
 import numpy as np
 
-from quickwood.inspection.routing import Columns, Mixer, lanes_go_right, load_columns, load_rows, mixed_goes_left
-from quickwood.native.lanes import LANES, lane_numbers, load, mask_bits, select, smaller, store
+from quickwood.inspection.routing import Mixer, lanes_go_right, mixed_goes_left
+from quickwood.native.lanes import LANES, lane_numbers, mask_bits, select, smaller
 from quickwood.native.memory import Span, Struct, is_raised, view
+from quickwood.native.moves import load, store
 from quickwood.native.primitives import lowest_bit
 from quickwood.native.routines import kernel, routine
 from quickwood.nodes import OFFSET
+from quickwood.prediction.encoding import encode_block
 from quickwood.prediction.state import RECORDS, TILE, Walk
+from quickwood.prediction.steps import descend
 from quickwood.prediction.trees import (
     Trees,
     features_read,
@@ -23,7 +26,6 @@ from quickwood.prediction.trees import (
     linked_feature,
     record_at,
 )
-from quickwood.prediction.walker import descend
 
 POINTS = 64
 ON_GRID = 1  # the group of the grid's features
@@ -53,7 +55,7 @@ def halt_at_grid_features(job: Halting) -> int:
 
 class Sweep(Struct):
     walk: Walk  # of the rows, through the halting copy
-    grid: Columns  # its walk has the true trees
+    grid: Walk  # of the points, by columns, with the true trees
     mixer: Mixer
     first_row: int
     end_row: int
@@ -69,7 +71,7 @@ class Sweep(Struct):
 @kernel
 def _divide(job: Sweep, tree: int, node: int, row: int, points: int) -> tuple[int, int]:
     """The left child, and the points that go right."""
-    trees, right = job.grid.walk.trees, 0
+    trees, right = job.grid.trees, 0
     link, payload = trees.nodes[2 * node], trees.nodes[2 * node + 1]
     if RECORDS and link == 0:
         record = record_at(trees, tree, node)
@@ -84,7 +86,7 @@ def _divide(job: Sweep, tree: int, node: int, row: int, points: int) -> tuple[in
 
 @kernel
 def _add_leaf(job: Sweep, tree: int, node: int, row: int, points: int) -> None:
-    trees = job.grid.walk.trees
+    trees = job.grid.trees
     first_output, end_output = leaf_outputs(trees, node)
     for output in range(first_output, end_output):
         value = leaf_value(trees, tree, node, output)
@@ -103,24 +105,23 @@ def _push(stack: Span[np.int64], size: int, node: int, row: int, points: int) ->
 @kernel
 def _advance(job: Sweep, tree: int, size: int) -> int:
     """Walk a tile of branches from the top of the stack until they halt. Returns the stack's new size."""
-    walk, nodes, n_pairs = job.walk, job.grid.walk.trees.nodes, smaller(size, TILE)
-    size -= n_pairs
+    pairs, nodes, n_pairs = job.walk.pairs, job.grid.trees.nodes, smaller(size, TILE)
+    size, root = size - n_pairs, pairs.base
     for pair in range(n_pairs):
         branch = job.stack + 3 * (size + pair)
-        walk.places[pair], walk.pair_rows[pair], job.points[pair] = branch[0], branch[1], branch[2]
-        walk.tags[pair], walk.pair_trees[pair] = pair << 32 | (branch[1] - job.first_row) * walk.row_stride, tree
-    descend(walk, n_pairs)
+        pairs.nodes[pair], pairs.rows[pair], job.points[pair] = branch[0] - root, branch[1] - job.first_row, branch[2]
+    descend(job.walk, n_pairs)
     n_splits = 0
     for pair in range(n_pairs):  # sorted first, to spare a branch that cannot be predicted
         job.at_splits[n_splits] = job.at_leaves[pair - n_splits] = pair
-        n_splits += (nodes[2 * walk.reached[pair]] != 0) | is_record(nodes, walk.reached[pair])
+        n_splits += (nodes[2 * (root + pairs.reached[pair])] != 0) | is_record(nodes, root + pairs.reached[pair])
     for at in range(n_pairs - n_splits):
         pair = job.at_leaves[at]
-        _add_leaf(job, tree, walk.reached[pair], walk.pair_rows[pair], job.points[pair])
+        _add_leaf(job, tree, root + pairs.reached[pair], job.first_row + pairs.rows[pair], job.points[pair])
     for at in range(n_splits):
         pair = job.at_splits[at]
-        row, points = walk.pair_rows[pair], job.points[pair]
-        left, right = _divide(job, tree, walk.reached[pair], row, points)
+        row, points = job.first_row + pairs.rows[pair], job.points[pair]
+        left, right = _divide(job, tree, root + pairs.reached[pair], row, points)
         size = _push(job.stack, _push(job.stack, size, left, row, points ^ right), left + 1, row, right)
     return size
 
@@ -129,10 +130,11 @@ def _advance(job: Sweep, tree: int, size: int) -> int:
 def sweep_rows(job: Sweep) -> int:
     """Add each tree's values, at each of the grid's points, to `sums`."""
     walk = job.walk
-    load_rows(walk, job.first_row, job.end_row)
-    load_columns(job.grid, 0, job.n_points)
+    encode_block(walk, job.first_row, job.end_row)
+    encode_block(job.grid, 0, job.n_points)
     all_points = (2 << (job.n_points - 1)) - 1
     for tree in range(walk.trees.n_trees):
+        walk.pairs.base, walk.pairs.first_record = walk.trees.node_starts[tree], walk.trees.record_starts[tree]
         for first in range(job.first_row, job.end_row, TILE):
             size = 0
             for row in range(first, smaller(first + TILE, job.end_row)):

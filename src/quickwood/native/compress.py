@@ -9,8 +9,8 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from quickwood.native.lanes import LANES, REAL, Lanes, shuffle
-from quickwood.native.memory import Span, locate
+from quickwood.native.lanes import LANES, REAL, Lanes, register_lanes, shuffle
+from quickwood.native.memory import Span, locate, write
 from quickwood.native.primitives import I32, I64, call_llvm, primitive
 
 _WORDS = ir.VectorType(I32, 8)  # an AVX2 register
@@ -39,17 +39,14 @@ def _with_avx2(builder: ir.IRBuilder, values: ir.Value, mask: ir.Value) -> ir.Va
 
 def _store_selected(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> None:
     span, at, values, mask = args
-    features = context.codegen().magic_tuple()[2].split(",")
     words_per_lane = 2 if signature.args[2].element == REAL else 1
-    if "+avx512f" in features:
-        size, compress = 16 // words_per_lane, _with_avx512
-    elif "+avx2" in features:
-        size, compress = 8 // words_per_lane, _with_avx2
+    if (n_words := register_lanes(context)) >= 8:
+        size, compress = n_words // words_per_lane, _with_avx512 if n_words == 16 else _with_avx2
     else:  # store each lane, and move on only past a chosen one
         size, compress = 1, lambda builder, values, mask: values
     for first in range(0, LANES, size):
         part, chosen = (shuffle(builder, lanes, lanes, range(first, first + size)) for lanes in (values, mask))
-        builder.store(compress(builder, part, chosen), locate(builder, signature.args[0], span, at, part.type), align=1)
+        write(builder, compress(builder, part, chosen), locate(builder, signature.args[0], span, at, part.type))
         at = builder.add(at, builder.ctpop(builder.zext(builder.bitcast(chosen, ir.IntType(size)), I64)))
 
 

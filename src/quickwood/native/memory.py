@@ -8,7 +8,7 @@ twin type, and integers load as int64, so that kernels never meet Numba's mixed-
 import ctypes
 import operator
 import typing
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
 
 import numba
 import numpy as np
@@ -22,6 +22,7 @@ from quickwood.native.primitives import I8, I32, I64, call_llvm, primitive, regi
 
 CHECKED = bool(numba.config.BOUNDSCHECK)
 Element = TypeVar("Element")
+_LINE = 64
 _Bytes = ctypes.c_char * 0
 
 
@@ -85,6 +86,16 @@ class Struct(_Structure):
         self.held: Any = {}
         self.fill(**values)
 
+    @classmethod
+    def with_room(cls, size: int) -> Self:
+        """Each span has this many zeros. They are cut from one array, which is far quicker than filling each."""
+        stride = -(-size * max(dtype.itemsize for (dtype,) in cls.dtypes.values()) // _LINE) * _LINE
+        struct, room = cls(), aligned(len(cls.dtypes) * stride, np.uint8)
+        struct.held["room"], first = room, _address(room)
+        for name, start in zip(cls.dtypes, range(first, first + room.size, stride), strict=True):
+            setattr(struct, name, _CheckedSpan(start, start, start + stride) if CHECKED else start)
+        return struct
+
     def fill(self, **values: Any) -> None:
         """Set fields, and keep what they point into alive. A struct is copied in.
 
@@ -100,13 +111,24 @@ class Struct(_Structure):
             setattr(self, name, value)
 
 
+def _address(array: np.ndarray) -> int:
+    # The buffer protocol is several times as quick, but it takes only what can be written.
+    return ctypes.addressof(_Bytes.from_buffer(array)) if array.flags.writeable else array.ctypes.data
+
+
 def _point_at(array: np.ndarray, start: int) -> Any:
     if not array.flags.c_contiguous:
         raise TypeError("a span needs a contiguous array")
-    # The buffer protocol is several times as quick, but it takes only what can be written.
-    first = ctypes.addressof(_Bytes.from_buffer(array)) if array.flags.writeable else array.ctypes.data
+    first = _address(array)
     address = first + start * array.itemsize
     return _CheckedSpan(address, first, first + array.nbytes) if CHECKED else address
+
+
+def aligned(size: int, dtype: Any = np.float64, new: Any = np.zeros) -> np.ndarray:
+    """An array that starts on a cache line. A vector that straddles two takes twice as long to move."""
+    itemsize = np.dtype(dtype).itemsize
+    room = new(size + _LINE // itemsize, dtype)
+    return room[-_address(room) % _LINE // itemsize :][:size]
 
 
 class SpanType(types.Type):
@@ -175,20 +197,36 @@ def locate(builder: ir.IRBuilder, span_type: SpanType, span: ir.Value, index: ir
     return builder.bitcast(address, item.as_pointer())
 
 
+def _tagged(builder: ir.IRBuilder, access: ir.Instruction, kind: str) -> ir.Instruction:
+    """Tell LLVM that elements and fields never overlap, so that a loop which writes elements reads a field once."""
+    node = builder.module.add_metadata([kind, builder.module.add_metadata(["quickwood"]), I64(0)])
+    access.set_metadata("tbaa", builder.module.add_metadata([node, node, I64(0)]))
+    return access
+
+
+def read(builder: ir.IRBuilder, pointer: ir.Value) -> ir.Value:
+    """Load what `locate` found."""
+    return _tagged(builder, builder.load(pointer, align=1), "element")
+
+
+def write(builder: ir.IRBuilder, value: ir.Value, pointer: ir.Value) -> None:
+    _tagged(builder, builder.store(value, pointer, align=1), "element")
+
+
 def _on_span(make_signature: Any) -> Any:
     return lambda span, *rest: make_signature(span) if isinstance(span, SpanType) else None
 
 
 def _get_item(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
     span = signature.args[0]
-    value = builder.load(locate(builder, span, args[0], args[1], context.get_value_type(span.element)), align=1)
+    value = read(builder, locate(builder, span, args[0], args[1], context.get_value_type(span.element)))
     return context.cast(builder, value, span.element, signature.return_type)
 
 
 def _set_item(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> None:
     span = signature.args[0]
     value = context.cast(builder, args[2], signature.args[2], span.element)
-    builder.store(value, locate(builder, span, args[0], args[1], value.type), align=1)
+    write(builder, value, locate(builder, span, args[0], args[1], value.type))
 
 
 def _offset(sign: int) -> Any:
@@ -273,11 +311,11 @@ def _field_pointer(context: Any, builder: ir.IRBuilder, struct: StructType, base
 @lower_getattr_generic(StructType)
 def _get_field(context: Any, builder: ir.IRBuilder, struct: StructType, base: Any, name: str) -> Any:
     pointer = _field_pointer(context, builder, struct, base, name)
-    return pointer if isinstance(struct.field(name), StructType) else builder.load(pointer)
+    return pointer if isinstance(struct.field(name), StructType) else _tagged(builder, builder.load(pointer), "field")
 
 
 @lower_setattr_generic(StructType)
 def _set_field(context: Any, builder: ir.IRBuilder, signature: Any, args: Any, name: str) -> None:
     struct, given = signature.args
     value = context.cast(builder, args[1], given, struct.field(name))
-    builder.store(value, _field_pointer(context, builder, struct, args[0], name))
+    _tagged(builder, builder.store(value, _field_pointer(context, builder, struct, args[0], name)), "field")

@@ -8,12 +8,14 @@ import numpy as np
 from quickwood.engine.sampling import Sampler, Sampling, draw_rows
 from quickwood.forest import Forest
 from quickwood.matrix import Matrix
-from quickwood.native.lanes import LANES, lane_numbers, load, mask_bits
+from quickwood.native.lanes import LANES, lane_numbers, mask_bits
 from quickwood.native.memory import Span, Struct, call, view
+from quickwood.native.moves import load
 from quickwood.native.routines import routine
 from quickwood.parallel import Tasks, run_workers, thread_count
 from quickwood.prediction.predictor import Predictor
 from quickwood.prediction.spread import Moments
+from quickwood.prediction.state import SPARE_BYTES
 
 _DRAWS_PER_TASK = 1 << 17
 _MOST_BAG_BYTES = 1 << 26
@@ -60,15 +62,17 @@ class Bags:
 
     def in_bag(self, seeds: np.ndarray, start: int, stop: int, n_jobs: int | None) -> np.ndarray:
         """A row of bits for each of these trees, the lowest bit first: 1 where the tree drew the row."""
-        bits = np.full((stop - start, -(-self.n_rows // LANES) * 2), 255, np.uint8)
+        bits = np.zeros((stop - start, -(-self.n_rows // LANES) * 2 + SPARE_BYTES), np.uint8)
         for first, end, sampling in self.between(start, stop):
-            if sampling is not None:
-                if sampling.n_rows != self.n_rows:
-                    raise ValueError(
-                        "Out-of-bag results need one training set, but warm_start has grown trees on "
-                        f"{sampling.n_rows} rows and on {self.n_rows}. Set oob_score=False, or fit afresh."
-                    )
+            if sampling is None:
+                bits[first - start : end - start] = 255
+            elif sampling.n_rows == self.n_rows:
                 _fill_bits(sampling, seeds[first:end], bits[first - start : end - start], n_jobs)
+            else:
+                raise ValueError(
+                    "Out-of-bag results need one training set, but warm_start has grown trees on "
+                    f"{sampling.n_rows} rows and on {self.n_rows}. Set oob_score=False, or fit afresh."
+                )
         return bits
 
 

@@ -8,27 +8,39 @@ from typing import Any
 import numpy as np
 
 from quickwood.forest import Forest
-from quickwood.matrix import Matrix
-from quickwood.native.lanes import LANES
+from quickwood.matrix import EXACT_IN_FLOAT32, Matrix
 from quickwood.native.routines import Flag, variant_of
-from quickwood.nodes import ZERO_KEY
-from quickwood.parallel import Tasks, run_workers, thread_count
+from quickwood.nodes import MASK_LEVELS
+from quickwood.parallel import Tasks, run_workers, thread_count, threads_that_pay
 from quickwood.prediction.rounding import for_rounded_input
 from quickwood.prediction.spines import spines_of
 from quickwood.prediction.spread import Moments, units_of
-from quickwood.prediction.state import LEAVES, MASKS, OUT_OF_BAG, RECORDS, ROUNDED, SPARSE, SPREAD, TILE, Spines, Walk
+from quickwood.prediction.state import (
+    LEAVES,
+    MASKS,
+    OUT_OF_BAG,
+    RECORDS,
+    ROUNDED,
+    SIFTED,
+    SPARE_BYTES,
+    SPARSE,
+    SPREAD,
+    TILE,
+    Spines,
+    Walk,
+)
 from quickwood.prediction.trees import trees_of
 from quickwood.prediction.walker import walk_rows
+from quickwood.prediction.workspace import NEVER, new_sieve, new_walk
 
 # A block's keys should stay in the cache. But each block reads every tree, so large trees want larger blocks.
-_BLOCK_KEYS, _LARGE_BLOCK_KEYS = 1 << 17, 1 << 19
-_LARGE_TREE_NODES = 1 << 15
-_SPARSE_BLOCK_KEYS = 1 << 20
-_MOST_BLOCK_ROWS = 1 << 14
-_PAIRS_PER_THREAD = 1 << 12
-_QUICK_PAIRS = 1 << 20
+_FEWEST_BLOCK_KEYS, _MOST_BLOCK_KEYS, _BLOCK_KEYS_PER_NODE = 1 << 17, 1 << 20, 4
+_MOST_BLOCK_ROWS = 1 << 15
+_FEWEST_COLUMN_ROWS = 48
 _FEW_CELLS = 1 << 13
-_NEVER = np.zeros(1, np.int64)
+# Rough costs, in seconds.
+_STEP, _CELL, _THREAD_START = 1e-9, 2e-10, 6e-5
+_LONG = 0.02
 
 
 class Predictor:
@@ -36,12 +48,14 @@ class Predictor:
 
     def __init__(self, forest: Forest) -> None:
         self.forest, self.trees = forest, trees_of(forest)
-        self.variant = variant_of({MASKS: self.trees.n_masked, RECORDS: len(forest.records)})
-        self.width = forest.width
+        self.width, self._most_levels = forest.width, int(forest.n_levels.max())
+        is_sifted = len(forest.records) and MASK_LEVELS < self._most_levels < EXACT_IN_FLOAT32
+        self.variant = variant_of({MASKS: self.trees.n_masked, RECORDS: len(forest.records), SIFTED: is_sifted})
+        depth = (len(forest.nodes) // forest.n_trees).bit_length()
+        self._row_seconds = forest.n_trees * depth * _STEP + forest.n_features * _CELL
         # At most this many rows are quickest through `few_values`.
-        self.few_rows = max(
-            1, min(2 * _PAIRS_PER_THREAD // forest.n_trees, _FEW_CELLS // max(forest.n_features, self.width))
-        )
+        self.few_rows = max(1, min(_FEWEST_COLUMN_ROWS, _FEW_CELLS // max(forest.n_features, self.width)))
+        self.few_rows = max(1, min(self.few_rows, int(2 * _THREAD_START / self._row_seconds)))
         self._local = threading.local()
 
     def values(self, matrix: Matrix, n_jobs: int | None) -> np.ndarray:
@@ -59,10 +73,14 @@ class Predictor:
     def fill_reduced(
         self, matrix: Matrix, results: np.ndarray, reduce: Callable[[np.ndarray], np.ndarray], n_jobs: int | None
     ) -> None:
-        """Write `reduce(values)`, a few rows at a time, so that the values of all the rows are never held."""
+        """Write `reduce(values)`, a few rows at a time, so that the values of all the rows are never held.
+
+        For one output of classes, `reduce` may rely only on which class leads: the other shares can be short.
+        """
 
         def task(rows: slice, walk: Callable[..., None]) -> None:
-            walk(sums=(values := np.empty((rows.stop - rows.start, self.width))))
+            values = np.empty((rows.stop - rows.start, self.width))
+            walk(sums=values, wants_leader=len(self.forest.n_classes) == 1)
             results[rows] = reduce(values)
 
         if self._is_few(matrix):
@@ -105,7 +123,7 @@ class Predictor:
             if self._rounding:
                 return self._rounding.few_values(rows)
             inputs, sums = np.zeros((self.few_rows, self.forest.n_features)), np.empty((self.few_rows, self.width))
-            walk = self.new_walk(Matrix(inputs), self.few_rows, _NEVER)
+            walk = new_walk(self.trees, Matrix(inputs), self.few_rows, NEVER)
             walk.fill(sums=sums)
             self._local.ready = walk, inputs, sums
         walk.end_row = n_rows = len(rows)
@@ -135,7 +153,7 @@ class Predictor:
 
         def task(rows: slice, walk: Callable[..., None]) -> None:
             spread = moments.fields(rows) if moments else {}
-            walk(sums=sums[rows], n_votes=n_votes[rows], in_bag=in_bag, in_bag_stride=in_bag.shape[1], **spread)
+            walk(sums=sums[rows], n_votes=n_votes[rows], skipped=in_bag, skipped_stride=in_bag.shape[1], **spread)
 
         self._run(matrix, n_jobs, task, *variant_of({OUT_OF_BAG: True, SPREAD: moments}))
 
@@ -146,21 +164,15 @@ class Predictor:
         (n_rows, n_features), variant = matrix.shape, self.variant.union(mode, [SPARSE] * matrix.is_sparse)
         if n_features != self.forest.n_features:
             raise ValueError(f"X has {n_features} features, but the forest has {self.forest.n_features}.")
-        n_pairs = n_rows * self.forest.n_trees
-        n_threads = max(1, min(thread_count(n_jobs), (n_pairs + n_rows * n_features // 64) // _PAIRS_PER_THREAD))
-        if matrix.is_sparse:
-            most_rows = max(1, min(TILE, _SPARSE_BLOCK_KEYS // (n_features + self.forest.n_trees)))
-        else:
-            is_large = len(self.forest.nodes) > _LARGE_TREE_NODES * self.forest.n_trees
-            most_keys = _LARGE_BLOCK_KEYS if is_large else _BLOCK_KEYS
-            most_rows = max(1, min(_MOST_BLOCK_ROWS, most_keys // (n_features + 2 * self.width)))
+        seconds = n_rows * self._row_seconds
+        n_threads = min(n_rows, threads_that_pay(thread_count(n_jobs), seconds, _THREAD_START))
         # Equal blocks, as many for each thread. A task is enough blocks to hide the Python around it.
-        n_blocks = -(-n_rows // (most_rows * n_threads)) * n_threads
+        n_blocks = -(-n_rows // (self._most_block_rows(matrix) * n_threads)) * n_threads
         block_rows = -(-n_rows // n_blocks)
         task_rows = block_rows * max(1, min(n_blocks // (8 * n_threads), _MOST_BLOCK_ROWS // block_rows))
 
         def worker(tasks: Tasks) -> None:
-            walk = self.new_walk(matrix, block_rows, tasks.stop)
+            walk = self._new_walk(matrix, block_rows, tasks.stop)
 
             def walk_into(**results: Any) -> None:
                 walk.fill(**results)
@@ -171,27 +183,22 @@ class Predictor:
                 task(slice(walk.first_row, walk.end_row), walk_into)
 
         walk_rows.entry(variant)
-        run_workers(worker, -(-n_rows // task_rows), n_threads, long=n_pairs > _QUICK_PAIRS)
+        run_workers(worker, -(-n_rows // task_rows), n_threads, long=seconds > _LONG)
 
-    def new_walk(self, matrix: Matrix, block_rows: int, stop: np.ndarray) -> Walk:
-        size, second_copy = self.forest.n_features + 1, 1 << self.trees.column_bits
-        lists = ("places", "tags", "pair_rows", "pair_trees", "reached", "stopped", "tree_ends")
-        walk = Walk(
-            trees=self.trees,
-            cells=matrix.cells(),
-            stop=stop,
-            block_rows=block_rows,
-            column_stride=1,
-            row_values=np.zeros(size + LANES),
-            row_keys=np.empty(size + LANES, np.int32),
-            **{name: np.zeros(TILE + 1, np.int64) for name in lists},
-        )
-        if not matrix.is_sparse:
-            walk.fill(keys=np.empty(block_rows * (second_copy + size) + 2 * LANES, np.uint32))
-            return walk
-        has_missing = bool(np.isnan(matrix.values.data.min(initial=0)))
-        keys = np.full((second_copy * has_missing + size, block_rows), ZERO_KEY, np.uint32)
-        keys[0] = 0
-        walk.fill(spines=self._spines, exits=np.empty((block_rows, self.forest.n_trees), np.int64))
-        walk.fill(keys=keys, row_stride=1, column_stride=block_rows, column_mask=(second_copy << has_missing) - 1)
+    def _most_block_rows(self, matrix: Matrix) -> int:
+        forest = self.forest
+        if matrix.is_sparse:
+            return max(1, min(TILE, _MOST_BLOCK_KEYS // (forest.n_features + forest.n_trees)))
+        n_keys = max(_FEWEST_BLOCK_KEYS, _BLOCK_KEYS_PER_NODE * len(forest.nodes) // forest.n_trees)
+        n_keys = _MOST_BLOCK_KEYS if SIFTED in self.variant else min(n_keys, _MOST_BLOCK_KEYS)
+        return max(1, min(_MOST_BLOCK_ROWS, n_keys // (forest.n_features + 2 * self.width)))
+
+    def _new_walk(self, matrix: Matrix, block_rows: int, stop: np.ndarray) -> Walk:
+        by_columns = block_rows >= _FEWEST_COLUMN_ROWS
+        walk = new_walk(self.trees, matrix, block_rows, stop, by_columns)
+        walk.fill(skipped=np.zeros(block_rows // 8 + SPARE_BYTES, np.uint8))
+        if matrix.is_sparse:
+            walk.fill(spines=self._spines, exits=np.empty((block_rows, self.forest.n_trees), np.int64))
+        elif by_columns and SIFTED in self.variant:
+            walk.fill(sieve=new_sieve(block_rows, self._most_levels))
         return walk

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from quickwood.matrix import Cells, Matrix, count_below, read_cell
-from quickwood.native.lanes import first_lane, ints, select
+from quickwood.matrix import Cells, Matrix, read_cell
+from quickwood.native.lanes import LANES, first_lane, ints, lane_numbers, larger, mask_bits, select, smaller
 from quickwood.native.memory import Span, Struct, view
+from quickwood.native.moves import load_first
 from quickwood.native.primitives import whole
 from quickwood.native.routines import kernel, routine
 from quickwood.nodes import (
@@ -31,6 +32,16 @@ def _combination(cells: Cells, row: int, body: Span[np.int32]) -> float:
 
 
 @kernel
+def _is_listed(levels: Span[np.int32], size: int, code: int) -> bool:
+    """Halve a sorted list only until two vectors cover it. Most are that short to begin with."""
+    while size > 2 * LANES:
+        levels += select(levels[size >> 1] <= code, size >> 1, 0)
+        size -= size >> 1
+    head, tail = load_first(levels, 0, size), load_first(levels, larger(size - LANES, 0), smaller(size, LANES))
+    return mask_bits(((head == code) | (tail == code)) & (lane_numbers() < size)) != 0
+
+
+@kernel
 def record_goes_left(record: Span[np.int32], cells: Cells, row: int) -> bool:
     kind, body = record[KIND], record + BODY
     value, remainder = read_cell(cells, row, record[RECORD_FEATURE])
@@ -39,8 +50,7 @@ def record_goes_left(record: Span[np.int32], cells: Cells, row: int) -> bool:
     if value != value:
         return record[MISSING_LEFT] != 0
     if kind == LISTED:
-        levels, code = body + 2, whole(value)
-        return body[0] != (levels[count_below(levels, body[1] - 1, code)] == code)
+        return body[0] != _is_listed(body + 2, body[1], whole(value))
     if kind == HASHED:
         return select(value < 0, body[0], first_lane(hash_levels(ints(value), body[1])) <= body[2]) != 0
     if kind == MASKED:

@@ -52,5 +52,5 @@ def for_rounded_input(forest: Forest) -> Forest | None:
     if not fits.any():
         return None
     narrow, singles = forest.nodes.copy(), (bounds[fits].astype(np.float32) + 0).view(np.int32)
-    narrow[splits[fits], 0], narrow[splits[fits], 1] = links[fits], singles ^ ((singles >> 31) | nodes.RECORD)
+    narrow[splits[fits], 0], narrow[splits[fits], 1] = links[fits], nodes.single_keys(singles)
     return dataclasses.replace(forest, nodes=narrow, records=forest.records[:0] if fits.all() else forest.records)

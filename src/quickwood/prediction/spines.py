@@ -49,11 +49,11 @@ def spines_of(trees: Trees) -> Spines:
 
 
 @kernel
-def find_exits(walk: Walk, first: int, end: int) -> None:
+def find_exits(walk: Walk) -> None:
     """For each row of the block and each tree, the node at which the row leaves the spine."""
     spines, cells, nodes, n_trees = walk.spines, walk.cells, walk.trees.nodes, walk.trees.n_trees
-    for row in range(first, end):
-        exits, keys = walk.exits + (row - first) * n_trees, walk.keys + (row - first)
+    for row in range(walk.block, walk.block_end):
+        exits, keys = walk.exits + (row - walk.block) * n_trees, walk.keys + (row - walk.block)
         for tree in range(n_trees):
             exits[tree] = spines.ends[tree]
         for stored in range(cells.row_starts[row], cells.row_starts[row + 1]):

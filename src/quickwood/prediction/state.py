@@ -9,13 +9,16 @@ from quickwood.prediction.trees import Trees
 
 MASKS = Flag("masks")  # some feature has levels
 RECORDS = Flag("records")  # some split has a record
+SIFTED = Flag("sifted")  # some of those may be on many levels
 ROUNDED = Flag("rounded")  # keys stand for the nearest float32, as in `quickwood.prediction.rounding`
 SPARSE = Flag("sparse")
-OUT_OF_BAG = Flag("out_of_bag")  # a tree skips the rows that it was grown on
+OUT_OF_BAG = Flag("out_of_bag")  # sums go on from where they are, and votes are counted
 LEAVES = Flag("leaves")  # the result is the leaf that each row reaches, not the mean of the values
 SPREAD = Flag("spread")  # also keep the `Moments` of the trees' values
 
 ORIGIN, TOTAL, SQUARES, MOMENT_FIELDS = range(4)
+SPARE_BYTES = 4  # after the bits of `Walk.skipped`, which are read as whole words
+CROWN_LEVELS = 6  # the last has a split for each bit of a lane
 TILE = 256  # how many (row, tree) pairs walk together
 
 
@@ -26,30 +29,71 @@ class Spines(Struct):
     trees: Span[np.int64]
 
 
+class Pairs(Struct):
+    """A tile of (row, tree) pairs. Nodes are counted from `base`, so that they fit in 32 bits."""
+
+    base: int
+    first_record: int
+    # By the pair's number:
+    rows: Span[np.int32]  # counted from the block's first
+    record_starts: Span[np.int32]  # of its tree, counted from `first_record`
+    reached: Span[np.int32]
+    payloads: Span[np.int32]  # of the leaves reached
+    # Of those that are still walking:
+    numbers: Span[np.int32]
+    nodes: Span[np.int32]
+    key_starts: Span[np.int32]
+    links: Span[np.int32]
+    # Of those that have stopped:
+    stopped_numbers: Span[np.int32]
+    stopped_nodes: Span[np.int32]
+    waiting: Span[np.int32]  # the numbers of those that are at a record
+    tree_ends: Span[np.int32]  # 0, and then where each tree's pairs end
+
+
+class Crown(Struct):
+    """For each slot of the crown: its node, where the keys that it tests start, and its `split_test`."""
+
+    n_levels: int
+    nodes: Span[np.int32]
+    columns: Span[np.int32]
+    masks: Span[np.int32]
+    thresholds: Span[np.int32]
+
+
+class Sieve(Struct):
+    spare_code: int  # above every level's, or 0 if trees are not sifted
+    marks: Span[np.int32]  # for each code. All zero between uses.
+    rows: Span[np.int32]  # of the block, in order of node
+    sides: Span[np.int32]
+    spare: Span[np.int32]
+    stack: Span[np.int64]
+    exits: Span[np.int32]  # by row
+
+
 class Walk(Struct):
     trees: Trees
     cells: Cells
+    pairs: Pairs
+    crown: Crown
+    sieve: Sieve
     stop: Span[np.int64]
     first_row: int
     end_row: int
     block_rows: int
-    keys: Span[np.uint32]  # the block's rows, encoded for comparing with thresholds
-    row_stride: int
-    column_stride: int  # 1 unless the input is sparse
+    block: int  # the first of the rows that are encoded
+    block_end: int
+    keys: Span[np.uint32]
+    row_stride: int  # one of the two strides is 1
+    column_stride: int
     column_mask: int  # picks a key's column out of a link
-    row_values: Span[np.float64]
-    row_keys: Span[np.int32]
-    places: Span[np.int64]  # for each pair still walking, its node
-    tags: Span[np.int64]  # for each pair still walking, its number and where its row's keys start
-    pair_rows: Span[np.int64]
-    pair_trees: Span[np.int64]
-    reached: Span[np.int64]
-    stopped: Span[np.int64]  # the tags of the pairs that have just stopped
-    tree_ends: Span[np.int64]
+    staged_values: Span[np.float64]
+    staged_keys: Span[np.int32]
     spines: Spines
     exits: Span[np.int64]  # (rows of the block, trees)
-    in_bag: Span[np.uint8]  # a bit for each tree and row
-    in_bag_stride: int
+    skipped: Span[np.uint8]  # a bit for each tree and row: the row is in the bag, or its class is settled
+    skipped_stride: int  # 0 if all trees share the bits, which then start at the block
+    wants_leader: int  # only which class leads matters, so a row may stop once that is sure
     n_votes: Span[np.int32]  # for each row, the trees for which it is out of bag
     sums: Span[np.float64]  # (rows, width). Results start at `first_row`.
     leaves: Span[np.int64]  # (rows, trees)

@@ -13,6 +13,7 @@ class Trees(Struct):
     n_features: int
     width: int
     column_bits: int
+    has_pure_leaves: int  # whether a leaf may name a class in place of values
     nodes: Span[np.uint32]
     node_starts: Span[np.int64]
     values: Span[np.float64]
@@ -30,6 +31,7 @@ def trees_of(forest: Forest) -> Trees:
         n_features=forest.n_features,
         width=forest.width,
         column_bits=column_bits(forest.n_features),
+        has_pure_leaves=len(forest.n_classes) == 1,
         nodes=forest.nodes.view(np.uint32),
         n_masked=len(masked),
         masked=masked,

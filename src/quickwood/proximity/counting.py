@@ -10,9 +10,11 @@ enough to matter: each set that touches the block can add 1 at most.
 
 import numpy as np
 
-from quickwood.native.lanes import LANES, Ints, ints, lane_sum, larger, load, mask_bits, reals, smaller, store
+from quickwood.native.lanes import LANES, Ints, ints, larger, mask_bits, reals, smaller
 from quickwood.native.memory import Span, Struct, prefetch, view
+from quickwood.native.moves import load, store
 from quickwood.native.primitives import bit_length, lowest_bit
+from quickwood.native.reductions import lane_sum
 from quickwood.native.routines import Flag, kernel, routine
 from quickwood.proximity.members import BLOCK, WIDE_COUNTERS, Members, counter_bits
 

@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 
 from quickwood.data.sources import source_of
+from quickwood.native.memory import aligned
 from quickwood.native.routines import Flag
 from quickwood.parallel import Tasks, run_workers, thread_count
 from quickwood.proximity.counting import OUT_OF_BAG, Counting, count_rows
-from quickwood.proximity.members import BLOCK, NOWHERE, aligned_zeros, counter_variant, index_members
+from quickwood.proximity.members import BLOCK, NOWHERE, counter_variant, index_members
 from quickwood.proximity.memory import check_room
 from quickwood.proximity.unsupervised import UnsupervisedForest
 from quickwood.training_data import fitted_forest, training_data
@@ -89,8 +90,8 @@ class Meetings:
         def worker(tasks: Tasks) -> None:
             job = Counting(members=members, row_step=row_step, **self._fields, **results)
             job.fill(
-                counters=aligned_zeros(members.n_blocks * BLOCK // 2),
-                n_touching=aligned_zeros(members.touch_stride),
+                counters=aligned(members.n_blocks * BLOCK // 2, np.int32),
+                n_touching=aligned(members.touch_stride, np.int32),
                 found_sets=np.empty(members.n_trees, np.int64),
                 sets=np.empty(members.n_trees + 1, np.int64),
             )

@@ -8,7 +8,7 @@ laid out so that shifting and masking a vector of them gives what to add to a ve
 import numpy as np
 
 from quickwood.native.lanes import LANES
-from quickwood.native.memory import Span, Struct, reserve
+from quickwood.native.memory import Span, Struct, aligned, reserve
 from quickwood.native.routines import Flag, Variant, kernel, routine, variant_of
 from quickwood.parallel import Tasks, run_workers
 
@@ -94,12 +94,6 @@ def counter_variant(n_trees: int) -> Variant:
     return variant_of({WIDE_COUNTERS: n_trees > _MOST_NARROW_TREES})
 
 
-def aligned_zeros(size: int) -> np.ndarray:
-    """A vector that straddles two cache lines takes twice as long to move."""
-    words = np.zeros(size + LANES, np.int32)
-    return words[-words.ctypes.data // 4 % LANES :][:size]
-
-
 def index_members(row_leaves: np.ndarray, column_leaves: np.ndarray, n_threads: int) -> Members:
     """Both arguments are C-ordered int32, as (trees, rows)."""
     n_trees, n_columns = column_leaves.shape
@@ -116,8 +110,8 @@ def index_members(row_leaves: np.ndarray, column_leaves: np.ndarray, n_threads: 
         sizes=np.empty_like(row_leaves),
         places=np.empty_like(row_leaves),
         lists=np.empty_like(column_leaves),
-        bit_sets=aligned_zeros(most_sets * n_blocks * LANES),
-        touches=aligned_zeros(most_sets * touch_stride),
+        bit_sets=aligned(most_sets * n_blocks * LANES, np.int32),
+        touches=aligned(most_sets * touch_stride, np.int32),
     )
     n_slots, n_bit_sets = max(row_leaves.max(), column_leaves.max()) + 2, np.zeros(1, np.int64)
     variant = counter_variant(n_trees)

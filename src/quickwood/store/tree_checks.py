@@ -160,6 +160,7 @@ def _check_layout(forest: Forest) -> None:
         is_sorted = len(starts) == forest.n_trees + 1 and starts[0] == 0 and (starts[:-1] <= starts[1:]).all()
         require(is_sorted, f"{name!r} does not run from 0 upwards through the trees")
     require((np.diff(forest.node_starts) & 1).all(), "a tree has an even number of nodes")
+    require(all(np.diff(getattr(forest, name)).max() < 2**31 for name in STARTS), "a tree is too large")
     for part, name in PARTS.items():
         require(len(getattr(forest, part)) == getattr(forest, name)[-1], f"the array {part!r} has the wrong length")
 

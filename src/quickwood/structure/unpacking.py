@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from quickwood.native.lanes import first_lane, from_single_bits, ints, select
+from quickwood.native.floats import from_single_bits
+from quickwood.native.lanes import first_lane, ints, select
 from quickwood.native.memory import Span, Struct, view
 from quickwood.native.routines import kernel, routine
-from quickwood.nodes import BODY, COMBINED, KIND, MASKED, MISSING_LEFT, RECORD, RECORD_FEATURE, WIDE
+from quickwood.nodes import BODY, COMBINED, KIND, MASKED, MISSING_LEFT, RECORD, RECORD_FEATURE, SIGN, WIDE
 from quickwood.prediction.trees import Trees, is_record, left_offset, linked_feature, payload_of, record_at
 
 UNDEFINED = -2  # a leaf's feature and threshold, as in scikit-learn
@@ -65,7 +66,7 @@ def _unpack_record(job: _Tests, tree: int, node: int) -> None:
 def _unpack_link(job: _Tests, node: int) -> None:
     link, key, bits = job.trees.nodes[2 * node], payload_of(job.trees.nodes, node), job.trees.column_bits
     is_leaf, is_mask = link == 0, link >> (bits + 1) & 1 != 0
-    threshold = first_lane(from_single_bits(ints(key ^ ((~key >> 31) | RECORD))))  # undoes `threshold_keys`
+    threshold = first_lane(from_single_bits(ints(key ^ ((~key >> 31) | SIGN))))  # undoes `threshold_keys`
     job.features[node] = select(is_leaf, UNDEFINED, linked_feature(job.trees, link))
     job.forms[node], job.missing_left[node] = select(is_leaf, NO_FORM, select(is_mask, MASKED, WIDE)), link >> bits & 1
     job.thresholds[node] = select(is_leaf, UNDEFINED, select(is_mask, np.nan, threshold))
