@@ -6,9 +6,9 @@ from scipy import sparse
 from quickwood import DecisionTreeRegressor, RandomForestClassifier, RandomForestRegressor
 from quickwood.inspection import (
     held_out,
-    importance,
     oob_curve,
     oob_permutation_importance,
+    permutation_importance,
     strength_and_correlation,
     unbiased_importance,
 )
@@ -168,7 +168,7 @@ def test_threads_sparseness_and_batches_change_nothing(tool, monkeypatch):
     assert tool(model.set_params(n_jobs=3), X, y).to_frame().equals(expected)
     assert tool(model, sparse.csr_array(X), y).to_frame().equals(expected)
     monkeypatch.setattr(held_out, "_PAIRS_AT_ONCE", 3 * 9000)
-    monkeypatch.setattr(importance, "_MOST_RISES", 3 * 4)
+    monkeypatch.setattr(permutation_importance, "_MOST_RISES", 3 * 4)
     np.testing.assert_allclose(tool(model, X, y).to_frame().iloc[:, 1:], expected.iloc[:, 1:], atol=1e-12)
 
 

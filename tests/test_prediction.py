@@ -8,7 +8,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from oracle import rows_by_node, walk
 from scipy import sparse
 
-from quickwood import ExtraTreesClassifier, RandomForestClassifier, RandomForestRegressor
+from quickwood import ExtraTreesClassifier, RandomForestClassifier, RandomForestRegressor, nodes
+from quickwood.structure import Structure
 
 
 def make_data(seed, n_rows, n_features, missing=0.0):
@@ -40,7 +41,62 @@ def test_predictions_equal_a_naive_walk(seed, n_features, n_queries, missing, n_
         assert_array_equal(predicted, total / n_trees)
 
 
-def test_decision_paths_equal_a_naive_walk():
+LAYOUTS = {
+    "rows": np.ascontiguousarray,
+    "columns": np.asfortranarray,
+    "every other column": lambda X: X.repeat(2, axis=1)[:, ::2],
+    "every other row": lambda X: np.asfortranarray(X.repeat(2, axis=0))[::2],
+    "backwards": lambda X: X[::-1, ::-1].copy()[::-1, ::-1],
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_every_layout_of_the_input_reaches_the_same_leaves(layout, dtype):
+    rng = np.random.default_rng(0)
+    values = np.array([-np.inf, -1, -1e-45, -0.0, 0.0, 1e-45, 1, np.inf, np.nan, -np.nan], dtype)
+    X = rng.choice(values, (1500, 19))
+    X[:700] = np.nan_to_num(X[:700], posinf=np.inf, neginf=-np.inf)
+    forest = RandomForestRegressor(3, max_features=3, n_jobs=3, random_state=0).fit(X, rng.normal(size=len(X)))
+    expected = np.column_stack([walk(tree.tree_, X) for tree in forest])
+    for n_rows in (1, 17, 47, 65, 257, 1500):
+        assert_array_equal(forest.apply(LAYOUTS[layout](X[-n_rows:])), expected[-n_rows:])
+
+
+@pytest.mark.filterwarnings("ignore::quickwood.UnseenLevelWarning")
+def test_a_block_that_is_sifted_reaches_the_leaves_that_single_rows_do():
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.integers((300, 40, 5), size=(6000, 3)), rng.normal(size=(6000, 2)) + np.array([0, 1e9])])
+    y = rng.normal(size=300)[X[:, 0].astype(int)] + X[:, 2] % 2 + X[:, 3] + rng.normal(size=len(X))
+    X[rng.random(X.shape) < 0.05] = np.nan
+    forest = RandomForestRegressor(8, max_features=2, categorical_features=[0, 1, 2], oob_score=True, random_state=0)
+    with pytest.warns(UserWarning, match="OOB"):
+        forest.fit(X, y)
+    assert {nodes.WIDE, nodes.MASKED, nodes.LISTED, nodes.HASHED} <= set(Structure(forest._forest).forms)
+    queries = np.where(rng.random(X.shape) < 0.05, 1000, X)[:2000]
+    singly = np.vstack([forest.apply(rows) for rows in np.split(queries, 100)])
+    assert_array_equal(forest.apply(queries), singly)
+    assert_array_equal(forest.apply(queries[:100]), singly[:100])
+    votes = np.array([np.concatenate([tree.predict(rows) for rows in np.split(X, 150)]) for tree in forest])
+    for own, drawn in zip(votes, forest.estimators_samples_, strict=True):
+        own[drawn] = np.nan
+    assert_allclose(forest.oob_prediction_, np.ma.masked_invalid(votes).mean(axis=0).filled(np.nan))
+
+
+@pytest.mark.parametrize("n_trees", [1, 2, 4, 30])
+@pytest.mark.parametrize(("n_classes", "leaf_size"), [(2, 1), (2, 2), (3, 1), (19, 4)])
+def test_stopping_once_the_class_is_settled_changes_no_label(n_trees, n_classes, leaf_size):
+    X, y = make_data(0, 3000, 4)
+    labels = np.digitize(y, np.quantile(y, np.arange(1, n_classes) / n_classes))
+    forest = RandomForestClassifier(n_trees, min_samples_leaf=leaf_size, random_state=0).fit(X[:500], labels[:500])
+    for rows in (X, X[:60], X[:130]):
+        assert_array_equal(forest.predict(rows), forest.predict_proba(rows).argmax(axis=1))
+
+
+@pytest.mark.parametrize("most_narrow", [2**31 - 1, 0])
+def test_decision_paths_equal_a_naive_walk(most_narrow, monkeypatch):
+    monkeypatch.setattr("quickwood.structure.paths._MOST_NARROW", most_narrow)
+    monkeypatch.setattr("quickwood.structure.paths._PAIRS_PER_TASK", 50)
     X, y = make_data(0, 80, 4, 0.1)
     forest = RandomForestRegressor(3, random_state=0).fit(X, y)
     paths, starts = forest.decision_path(X)

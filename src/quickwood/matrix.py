@@ -100,6 +100,26 @@ class Matrix:
         parts = [part for part in (self.values.data, self.remainders) if part is not None]
         return Matrix(*(np.pad(part, (0, 1))[:, None] for part in parts))
 
+    def _remainder_matrix(self) -> Any:
+        if not self.is_sparse:
+            return self.remainders
+        return sparse.csr_array((self.remainders, self.values.indices, self.values.indptr), self.shape)
+
+    def rows(self, chosen: slice | np.ndarray) -> "Matrix":
+        if self.remainders is None:
+            return Matrix(self.values[chosen])
+        remainders = self._remainder_matrix()[chosen]
+        return Matrix(self.values[chosen], remainders.data if self.is_sparse else remainders)
+
+    def dense(self) -> "Matrix":
+        if not self.is_sparse:
+            return self
+        return Matrix(self.values.toarray(), None if self.remainders is None else self._remainder_matrix().toarray())
+
+    def remainder_block(self, start: int, stop: int) -> np.ndarray:
+        """The remainders of some columns, as a dense array."""
+        return Matrix(self._remainder_matrix()).column_block(start, stop).values
+
     def column_block(self, start: int, stop: int) -> "Matrix":
         """Some columns, as a dense matrix without remainders."""
         block = self.values[:, start:stop]

@@ -5,12 +5,15 @@ import itertools
 import math
 import os
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
+from typing import Any, TypeVar
 
 import joblib
 import numpy as np
 
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 _MOST_THREADS = 1024
 
 
@@ -104,3 +107,10 @@ def run_each(task: Callable[[int], None], n_tasks: int, n_threads: int) -> None:
             task(number)
 
     run_workers(worker, n_tasks, n_threads)
+
+
+def map_each(function: Callable[[Item], Result], items: Sequence[Item], n_threads: int) -> list[Result]:
+    """`map`, by `run_each`."""
+    results: list[Any] = [None] * len(items)
+    run_each(lambda number: results.__setitem__(number, function(items[number])), len(items), n_threads)
+    return results

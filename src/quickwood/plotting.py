@@ -2,7 +2,10 @@
 
 from typing import Any
 
+import numpy as np
+
 from quickwood.extras import require
+from quickwood.wording import shortened
 
 _LONGEST_LABEL = 40
 
@@ -15,15 +18,14 @@ def axes_or_new(ax: Any, width: float = 6.4, height: float = 4.2) -> Any:
     return ax
 
 
-def printable(text: Any) -> str:
-    """Text with line breaks and terminal controls spelled out."""
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in str(text))
-
-
 def label(text: Any) -> str:
     """A user's text for a plot: short, on one line, and never read as mathematics."""
-    plain = printable(text)
-    return (plain if len(plain) <= _LONGEST_LABEL else plain[: _LONGEST_LABEL - 1] + "…").replace("$", r"\$")
+    return shortened(text, _LONGEST_LABEL).replace("$", r"\$")
+
+
+def evenly_spread(size: int, most: int) -> np.ndarray:
+    """At most this many places among `size`, from the first to the last."""
+    return np.linspace(0, size - 1, min(size, most)).astype(int)
 
 
 def add_legend(ax: Any, handles: list[Any], names: list[Any]) -> None:

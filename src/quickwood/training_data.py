@@ -40,7 +40,7 @@ def training_data(model: Any, X: Any, y: Any = None) -> Any:
     Raises ValueError unless this is the training data. If trees drew samples, it must be in its original order.
     """
     fitted_forest(model)
-    matrix = model._schema.encode(X, type(model).__name__)
+    matrix = model._encode(X)
     targets = None if y is None else _targets(model, y, matrix.shape[0])
     check_encoded(model, matrix, targets)
     return matrix if y is None else (matrix, targets)
@@ -88,7 +88,7 @@ def _trees_to_check(forest: Forest, bags: Any) -> Any:
 
 def _check_tree(model: Any, tree: Forest, draws: np.ndarray | None, matrix: Matrix, targets: np.ndarray | None) -> None:
     structure, rows = Structure(tree), np.arange(matrix.shape[0]) if draws is None else np.flatnonzero(draws)
-    nodes = Predictor(tree).leaves(matrix, model._n_jobs())[rows, 0]
+    nodes = Predictor(tree).leaves(matrix, model._n_threads())[rows, 0]
     counts = np.bincount(nodes, minlength=structure.size)[structure.is_leaf]
     # Without a recorded sample, rows of weight zero may have been left out of the counts.
     if (counts < tree.leaf_counts).any():

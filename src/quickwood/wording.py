@@ -1,8 +1,11 @@
-"""Small pieces of text that the command line and the report share."""
+"""Small pieces of text that messages, plots and pages share. Users' text comes out on one line, and inert."""
 
 from collections.abc import Sequence
 
-from quickwood.plotting import printable
+
+def printable(text: object) -> str:
+    """Text with line breaks and terminal controls spelled out."""
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in str(text))
 
 
 def counted(count: int, noun: str) -> str:

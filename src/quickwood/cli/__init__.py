@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Sequence
 from typing import NoReturn
 
-from quickwood.plotting import printable
+from quickwood.wording import printable
 
 _NEEDED = ("typer", "rich", "pyarrow")
 _MOST_WARNINGS = 10

@@ -10,7 +10,7 @@ import pyarrow as pa
 from distributed import get_client
 
 from quickwood.cli.options import Columns, Reading, flag_of, given
-from quickwood.cli.preparing import Prepared, monotonic, read_target, resolve_directions
+from quickwood.cli.preparing import FitInput, monotonic, read_target, resolve_directions
 from quickwood.cli.recipe import Recipe
 from quickwood.dask import predict
 from quickwood.tables import find_column
@@ -26,7 +26,7 @@ def _open(folder: str, unsupported: dict[str, Any]) -> tuple[Any, pa.Table]:
     return frame, pa.Table.from_pandas(frame._meta_nonempty, preserve_index=False)[:0]
 
 
-def prepare_folder(folder: str, target: str, columns: Columns, reading: Reading, tune: bool) -> Prepared:
+def prepare_folder(folder: str, target: str, columns: Columns, reading: Reading, tune: bool) -> FitInput:
     """Only the target comes to this machine."""
     unsupported = {"tune": tune, "group": columns.group, "time": columns.time, "numeric": columns.numeric}
     frame, empty = _open(folder, unsupported | given(reading))
@@ -44,7 +44,7 @@ def prepare_folder(folder: str, target: str, columns: Columns, reading: Reading,
         chosen = {*text, *(find_column(empty, name) for name in columns.categorical)}
         parameters["categorical_features"] = [name for name in features if name in chosen]
     X = (frame if len(y) == len(targets) else frame[frame[target].notnull()])[features]
-    return Prepared(X, y, task, Recipe(target), len(targets) - len(y), notes, parameters=parameters)
+    return FitInput(X, y, task, Recipe(target), len(targets) - len(y), notes, parameters=parameters)
 
 
 def folder_results(

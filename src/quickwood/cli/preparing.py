@@ -23,7 +23,7 @@ _MOST_NUMBERED_CLASSES = 10
 
 
 @dataclass
-class Prepared:
+class FitInput:
     X: Any  # an Arrow table, or a Dask frame
     y: np.ndarray
     task: Task
@@ -34,7 +34,7 @@ class Prepared:
     parameters: dict[str, Any] = field(default_factory=dict)
 
 
-def prepare(data: str, target: str, columns: Columns, reading: Reading) -> Prepared:
+def prepare(data: str, target: str, columns: Columns, reading: Reading) -> FitInput:
     if columns.group and columns.time:
         raise ValueError("Give --group or --time, not both.")
     splitter = columns.group or columns.time
@@ -63,7 +63,7 @@ def prepare(data: str, target: str, columns: Columns, reading: Reading) -> Prepa
         raise ValueError(f"{data} has no usable column besides the target {target!r}. {reasons}".strip())
     lasting = {name: value for name, value in given(reading).items() if name in LASTING}
     recipe = Recipe(target, lasting, notes=[note.text for note in left_out.values()])
-    return Prepared(
+    return FitInput(
         X,
         y,
         task,

@@ -9,7 +9,7 @@ from typing import Any
 
 from quickwood.cli.notes import Note, kind_notes
 from quickwood.cli.options import Columns, Reading, Task, flag_of
-from quickwood.cli.preparing import Prepared, prepare
+from quickwood.cli.preparing import FitInput, prepare
 from quickwood.cli.summary import feature_list
 from quickwood.estimators.forests import RandomForestClassifier, RandomForestRegressor
 from quickwood.estimators.parameters import InvalidParameterError, check_parameters
@@ -21,7 +21,7 @@ from quickwood.evaluation.ranking import Ranking
 @dataclass(frozen=True)
 class Outcome:
     model: Any
-    prepared: Prepared
+    prepared: FitInput
     evaluation: Evaluation
     ranking: Ranking
     cautions: list[str]
@@ -85,7 +85,7 @@ def train(
     return Outcome(model, prepared, judged.evaluation, judged.ranking, judged.cautions)
 
 
-def _forest(prepared: Prepared, parameters: dict[str, Any]) -> Any:
+def _forest(prepared: FitInput, parameters: dict[str, Any]) -> Any:
     kind = RandomForestClassifier if prepared.task == Task.classification else RandomForestRegressor
     model = kind(oob_score=True, verbose=int(sys.stderr.isatty()), **prepared.parameters)
     for name, value in parameters.items():
@@ -98,7 +98,7 @@ def _forest(prepared: Prepared, parameters: dict[str, Any]) -> Any:
     return model
 
 
-def _tune(model: Any, prepared: Prepared, fixed: dict[str, Any]) -> None:
+def _tune(model: Any, prepared: FitInput, fixed: dict[str, Any]) -> None:
     X, y = prepared.X, prepared.y
     if prepared.recipe.split_column:  # the rows that will give the score must have no say
         is_held, _ = prepared.recipe.split(prepared.split_values, model.random_state)

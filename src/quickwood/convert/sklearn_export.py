@@ -68,7 +68,7 @@ def _refuse_fine_thresholds(model: Any, part: Structure) -> None:
 
 def _refuse_moved_rows(model: Any, X: Any) -> None:
     forest = model._forest
-    for rows, exact in model._schema.encode_chunks(source_of(X), type(model).__name__):
+    for rows, exact in model._schema.encode_chunks(source_of(X), type(model).__name__, model._n_threads()):
         with np.errstate(over="ignore"):
             rounded = Matrix(exact.values.astype(np.float32, copy=False))
         if rounded.values is exact.values:
@@ -76,7 +76,7 @@ def _refuse_moved_rows(model: Any, X: Any) -> None:
         step = max(1, _PAIRS_AT_ONCE // exact.shape[0])
         for first in range(0, forest.n_trees, step):
             predictor = Predictor(forest.trees(first, min(first + step, forest.n_trees)))
-            before, after = (predictor.leaves(matrix, model._n_jobs()) for matrix in (exact, rounded))
+            before, after = (predictor.leaves(matrix, model._n_threads()) for matrix in (exact, rounded))
             if (before != after).any():
                 row, number = np.argwhere(before != after)[0]
                 part = Structure(predictor.forest.trees(number, number + 1))

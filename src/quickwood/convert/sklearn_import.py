@@ -13,7 +13,7 @@ from quickwood import nodes
 from quickwood.convert.sklearn_shared import OUT_OF_BAG_RESULTS, copy_attributes, shared_parameters
 from quickwood.data.schema import Schema
 from quickwood.estimators import forests, trees
-from quickwood.estimators.parameters import seed_of
+from quickwood.estimators.parameters import SAME_CRITERION, seed_of
 from quickwood.forest import Forest, join, narrowest
 from quickwood.prediction.out_of_bag import Bags
 from quickwood.prediction.rounding import rounding_bounds
@@ -39,7 +39,7 @@ def from_sklearn(model: Any) -> Any:
     converted, members = of(**shared_parameters(model, of)), getattr(model, "estimators_", [model])
     classes = [] if not is_classifier(model) else model.classes_ if model.n_outputs_ > 1 else [model.classes_]
     shared = {
-        "criterion": "entropy" if converted.criterion == "log_loss" else converted.criterion,
+        "criterion": SAME_CRITERION.get(converted.criterion, converted.criterion),
         "n_levels": np.zeros(model.n_features_in_, np.int32),
         "n_classes": tuple(map(len, classes)),
     }

@@ -16,9 +16,10 @@ from quickwood.dask.replicated import ReplicatedGrower
 from quickwood.dask.sampled import SampledGrower
 from quickwood.dask.survey import Survey, collect, survey_of
 from quickwood.engine.problem import Problem
-from quickwood.estimators.ensemble import Ensemble, ForestTraining
+from quickwood.estimators.base import Training
+from quickwood.estimators.ensemble import Ensemble
 from quickwood.estimators.forests import ForestClassifier, ForestRegressor
-from quickwood.estimators.parameters import check_parameters, check_sampling, resolve_settings
+from quickwood.estimators.parameters import resolve_settings
 from quickwood.estimators.quantile import QuantileForestRegressor
 
 Model = TypeVar("Model", bound=Ensemble)
@@ -35,8 +36,7 @@ def fit(
     """
     if not isinstance(model, ForestClassifier | ForestRegressor):
         raise TypeError(f"A cluster fits quickwood's supervised forests, and {type(model).__name__} is not one.")
-    check_parameters(model)
-    check_sampling(model)
+    model._check_parameters()
     if replicate not in (None, True, False):
         raise ValueError(f"replicate must be None, True or False, got {replicate!r}.")
     if replicate is False and not is_lazy(X):
@@ -59,7 +59,7 @@ def fit(
     return model._fit_training(training, partial(ReplicatedGrower, cluster))
 
 
-def _read_surveyed(model: Ensemble, survey: Survey, y: Any, sample_weight: Any) -> ForestTraining:
+def _read_surveyed(model: Ensemble, survey: Survey, y: Any, sample_weight: Any) -> Training:
     """What a local fit would read, with a stand-in for X that takes no memory."""
     schema, reader = survey.schema(), clone(model).set_params(categorical_features=None)
     stand_in = np.broadcast_to(np.float32(np.nan), (survey.starts[-1], schema.n_features))

@@ -12,12 +12,10 @@ from quickwood.dask.survey import Survey
 from quickwood.data.schema import Schema
 from quickwood.forest import PARTS, Forest
 from quickwood.matrix import Matrix
-from quickwood.prediction.out_of_bag import Bags, OutOfBag
+from quickwood.prediction.out_of_bag import OutOfBag
 from quickwood.prediction.predictor import Predictor
-from quickwood.prediction.spread import Moments, units_of
-
-_MOST_BAG_BYTES = 1 << 28
-_SPARE_BITS = 64  # the walker reads whole words
+from quickwood.prediction.spread import Moments
+from quickwood.prediction.state import SPARE_BYTES
 
 
 class PartitionedOutOfBag(OutOfBag):
@@ -27,17 +25,12 @@ class PartitionedOutOfBag(OutOfBag):
         super().__init__(stand_in, width)
         self.cluster, self.survey, self.schema = cluster, survey, schema
 
-    def add_up_to(self, stop: int, forest: Forest, bags: Bags, hard_votes: bool, n_jobs: int | None) -> None:
-        if self.moments is None and not forest.n_classes:
-            self.moments = Moments(len(self.sums), units_of(forest.trees(0, stop).values))
+    def _most_trees(self, forest: Forest) -> int:
+        """Each batch costs a pass over the partitions, so batches are larger than in memory."""
         tree_bytes = sum(getattr(forest, part).nbytes for part in PARTS) // forest.n_trees
-        step = max(1, min(8 * _MOST_BAG_BYTES // bags.n_rows, self.cluster.room_per_thread // (4 * tree_bytes)))
-        for start in range(self.n_trees, stop, step):
-            self.n_trees = min(start + step, stop)
-            trees, in_bag = forest.trees(start, self.n_trees), bags.in_bag(forest.seeds, start, self.n_trees, n_jobs)
-            self._add(trees.with_hard_votes() if hard_votes else trees, in_bag)
+        return min(4 * super()._most_trees(forest), self.cluster.room_per_thread // (4 * tree_bytes))
 
-    def _add(self, forest: Forest, in_bag: np.ndarray) -> None:
+    def _add(self, forest: Forest, in_bag: np.ndarray, n_threads: int) -> None:
         shared, tasks = delayed((forest, self.schema), traverse=False), []
         spans = [slice(first, end) for first, end in itertools.pairwise(self.survey.starts.tolist())]
         for block, rows in zip(self.survey.checked_blocks(), spans, strict=True):
@@ -64,7 +57,7 @@ class _Totals:
 
 def _vote(block: Any, shared: tuple[Forest, Schema], bits: np.ndarray, first_bit: int, earlier: _Totals) -> _Totals:
     (forest, schema), totals = shared, copy.deepcopy(earlier)  # a task may run twice, so it changes no input
-    n_bits = first_bit + len(totals.sums) + _SPARE_BITS
+    n_bits = first_bit + len(totals.sums) + 8 * SPARE_BYTES
     unpacked = (np.unpackbits(own, count=n_bits, bitorder="little") for own in bits)
     in_bag = np.array([np.packbits(own[first_bit:], bitorder="little") for own in unpacked])
     Predictor(forest).add_out_of_bag(schema.encode(block), in_bag, totals.sums, totals.n_votes, 1, totals.moments)

@@ -10,7 +10,7 @@ from dask.sizeof import sizeof
 from quickwood.dask.blocks import blocks_of, fingerprint, joined
 from quickwood.dask.cluster import Cluster, SameVersion
 from quickwood.dask.memory import Footprint, encoded_bytes
-from quickwood.data.columns import DESCRIPTIONS, EMPTY, NUMBER
+from quickwood.data.columns import DESCRIPTIONS, EMPTY, NUMBER, sorted_levels
 from quickwood.data.learning import learn_schema
 from quickwood.data.schema import Schema
 
@@ -64,7 +64,7 @@ class Survey:
             if found != [NUMBER]:
                 kinds[feature] = found[0]
             if own := set().union(*(schema.levels.get(feature, ()) for schema in schemas)):
-                levels[feature] = sorted(own, key=lambda level: (isinstance(level, str), level))
+                levels[feature] = sorted_levels(own)
         in_nanoseconds = tuple(sorted(set().union(*(schema.in_nanoseconds for schema in schemas))))
         return Schema(first.n_features, first.names, kinds, levels, in_nanoseconds)
 

@@ -3,7 +3,7 @@
 import datetime
 import decimal
 import numbers
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +11,7 @@ import narwhals as nw
 import numpy as np
 
 NUMBER, CATEGORY, DATE, INSTANT, DURATION, EMPTY = "number", "category", "date", "instant", "duration", "empty"
+_PLAIN_LEVELS = {str, int, float, bool}
 DESCRIPTIONS = {
     NUMBER: "numbers",
     CATEGORY: "text or categories",
@@ -34,6 +35,11 @@ class Column:
         marked = self.values < 0 if self.kind == CATEGORY else self.values != self.values
         return marked if self.missing is None else marked | self.missing
 
+    def is_empty(self) -> bool:
+        """Whether every row is missing. The first row nearly always tells."""
+        first = Column(self.kind, self.values[:1], None if self.missing is None else self.missing[:1])
+        return bool(first.is_missing()[0] and self.is_missing().all())
+
     def as_numbers(self) -> "Column":
         """Categories as the numbers that they are. If any is text, the column is unchanged."""
         if not self.distinct or any(isinstance(level, str) for level in self.distinct):
@@ -47,7 +53,7 @@ class Column:
         distinct, codes[present] = np.unique(self.values[present], return_inverse=True)
         if distinct.dtype.kind in "mM":
             distinct = distinct.astype(f"{distinct.dtype.kind}8[us]")
-        return Column(CATEGORY, codes, distinct=[as_level(value) for value in distinct.tolist()])
+        return Column(CATEGORY, codes, distinct=as_levels(distinct.tolist()))
 
 
 def as_level(value: Any) -> Any:
@@ -59,6 +65,17 @@ def as_level(value: Any) -> Any:
     if isinstance(value, datetime.date) and not isinstance(value, datetime.datetime):
         value = datetime.datetime(value.year, value.month, value.day)
     return value if type(value) in (int, float, bool) else str(value)
+
+
+def as_levels(values: list[Any]) -> list[Any]:
+    return values if set(map(type, values)) <= _PLAIN_LEVELS else list(map(as_level, values))
+
+
+def sorted_levels(levels: Iterable[Any]) -> list[Any]:
+    """The distinct ones. Numbers come before text."""
+    distinct = set(levels)
+    texts = {level for level in distinct if isinstance(level, str)}
+    return sorted(distinct - texts) + sorted(texts)
 
 
 def is_null(value: Any) -> bool:
@@ -108,7 +125,7 @@ def from_objects(cells: list[Any], name: Any, categorical: bool) -> Column:
         indices: dict[Any, int] = {}
         codes = np.full(len(cells), -1)
         codes[~missing] = [indices.setdefault(cell, len(indices)) for cell in present]
-        return Column(CATEGORY, codes, distinct=[as_level(value) for value in indices])
+        return Column(CATEGORY, codes, distinct=as_levels(list(indices)))
     if kind == DATE:
         kind = _date_kind(present, name)
     found = _numbers(present) if kind in (NUMBER, EMPTY) else np.array([_as_numpy_time(cell) for cell in present])
@@ -143,16 +160,25 @@ def _as_numpy_time(cell: Any) -> Any:
     return np.timedelta64(cell) if isinstance(cell, datetime.timedelta | np.timedelta64) else np.datetime64(cell)
 
 
+def from_pandas(series: Any, name: Any, categorical: bool) -> Column:
+    """The commonest types go without Narwhals, which would take longer than a short column does."""
+    dtype = series.dtype
+    if isinstance(dtype, np.dtype) and dtype.kind in "biuf":
+        return Column(NUMBER, series.to_numpy())
+    if dtype.name in ("str", "string", "category"):
+        codes, distinct = series.array.factorize()
+        return Column(CATEGORY, codes, distinct=as_levels(distinct.tolist()))
+    return from_series(nw.from_native(series, series_only=True), name, categorical)
+
+
 def from_series(series: nw.Series[Any], name: Any, categorical: bool) -> Column:
     """A pandas, Polars or Arrow column."""
-    dtype, native = series.dtype, series.to_native()
-    if series.implementation.is_pandas_like() and (dtype in (nw.String, nw.Categorical, nw.Enum)):
-        codes, distinct = native.factorize()
-        # Narwhals judges an object column by its first rows.
-        if dtype != nw.String or all(isinstance(value, str) for value in distinct.tolist()):
-            return Column(CATEGORY, codes, distinct=[as_level(value) for value in distinct.tolist()])
-    elif dtype in (nw.String, nw.Categorical, nw.Enum):
-        return _factorize(series)
+    dtype = series.dtype
+    if isinstance(dtype, nw.String | nw.Categorical | nw.Enum):
+        codes, distinct = _factorize(series)
+        # Narwhals judges a pandas column of objects by its first rows.
+        if not isinstance(dtype, nw.String) or all(issubclass(of, str) for of in set(map(type, distinct))):
+            return Column(CATEGORY, codes, distinct=as_levels(distinct))
     elif dtype.is_integer() or dtype == nw.Boolean:
         missing = series.is_null().to_numpy() if series.null_count() else None
         filled = series if missing is None else series.fill_null(False if dtype == nw.Boolean else 0)
@@ -167,14 +193,17 @@ def from_series(series: nw.Series[Any], name: Any, categorical: bool) -> Column:
     return from_objects(series.to_list(), name, categorical)
 
 
-def _factorize(series: nw.Series[Any]) -> Column:
+def _factorize(series: nw.Series[Any]) -> tuple[np.ndarray, list[Any]]:
+    """Each row's place among the distinct values, or -1, and those values."""
+    native = series.to_native()
+    if series.implementation.is_pandas_like():
+        codes, distinct = native.factorize()
+        return codes, distinct.tolist()
     if series.implementation.is_pyarrow():
-        native = series.to_native()
         encoded = native.cast(getattr(native.type, "value_type", native.type)).dictionary_encode().combine_chunks()
-        codes, distinct = encoded.indices.fill_null(-1).to_numpy(), encoded.dictionary.to_pylist()
-    else:
-        text = series.cast(nw.String)
-        distinct = text.drop_nulls().unique().to_list()
-        numbered = text.replace_strict(distinct, list(range(len(distinct))), default=-1, return_dtype=nw.Int32)
-        codes = numbered.fill_null(-1).to_numpy()
-    return Column(CATEGORY, codes, distinct=[as_level(value) for value in distinct])
+        codes = encoded.indices.fill_null(-1) if encoded.null_count else encoded.indices
+        return codes.to_numpy(), encoded.dictionary.to_pylist()
+    polars = nw.get_native_namespace(series)
+    distinct = (text := native.cast(polars.String)).unique().drop_nulls()
+    codes = text.cast(polars.Enum(distinct)).to_physical().cast(polars.Int32)
+    return (codes.fill_null(-1) if codes.null_count() else codes).to_numpy(), distinct.to_list()

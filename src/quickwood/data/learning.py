@@ -4,13 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from quickwood.data.columns import CATEGORY, EMPTY, NUMBER, Column, as_level
-from quickwood.data.schema import Schema, assemble, read_number_blocks, refuse_sparse_categories
+from quickwood.data.columns import CATEGORY, EMPTY, NUMBER, Column, as_level, sorted_levels
+from quickwood.data.parts import Part, assemble, map_columns, read_number_blocks
+from quickwood.data.schema import Schema, refuse_sparse_categories
 from quickwood.data.sources import ArraySource, RecordSource, Source, source_of
 from quickwood.matrix import Matrix
 
 
-def learn_schema(X: Any, categorical_features: Any) -> tuple[Schema, Matrix]:
+def learn_schema(X: Any, categorical_features: Any, n_threads: int = 1) -> tuple[Schema, Matrix]:
     """The schema of X, and X encoded by it."""
     source = source_of(X)
     (n_rows, n_features), by_dtype = source.shape, isinstance(categorical_features, str)
@@ -22,26 +23,34 @@ def learn_schema(X: Any, categorical_features: Any) -> tuple[Schema, Matrix]:
         refuse_sparse_categories(source, bool(chosen))
         if not chosen and source.cells.dtype.kind not in "mM":
             return Schema(n_features), Matrix.from_numbers(source.numbers())
-    parts, rest = read_number_blocks(source, np.arange(n_features), np.setdiff1d(np.arange(n_features), chosen))
-    kinds, levels, in_nanoseconds, columns = {}, {}, [], {}
-    for feature in sorted(rest + chosen):
+    parts, rest = read_number_blocks(source, np.arange(n_features), sorted(set(range(n_features)) - set(chosen)))
+
+    def read(feature: int) -> Column:
         name = names[feature] if names else feature
-        column = _read_column(source, feature, name, feature in chosen, categorical_features)
-        kind = EMPTY if column.is_missing().all() else column.kind
+        return _read_column(source, feature, name, feature in chosen, categorical_features)
+
+    features = sorted(rest + chosen)
+    columns = dict(zip(features, map_columns(read, features, n_rows, n_threads), strict=True))
+    schema = _schema_of(n_features, names, columns, parts)
+    parts += map_columns(lambda at: (at, *schema.encode_column(at, columns.pop(at), {})), features, n_rows, n_threads)
+    return schema, assemble(parts, n_rows, n_features, n_threads)
+
+
+def _schema_of(n_features: int, names: Any, columns: dict[int, Column], blocks: list[Part]) -> Schema:
+    kinds, levels, in_nanoseconds = {}, {}, []
+    for feature, column in columns.items():
+        kind = EMPTY if column.is_empty() else column.kind  # a column with no values may hold anything later
         if kind != NUMBER:
             kinds[feature] = kind
         if kind == CATEGORY:
-            levels[feature] = sorted(set(column.distinct or ()), key=lambda level: (isinstance(level, str), level))
+            levels[feature] = sorted_levels(column.distinct or ())
         elif kind != EMPTY and _needs_nanoseconds(column):
             in_nanoseconds.append(feature)
-        columns[feature] = column
-    for features, values, _ in parts:  # a column with no values may hold anything later
+    for features, values, _ in blocks:
         for at in np.flatnonzero(np.isnan(values[0])):
             if np.isnan(values[:, at]).all():
                 kinds[int(features[at])] = EMPTY
-    schema = Schema(n_features, names, kinds, levels, tuple(in_nanoseconds))
-    parts += [(feature, *schema.encode_column(feature, columns.pop(feature), {})) for feature in list(columns)]
-    return schema, assemble(parts, n_rows, n_features)
+    return Schema(n_features, names, kinds, levels, tuple(in_nanoseconds))
 
 
 def _read_column(source: Source, feature: int, name: Any, chosen: bool, categorical_features: Any) -> Column:

@@ -1,7 +1,7 @@
 """`Schema`: what a model knows of its columns, and the one way that input becomes a `Matrix`."""
 
+import itertools
 import math
-import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -11,15 +11,15 @@ import numpy as np
 from scipy import sparse
 
 from quickwood.data.columns import CATEGORY, DESCRIPTIONS, EMPTY, NUMBER, Column, as_level
+from quickwood.data.parts import Part, assemble, map_columns, read_number_blocks
 from quickwood.data.sources import ArraySource, Source, source_of
 from quickwood.matrix import EXACT_IN_FLOAT32, EXACT_IN_FLOAT64, Matrix, exact_floats
-from quickwood.messages import outside_package
 from quickwood.nodes import UNSEEN
+from quickwood.warning import warn
 
 _CHUNK_CELLS = 1 << 22
 _FEW_CELLS = 1 << 11
 _MOST_NAMED = 5
-Part = tuple[Any, np.ndarray, np.ndarray | None]  # which features, their values and their remainders
 Unseen = dict[int, list[Any]]
 
 
@@ -55,45 +55,48 @@ class Schema:
     @cached_property
     def codes(self) -> dict[int, dict[Any, int]]:
         """For each category feature, the code of each level."""
-        return {feature: {level: code for code, level in enumerate(own)} for feature, own in self.levels.items()}
+        return {feature: dict(zip(own, itertools.count())) for feature, own in self.levels.items()}
+
+    def name_columns_of(self, estimator: Any) -> None:
+        """Set scikit-learn's fitted attributes. It takes only text for names."""
+        estimator.n_features_in_ = self.n_features
+        vars(estimator).pop("feature_names_in_", None)
+        if self.names and all(isinstance(name, str) for name in self.names):
+            estimator.feature_names_in_ = np.array(self.names, object)
 
     def name_of(self, feature: int) -> Any:
         return self.names[feature] if self.names else feature
 
-    def encode(self, X: Any, model_name: str = "the model") -> Matrix:
+    def encode(self, X: Any, model_name: str = "the model", n_threads: int = 1) -> Matrix:
         """All of X as one matrix."""
-        ((_, matrix),) = self.encode_chunks(source_of(X), model_name, most_cells=None)
+        ((_, matrix),) = self.encode_chunks(source_of(X), model_name, n_threads, most_cells=None)
         return matrix
 
-    def encode_known(self, X: Any, model_name: str) -> Matrix:
+    def encode_known(self, X: Any, model_name: str, n_threads: int = 1) -> Matrix:
         """X for growing more trees, which cannot learn new levels."""
         source, unseen = source_of(X), Unseen()
-        matrix = self._encode(source, self._places(source, model_name), unseen)
+        matrix = self._encode(source, self.places(source, model_name), unseen, n_threads)
         if unseen:
             raise ValueError(f"warm_start cannot add levels, but X has {self._name_levels(unseen)}. Fit afresh.")
         return matrix
 
     def encode_chunks(
-        self, source: Source, model_name: str, most_cells: int | None = _CHUNK_CELLS
+        self, source: Source, model_name: str, n_threads: int, most_cells: int | None = _CHUNK_CELLS
     ) -> Iterator[tuple[slice, Matrix]]:
         """Rows in order, a bounded number at a time where encoding needs a copy. Warns once of unseen levels."""
-        n_rows, unseen = source.shape[0], Unseen()
-        self._places(source, model_name)
+        n_rows, places, unseen = source.shape[0], self.places(source, model_name), Unseen()
         cells = source.cells if isinstance(source, ArraySource) and not self.kinds else None
         no_copy = cells is not None and (sparse.issparse(cells) or cells.dtype in (np.float32, np.float64))
         step = n_rows if no_copy or most_cells is None else max(1, most_cells // self.n_features)
         for start in range(0, n_rows, step):
-            chunk = source if step >= n_rows else source.rows(start, start + step)
-            yield slice(start, start + step), self._encode(chunk, self._places(chunk, model_name), unseen)
+            chunk = source if step >= n_rows else source.rows(slice(start, start + step))
+            places = places if chunk is source else self.places(chunk, model_name)  # dicts may differ in extra keys
+            yield slice(start, start + step), self._encode(chunk, places, unseen, n_threads)
         if unseen:
             message = f"Levels not seen at fit time: {self._name_levels(unseen)}."
-            warnings.warn(
-                f"{message} They go with the rare levels, or else the larger side.",
-                UnseenLevelWarning,
-                stacklevel=outside_package(),
-            )
+            warn(f"{message} They go with the rare levels, or else the larger side.", UnseenLevelWarning)
 
-    def _places(self, source: Source, model_name: str) -> np.ndarray:
+    def places(self, source: Source, model_name: str) -> np.ndarray:
         """Where each feature is among the source's columns."""
         if self.names and source.names:
             place_of = {name: place for place, name in enumerate(source.names)}
@@ -110,7 +113,7 @@ class Schema:
             )
         return np.arange(self.n_features)
 
-    def _encode(self, source: Source, places: np.ndarray, unseen: Unseen) -> Matrix:
+    def _encode(self, source: Source, places: np.ndarray, unseen: Unseen, n_threads: int) -> Matrix:
         if isinstance(source, ArraySource):
             refuse_sparse_categories(source, bool(self.kinds))
             if not self.kinds and (source.cells.dtype != object or not self.names):
@@ -119,12 +122,18 @@ class Schema:
             quick = self.encode_quickly(source.as_lists(places))
             if quick is not None:
                 return Matrix(quick)
-        plain = np.setdiff1d(np.arange(self.n_features), list(self.kinds))
-        parts, rest = read_number_blocks(source, places, plain)
-        for feature in [*rest, *self.kinds]:
+
+        def part(feature: int) -> Part:
             column = source.column(places[feature], self.name_of(feature), feature in self.levels)
-            parts.append((feature, *self.encode_column(feature, column, unseen)))
-        return assemble(parts, source.shape[0], self.n_features)
+            return feature, *self.encode_column(feature, column, unseen)
+
+        parts, rest = read_number_blocks(source, places, self._plain_features)
+        parts += map_columns(part, [*rest, *self.kinds], source.shape[0], n_threads)
+        return assemble(parts, source.shape[0], self.n_features, n_threads)
+
+    @cached_property
+    def _plain_features(self) -> list[int]:
+        return [feature for feature in range(self.n_features) if feature not in self.kinds]
 
     @cached_property
     def _cell_codes(self) -> list[Mapping[Any, float] | None]:
@@ -154,9 +163,9 @@ class Schema:
 
     def encode_column(self, feature: int, column: Column, unseen: Unseen) -> tuple[np.ndarray, np.ndarray | None]:
         """Values and remainders."""
-        kind, missing = self.kinds.get(feature, NUMBER), column.is_missing()
-        if kind == EMPTY or missing.all():
-            return np.full(len(missing), np.nan, np.float32), None
+        kind = self.kinds.get(feature, NUMBER)
+        if kind == EMPTY or column.is_empty():
+            return np.full(len(column.values), np.nan, np.float32), None
         if kind == CATEGORY:
             return self._encode_levels(feature, column.as_category(), unseen), None
         if kind == NUMBER:
@@ -167,32 +176,37 @@ class Schema:
                 f"Column {self.name_of(feature)!r} held {DESCRIPTIONS[kind]} at fit time, "
                 f"but now holds {DESCRIPTIONS[column.kind]}{example}."
             )
+        if kind == NUMBER and column.missing is None:
+            return exact_floats(column.values)
+        missing = column.is_missing()
         if kind == NUMBER:
             values, remainders = exact_floats(column.values)
         else:
             values, remainders = _encode_times(column.values, missing, feature in self.in_nanoseconds)
-        if (column.missing is None and column.values.dtype.kind == "f") or not missing.any():
+        if not missing.any():
             return values, remainders
         return np.where(missing, np.nan, values), None if remainders is None else np.where(missing, 0, remainders)
 
     def _encode_levels(self, feature: int, column: Column, unseen: Unseen) -> np.ndarray:
         codes, distinct, levels = self.codes[feature], column.distinct or [], self.levels[feature]
-        dtype = np.float32 if len(levels) <= EXACT_IN_FLOAT32 else np.float64
-        lookup = np.array([*(codes.get(value, UNSEEN) for value in distinct), np.nan], dtype)
-        new = [distinct[at] for at in np.flatnonzero(lookup == UNSEEN)]
-        # Numbers sort before text, so the first and the last level show which kinds training had.
-        known_as_text = {isinstance(levels[0], str), isinstance(levels[-1], str)}
-        if strangers := [value for value in new if isinstance(value, str) not in known_as_text]:
-            raise ValueError(
-                f"Column {self.name_of(feature)!r} held {'text' if True in known_as_text else 'numbers'} at fit "
-                f"time, such as {levels[0]!r}, but now holds {strangers[0]!r}."
-            )
-        if new:
+        found = list(map(codes.get, distinct, itertools.repeat(UNSEEN)))
+        if UNSEEN in found:
+            new = [value for value, code in zip(distinct, found, strict=True) if code == UNSEEN]
+            # Numbers sort before text, so the first and the last level show which kinds training had.
+            known_as_text = {isinstance(levels[0], str), isinstance(levels[-1], str)}
+            if strangers := [value for value in new if isinstance(value, str) not in known_as_text]:
+                raise ValueError(
+                    f"Column {self.name_of(feature)!r} held {'text' if True in known_as_text else 'numbers'} at fit "
+                    f"time, such as {levels[0]!r}, but now holds {strangers[0]!r}."
+                )
             unseen[feature] = list(dict.fromkeys(unseen.get(feature, []) + new))[: _MOST_NAMED + 1]
-        return lookup[column.values]
+        dtype = np.float32 if len(levels) <= EXACT_IN_FLOAT32 else np.float64
+        return np.array([*found, np.nan], dtype)[column.values]
 
     def _name_levels(self, unseen: Unseen) -> str:
-        return "; ".join(f"{_listed(new)} in column {self.name_of(feature)!r}" for feature, new in unseen.items())
+        return "; ".join(
+            f"{_listed(new)} in column {self.name_of(feature)!r}" for feature, new in sorted(unseen.items())
+        )
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -229,25 +243,3 @@ def _encode_times(times: np.ndarray, missing: np.ndarray, in_nanoseconds: bool) 
 def refuse_sparse_categories(source: ArraySource, has_categories: bool) -> None:
     if has_categories and sparse.issparse(source.cells):
         raise NotImplementedError("Categorical features not supported with sparse inputs. Pass a dense X.")
-
-
-def read_number_blocks(source: Source, places: np.ndarray, features: np.ndarray) -> tuple[list[Part], list[int]]:
-    """The parts for those of `features` that the source gives in bulk, and the features that are left."""
-    parts: list[Part] = [
-        (features[members], *exact_floats(block)) for members, block in source.number_blocks(places[features])
-    ]
-    return parts, np.setdiff1d(features, np.concatenate([[], *(part[0] for part in parts)])).tolist()
-
-
-def assemble(parts: list[Part], n_rows: int, n_features: int) -> Matrix:
-    if len(parts) == 1 and parts[0][1].ndim == 2:
-        return Matrix(*parts[0][1:])
-    values = np.empty((n_rows, n_features), np.result_type(*{part[1].dtype for part in parts}), order="F")
-    needs_remainders = any(part[2] is not None for part in parts)
-    remainders = np.zeros((n_rows, n_features), np.int16) if needs_remainders else None
-    while parts:
-        features, part_values, part_remainders = parts.pop()
-        values[:, features] = part_values
-        if remainders is not None and part_remainders is not None:
-            remainders[:, features] = part_remainders
-    return Matrix(values, remainders)

@@ -1,16 +1,19 @@
 """Gives every accepted form of X the same few operations."""
 
+import threading
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import narwhals as nw
 import numpy as np
 from scipy import sparse
 
-from quickwood.data.columns import Column, from_array, from_objects, from_series
+from quickwood.data.columns import Column, from_array, from_objects, from_pandas, from_series
 
 _NUMBERS = "biuf"
+_TALL = 1 << 14
 
 
 class ArraySource:
@@ -22,8 +25,8 @@ class ArraySource:
         self.cells = cells
         self.shape: tuple[int, int] = cells.shape
 
-    def rows(self, start: int, stop: int) -> "ArraySource":
-        return ArraySource(self.cells[start:stop])
+    def rows(self, chosen: slice | list[int]) -> "ArraySource":
+        return ArraySource(self.cells[chosen])
 
     def column(self, place: int, name: Any, categorical: bool) -> Column:
         values = self.cells[:, place]
@@ -60,7 +63,7 @@ class FrameSource:
     """A pandas, Polars or Arrow table."""
 
     def __init__(self, frame: Any) -> None:
-        self.native = frame
+        self.native, self._lock = frame, threading.Lock()
         self.is_pandas = nw.dependencies.is_pandas_dataframe(frame)
         self.names: list[Any] = frame.columns.tolist() if self.is_pandas else _column_names(frame)
         self.shape: tuple[int, int] = frame.shape
@@ -68,16 +71,18 @@ class FrameSource:
             repeated = [name for name, count in Counter(self.names).items() if count > 1]
             raise ValueError(f"X has duplicate column names: {repeated}. Rename or drop them.")
 
-    @property
+    @cached_property
     def frame(self) -> nw.DataFrame[Any]:
         return nw.from_native(self.native, eager_only=True)
 
-    def rows(self, start: int, stop: int) -> "FrameSource":
-        return FrameSource(self.frame[start:stop].to_native())
+    def rows(self, chosen: slice | list[int]) -> "FrameSource":
+        return FrameSource(self.frame[chosen].to_native())
 
     def column(self, place: int, name: Any, categorical: bool) -> Column:
         if self.is_pandas:
-            return from_series(nw.from_native(self.native.iloc[:, place], series_only=True), name, categorical)
+            with self._lock:  # pandas builds a frame's lookups lazily, and not safely across threads
+                series = self.native.iloc[:, place]
+            return from_pandas(series, name, categorical)
         return from_series(self.frame.get_column(self.names[place]), name, categorical)
 
     def number_blocks(self, places: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -91,6 +96,8 @@ class FrameSource:
         for members in groups.values():
             chosen = places[members]
             whole = np.array_equal(chosen, np.arange(self.shape[1]))
+            if self.shape[0] >= _TALL and not whole:
+                continue  # threads share the columns, and each is copied less often
             block = self.native if whole else self.native.iloc[:, chosen] if self.is_pandas else self.frame[:, chosen]
             yield np.array(members), block.to_numpy() if self.is_pandas or not whole else self.frame.to_numpy()
 
@@ -115,8 +122,8 @@ class RecordSource:
         self.names: list[Any] = [name for name in records[0] if name in shared]
         self.shape = (len(records), len(self.names))
 
-    def rows(self, start: int, stop: int) -> "RecordSource":
-        return RecordSource(self.records[start:stop])
+    def rows(self, chosen: slice | list[int]) -> "RecordSource":
+        return RecordSource(self.records[chosen] if isinstance(chosen, slice) else [self.records[at] for at in chosen])
 
     def column(self, place: int, name: Any, categorical: bool) -> Column:
         return from_objects([record[self.names[place]] for record in self.records], name, categorical)
@@ -141,6 +148,8 @@ def source_of(X: Any) -> Source:
 
 
 def _recognise(X: Any) -> Source:
+    if isinstance(X, Source):
+        return X
     if isinstance(X, Mapping) and not sparse.issparse(X):
         return RecordSource([X])
     if isinstance(X, list | tuple) and X and isinstance(X[0], Mapping):

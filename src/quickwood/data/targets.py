@@ -1,6 +1,5 @@
 """Checks y and the sample weights."""
 
-import warnings
 from typing import Any
 
 import narwhals as nw
@@ -9,7 +8,7 @@ from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
 
 from quickwood.data.columns import is_null
-from quickwood.messages import outside_package
+from quickwood.warning import warn
 
 LARGEST_TARGET = 1e140
 
@@ -36,7 +35,7 @@ def as_table(y: Any, n_rows: int, warn_of_column: bool) -> np.ndarray:
         raise ValueError("Complex data not supported in y.")
     if warn_of_column and table.shape[1:] == (1,):
         message = "A column-vector y was passed when a 1d array was expected. Change its shape with ravel()."
-        warnings.warn(message, DataConversionWarning, stacklevel=outside_package())
+        warn(message, DataConversionWarning)
     return table.reshape(n_rows, -1)
 
 

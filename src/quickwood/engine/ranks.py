@@ -224,7 +224,7 @@ def rank_columns(matrix: Matrix, n_levels: np.ndarray, spaced: bool, n_threads: 
             first, stop = task * size, min(p, (task + 1) * size)
             columns = source.column_block(first, stop)
             if needs_remainders[first:stop].any():
-                columns = _as_ranks(columns, _remainder_block(matrix, first, stop))
+                columns = _as_ranks(columns, matrix.remainder_block(first, stop))
             if _rank_block(block, first, columns):
                 for place in np.flatnonzero(block.held["states"][: stop - first]).tolist():
                     _rank_block(block, first + place, _as_ranks(columns.column_block(place, place + 1), 0))
@@ -272,10 +272,3 @@ def _columns_with_remainders(matrix: Matrix) -> np.ndarray:
     if matrix.is_sparse:
         return np.bincount(matrix.values.indices, matrix.remainders, matrix.shape[1]) > 0
     return matrix.remainders.any(axis=0)
-
-
-def _remainder_block(matrix: Matrix, start: int, stop: int) -> np.ndarray:
-    remainders = matrix.remainders
-    if matrix.is_sparse:
-        remainders = sparse.csr_array((remainders, matrix.values.indices, matrix.values.indptr), matrix.shape)
-    return Matrix(remainders).column_block(start, stop).values

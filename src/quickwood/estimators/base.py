@@ -32,6 +32,11 @@ class Training:
     problem: Problem
     settings: Settings
     classes: list[np.ndarray]  # for each output; empty in regression
+    sample_weight: np.ndarray | None  # as the user gave it, without class weights
+
+    @property
+    def has_weight(self) -> np.ndarray:
+        return np.ones(len(self.problem.targets), bool) if self.sample_weight is None else self.sample_weight > 0
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -61,22 +66,26 @@ class TreeModel(BaseEstimator):
         """The engine's targets, each output's classes, and the weights with any class weights applied."""
         raise NotImplementedError
 
-    def _read_training(self, X: Any, y: Any, sample_weight: Any, schema: Schema | None = None) -> Training:
+    def _check_parameters(self) -> None:
         check_parameters(self)
+
+    def _read_training(self, X: Any, y: Any, sample_weight: Any, schema: Schema | None = None) -> Training:
+        self._check_parameters()
         shape: Any = getattr(X, "shape", ())
         if len(shape) == 2 and isinstance(shape[0], int):
             check_size(shape[0], shape[1], 1)  # before any pass over the data
         if schema is None:
-            schema, matrix = learn_schema(X, self.categorical_features)
+            schema, matrix = learn_schema(X, self.categorical_features, self._n_threads())
         else:
-            matrix = schema.encode_known(X, type(self).__name__)
+            matrix = schema.encode_known(X, type(self).__name__, self._n_threads())
         n_rows, n_levels = matrix.shape[0], schema.n_levels
         table = as_table(y, n_rows, warn_of_column=hasattr(self, "bootstrap"))
         check_size(*matrix.shape, table.shape[1])
-        targets, classes, weights = self._encode_targets(table, checked_weights(sample_weight, n_rows))
+        given = checked_weights(sample_weight, n_rows)
+        targets, classes, weights = self._encode_targets(table, given)
         n_classes = tuple(map(len, classes))
         settings = resolve_settings(self, n_rows, n_levels, n_classes, table.shape[1])
-        return Training(schema, Problem(matrix, n_levels, targets, n_classes, weights), settings, classes)
+        return Training(schema, Problem(matrix, n_levels, targets, n_classes, weights), settings, classes, given)
 
     def _adopt(self, forest: Forest, schema: Schema, classes: list[np.ndarray]) -> None:
         """Become the fitted model of this forest, and forget any earlier one."""
@@ -84,10 +93,9 @@ class TreeModel(BaseEstimator):
             del self.__dict__[name]
         self._forest, self._schema, self._classes = forest, schema, classes
         self._clear_caches()
-        self.n_features_in_, self.n_outputs_ = schema.n_features, forest.n_outputs
+        schema.name_columns_of(self)
+        self.n_outputs_ = forest.n_outputs
         self.is_categorical_ = forest.n_levels > 0 if schema.levels else None
-        if schema.names and all(isinstance(name, str) for name in schema.names):
-            self.feature_names_in_ = np.array(schema.names, object)
         if classes:
             self.classes_: Any = classes[0] if len(classes) == 1 else classes
             self.n_classes_: Any = len(classes[0]) if len(classes) == 1 else list(forest.n_classes)
@@ -130,12 +138,22 @@ class TreeModel(BaseEstimator):
         """A result of this shape for each row, which `fill` writes for one encoded chunk at a time."""
         source = source_of(X)
         result = np.empty((source.shape[0], *shape), dtype)
-        for rows, matrix in self._schema.encode_chunks(source, type(self).__name__):
+        for rows, matrix in self._schema.encode_chunks(source, type(self).__name__, self._n_threads()):
             fill(matrix, result[rows])
         return result
 
-    def _n_jobs(self) -> int | None:
-        return getattr(self, "n_jobs", None)
+    def _n_threads(self) -> int:
+        return thread_count(getattr(self, "n_jobs", None))
+
+    def _has_samples(self) -> bool:
+        """Whether some tree grew on a known sample of the rows, so that others are out of bag."""
+        return False
+
+    def _votes_hard(self) -> bool:
+        return getattr(self, "voting", "soft") == "hard"
+
+    def _encode(self, X: Any) -> Matrix:
+        return self._schema.encode(X, type(self).__name__, self._n_threads())
 
     def _values(self, X: Any) -> np.ndarray:
         """The mean of the trees' values, as (rows, width)."""
@@ -143,7 +161,7 @@ class TreeModel(BaseEstimator):
         if (rows := self._few_rows(X, predictor)) is not None:
             return predictor.few_values(rows)
         return self._for_rows(
-            X, (predictor.width,), np.float64, lambda matrix, out: predictor.fill_values(matrix, out, self._n_jobs())
+            X, (predictor.width,), np.float64, lambda matrix, out: predictor.fill_values(matrix, out, self._n_threads())
         )
 
     def _leaves(self, X: Any) -> np.ndarray:
@@ -153,13 +171,13 @@ class TreeModel(BaseEstimator):
             X,
             (predictor.forest.n_trees,),
             np.int64,
-            lambda matrix, out: predictor.fill_leaves(matrix, out, self._n_jobs()),
+            lambda matrix, out: predictor.fill_leaves(matrix, out, self._n_threads()),
         )
 
     @property
     def feature_importances_(self) -> np.ndarray:
         """The share of the decrease in impurity that each feature brings, on the training data."""
-        return impurity_importances(self._fitted_forest(), thread_count(self._n_jobs()))
+        return impurity_importances(self._fitted_forest(), self._n_threads())
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_forest" in vars(self)

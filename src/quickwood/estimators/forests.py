@@ -14,7 +14,7 @@ from quickwood.estimators.conformal import (
     shares_by_class,
     spread_floor,
 )
-from quickwood.estimators.ensemble import Ensemble, ForestTraining
+from quickwood.estimators.ensemble import Ensemble
 from quickwood.estimators.tasks import Classifier, Regressor
 from quickwood.estimators.trees import DecisionTreeClassifier, DecisionTreeRegressor
 from quickwood.forest import class_starts
@@ -42,20 +42,20 @@ class ForestClassifier(Classifier, Ensemble):
         # Like scikit-learn, give a scoring function the classes' numbers, not their labels.
         guesses = self.oob_decision_function_[scored].argmax(axis=1)
         truth = training.problem.targets[scored].reshape(guesses.shape)
-        metric = self.oob_score if callable(self.oob_score) else _share_right
+        metric = self.oob_score if callable(self.oob_score) else share_right
         self.oob_score_ = metric(truth, guesses) if scored.any() else np.nan
 
-    def _calibrate(self, training: ForestTraining, out_of_bag: OutOfBag) -> None:
+    def _calibrate(self, training: Training, out_of_bag: OutOfBag) -> None:
         rows, n_classes = np.flatnonzero(training.has_weight & (out_of_bag.n_votes > 0)), self._forest.n_classes
         groups = training.problem.targets[rows] + class_starts(n_classes)
         true_shares = out_of_bag.sums[rows[:, None], groups] / out_of_bag.n_votes[rows, None]
         self._true_shares_ = np.sort(true_shares.T.copy())
         self._true_shares_by_class_ = shares_by_class(true_shares, groups).ravel()
         self._class_sizes_ = np.bincount(groups.ravel(), minlength=sum(n_classes))
-        self._voted_hard_ = self.voting == "hard"
+        self._voted_hard_ = self._votes_hard()
 
     def _has_out_of_bag(self) -> bool:
-        return vars(self).get("_voted_hard_") == (self.voting == "hard")
+        return vars(self).get("_voted_hard_") == self._votes_hard()
 
     def _check_loaded(self) -> None:
         if "_voted_hard_" in vars(self):
@@ -88,7 +88,7 @@ class ForestClassifier(Classifier, Ensemble):
         return sets[0] if self.n_outputs_ == 1 else sets
 
 
-def _share_right(truth: np.ndarray, guesses: np.ndarray) -> float:
+def share_right(truth: np.ndarray, guesses: np.ndarray) -> float:
     return float((truth == guesses).reshape(len(truth), -1).all(axis=1).mean())
 
 
@@ -104,7 +104,7 @@ class ForestRegressor(Regressor, Ensemble):
         metric = self.oob_score if callable(self.oob_score) else _r2_at_any_scale
         self.oob_score_ = metric(truth[scored], self.oob_prediction_[scored]) if scored.any() else np.nan
 
-    def _calibrate(self, training: ForestTraining, out_of_bag: OutOfBag) -> None:
+    def _calibrate(self, training: Training, out_of_bag: OutOfBag) -> None:
         assert out_of_bag.moments is not None
         rows = training.has_weight & (out_of_bag.n_votes > 1)  # one tree has no spread
         centres, spreads = (part[rows] for part in out_of_bag.moments.centres_and_spreads(out_of_bag.n_votes[:, None]))
@@ -131,7 +131,7 @@ class ForestRegressor(Regressor, Ensemble):
         predictor = self._predictor()
 
         def fill(matrix: Matrix, bounds: np.ndarray) -> None:
-            values, moments = predictor.values_and_moments(matrix, self.n_jobs)
+            values, moments = predictor.values_and_moments(matrix, self._n_threads())
             centres, spreads = moments.centres_and_spreads(predictor.forest.n_trees)
             reach = factors * (spreads + self._spread_floors_)
             # `values`, which `predict` gives, differ from the centres by rounding alone.

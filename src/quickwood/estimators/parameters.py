@@ -1,7 +1,6 @@
 """Checks an estimator's parameters, and resolves them into the engine's `Settings`."""
 
 import math
-import warnings
 from collections.abc import Callable, Mapping
 from numbers import Integral, Real
 from typing import Any
@@ -11,13 +10,13 @@ from sklearn.utils import check_random_state
 
 from quickwood.engine.problem import NO_LIMIT, Settings
 from quickwood.engine.sampling import Sampling
-from quickwood.messages import outside_package
+from quickwood.warning import warn
 
 MOST_ENTRIES = 2**28  # rows times outputs. It keeps every index of a tree within its 32 bits.
 MOST_FEATURES = 2**28
 MOST_DRAWS = 2**30
 MOST_TREES = 10**7
-_SAME_CRITERION = {"log_loss": "entropy", "friedman_mse": "squared_error"}
+SAME_CRITERION = {"log_loss": "entropy", "friedman_mse": "squared_error"}
 
 
 class InvalidParameterError(ValueError, TypeError):
@@ -126,7 +125,7 @@ def resolve_settings(
             f"n_combined_features is {model.n_combined_features}, but X has {n_numeric} numeric feature(s)."
         )
     return Settings(
-        criterion=_SAME_CRITERION.get(model.criterion, model.criterion),
+        criterion=SAME_CRITERION.get(model.criterion, model.criterion),
         max_features=resolve_max_features(model.max_features, len(n_levels)),
         max_depth=int(model.max_depth or NO_LIMIT),
         min_samples_split=max(2, _count(model.min_samples_split, n_rows)),
@@ -205,10 +204,7 @@ def resolve_sampling(model: Any, n_rows: int, n_outputs: int, weights: np.ndarra
         n_draws = max(1, int(given * (n_rows if weights is None else weights.sum())))
         if n_draws < max(10, n_rows ** (1 / 3)):
             message = f"Using the fractional value max_samples={given} results in a low number ({n_draws})"
-            warnings.warn(
-                f"{message} of bootstrap samples. It is a share of the total sample weight; an int gives a count.",
-                stacklevel=outside_package(),
-            )
+            warn(f"{message} of bootstrap samples. It is a share of the total sample weight; an int gives a count.")
     if not model.replace and n_draws > n_available:
         raise ValueError(f"max_samples asks for {n_draws} rows, but replace=False has only {n_available} to draw from.")
     if n_draws * n_outputs > MOST_DRAWS:

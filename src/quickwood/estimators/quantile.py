@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from quickwood.estimators.ensemble import ForestTraining
+from quickwood.estimators.base import Training
 from quickwood.estimators.forests import ForestRegressor
 from quickwood.estimators.trees import Tree
 from quickwood.forest import PARTS, Forest
@@ -26,7 +26,7 @@ class QuantileForestRegressor(ForestRegressor):
     and which of them lie in each leaf. It does not keep X.
     """
 
-    def _read_forest_training(self, X: Any, y: Any, sample_weight: Any, is_warm: bool = False) -> ForestTraining:
+    def _read_forest_training(self, X: Any, y: Any, sample_weight: Any, is_warm: bool = False) -> Training:
         training = super()._read_forest_training(X, y, sample_weight, is_warm)
         if (n_outputs := training.problem.targets.shape[1]) > 1:
             raise ValueError(f"{type(self).__name__} takes one output, but y has {n_outputs}. Fit a forest for each.")
@@ -34,11 +34,9 @@ class QuantileForestRegressor(ForestRegressor):
             raise ValueError("monotonic_cst holds for means, not for quantiles. Use RandomForestRegressor, or None.")
         return training
 
-    def _finish_fit(
-        self, training: ForestTraining, forest: Forest, seed: int, bags: Bags, out_of_bag: OutOfBag
-    ) -> None:
+    def _finish_fit(self, training: Training, forest: Forest, seed: int, bags: Bags, out_of_bag: OutOfBag) -> None:
         problem = training.problem
-        members = find_members(forest, problem.matrix, problem.targets[:, 0], training.sample_weight, self.n_jobs)
+        members = find_members(forest, problem.matrix, problem.targets[:, 0], training.sample_weight, self._n_threads())
         super()._finish_fit(training, forest, seed, bags, out_of_bag)
         self._keep(members)
 
@@ -77,8 +75,8 @@ class QuantileForestRegressor(ForestRegressor):
 
         def fill(matrix: Matrix, results: np.ndarray) -> None:
             for start in range(0, len(results), step):
-                leaves = predictor.leaves(_some_rows(matrix, start, min(start + step, len(results))), self.n_jobs)
-                results[start : start + step] = leaf_quantiles(members, node_starts, leaves, levels, self.n_jobs)
+                leaves = predictor.leaves(matrix.rows(slice(start, start + step)), self._n_threads())
+                results[start : start + step] = leaf_quantiles(members, node_starts, leaves, levels, self._n_threads())
 
         results = self._for_rows(X, levels.shape, np.float64, fill)
         if np.isnan(results[:, 0]).any():
@@ -91,7 +89,7 @@ class QuantileForestRegressor(ForestRegressor):
         A row that was never out of bag, or had no weight, is NaN. It needs `bootstrap`, but not `oob_score`.
         """
         forest, members, levels = self._fitted_forest(), self._members(), self._checked_quantiles(quantiles)
-        if all(sampling is None for _, sampling in self._bags.runs):
+        if not self._has_samples():
             raise ValueError("Every tree took every row, so none is out of bag. Fit with bootstrap=True.")
         leaves = np.empty(members.ranks.shape, np.int32)
         for tree in range(forest.n_trees):
@@ -99,7 +97,7 @@ class QuantileForestRegressor(ForestRegressor):
         results, step = np.full((self._bags.n_rows, len(levels)), np.nan), max(1, _PAIRS_AT_ONCE // forest.n_trees)
         for start in range(0, len(members.rows), step):
             block = np.ascontiguousarray(leaves[:, start : start + step].T, np.int64)
-            found = leaf_quantiles(members, forest.node_starts, block, levels, self.n_jobs, first_rank=start)
+            found = leaf_quantiles(members, forest.node_starts, block, levels, self._n_threads(), first_rank=start)
             results[members.rows[start : start + step]] = found
         return results if np.ndim(quantiles) else results[:, 0]
 
@@ -132,8 +130,3 @@ class QuantileForestRegressor(ForestRegressor):
 
 def _is_same(first: Forest, second: Forest) -> bool:
     return all(np.array_equal(getattr(first, part), getattr(second, part)) for part in ("seeds", *PARTS))
-
-
-def _some_rows(matrix: Matrix, start: int, stop: int) -> Matrix:
-    first, end = matrix.values.indptr[[start, stop]] if matrix.is_sparse else (start, stop)
-    return Matrix(matrix.values[start:stop], None if matrix.remainders is None else matrix.remainders[first:end])

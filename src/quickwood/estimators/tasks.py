@@ -13,7 +13,7 @@ from quickwood.data.targets import class_numbers, numeric_targets
 from quickwood.estimators.base import TreeModel
 from quickwood.estimators.parameters import balances_each_sample
 from quickwood.matrix import Matrix
-from quickwood.messages import outside_package
+from quickwood.warning import warn
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -29,10 +29,7 @@ class Classifier(ClassifierMixin, TreeModel):
         classes, numbers = zip(*map(class_numbers, table.T), strict=True)
         if len(table) > 20 and len(classes[0]) > round(0.5 * len(table)):
             message = "The number of unique classes is greater than 50% of the number of samples."
-            warnings.warn(
-                f"{message} y could represent a regression problem, not a classification problem.",
-                stacklevel=outside_package(),
-            )
+            warn(f"{message} y could represent a regression problem, not a classification problem.")
         targets = np.column_stack(numbers)
         if self.class_weight is not None and not balances_each_sample(self):
             factors = self._class_factors(table, targets, weights)
@@ -48,10 +45,7 @@ class Classifier(ClassifierMixin, TreeModel):
         is_forest = hasattr(self, "bootstrap")
         if is_forest and self.warm_start:
             message = 'class_weight presets "balanced" or "balanced_subsample" are not recommended for warm_start'
-            warnings.warn(
-                f"{message} if the data differs between fits. Pass a dict of weights instead.",
-                stacklevel=outside_package(),
-            )
+            warn(f"{message} if the data differs between fits. Pass a dict of weights instead.")
         factors = np.ones(len(targets))
         for numbers in targets.T:  # scikit-learn's forests balance the weights, and its trees the counts
             totals = np.bincount(numbers, weights if is_forest else None)
@@ -85,7 +79,7 @@ class Classifier(ClassifierMixin, TreeModel):
             return self._labels(predictor.few_values(rows))
 
         def fill(matrix: Matrix, labels: np.ndarray) -> None:
-            predictor.fill_reduced(matrix, labels, self._labels, self._n_jobs())
+            predictor.fill_reduced(matrix, labels, self._labels, self._n_threads())
 
         shape = () if self.n_outputs_ == 1 else (self.n_outputs_,)
         return self._for_rows(X, shape, np.result_type(*self._classes), fill)

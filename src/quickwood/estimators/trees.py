@@ -14,7 +14,6 @@ from quickwood.estimators.base import TreeModel
 from quickwood.estimators.parameters import resolve_max_features, seed_of
 from quickwood.estimators.tasks import Classifier, Regressor
 from quickwood.estimators.tree_view import TreeView
-from quickwood.parallel import thread_count
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -31,7 +30,7 @@ class Tree(TreeModel):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
         """Grow the tree on every row of X that has a weight above 0."""
         training = self._read_training(X, y, sample_weight)
-        prepared = Prepared(training.problem, training.settings, thread_count(None))
+        prepared = Prepared(training.problem, training.settings, self._n_threads())
         self._adopt(grow_forest(prepared, np.array([seed_of(self.random_state)]), 1), training.schema, training.classes)
         return self
 
@@ -45,7 +44,7 @@ class Tree(TreeModel):
 
     def decision_path(self, X: Any, check_input: bool = True) -> Any:
         """A sparse (rows, nodes) matrix, with a 1 for each node that a row passes."""
-        return self.tree_.structure.paths(self._leaves(X), thread_count(None))
+        return self.tree_.structure.paths(self._leaves(X), self._n_threads())
 
     @property
     def tree_(self) -> TreeView:

@@ -26,7 +26,7 @@ class Assessment:
 
     @cached_property
     def matrix(self) -> Matrix:
-        return self.model._schema.encode(self.X, type(self.model).__name__)
+        return self.model._encode(self.X)
 
     @cached_property
     def evaluation(self) -> Evaluation:

@@ -49,7 +49,7 @@ def id_cautions(model: Any, X: Any) -> list[str]:
     return [
         f"“{name}” looks like an id: it differs in nearly every row. It cannot help with new rows, and it flatters "
         "the score if the rows were numbered in order of the target. Consider leaving it out."
-        for feature, (name, place) in enumerate(zip(schema.display_names, schema._places(source, ""), strict=True))
+        for feature, (name, place) in enumerate(zip(schema.display_names, schema.places(source, ""), strict=True))
         if _is_id(source.column(place, name, feature in schema.levels), name)
     ]
 
@@ -91,7 +91,7 @@ def leak_cautions(model: Any, matrix: Matrix, found: Predictions, features: Iter
         categories = [0] if feature in model._schema.levels else None
         trial = kind(24, min_samples_split=8, oob_score=True, categorical_features=categories, random_state=0)
         with warnings.catch_warnings(action="ignore"):
-            skill = fitted_out_of_bag(trial.set_params(n_jobs=model._n_jobs()).fit(column, truth), truth).skill
+            skill = fitted_out_of_bag(trial.set_params(n_jobs=model._n_threads()).fit(column, truth), truth).skill
         if skill >= _SUSPICIOUS_SKILL:
             cautions.append(
                 f"“{model._schema.display_names[feature]}” alone predicts the target suspiciously well: it accounts "

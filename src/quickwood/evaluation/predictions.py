@@ -63,7 +63,7 @@ def honest_predictions(model: Any, X: Any, y: Any) -> Predictions:
     if not _is_training_data(model, X):
         return from_values(model, y, model._values(X), NEW)
     matrix, _ = training_data(model, X, y)
-    if not hasattr(model, "_bags") or all(sampling is None for _, sampling in model._bags.runs):
+    if not model._has_samples():
         raise ValueError(
             "This is the training data, and the model has no out-of-bag rows in it, so any score would flatter. "
             "Pass rows that were held out, or fit a forest with bootstrap=True."

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from quickwood.evaluation.predictions import Predictions
 from quickwood.inspection import unbiased_importance
@@ -34,7 +33,8 @@ def rank_by_permutation(model: Any, matrix: Matrix, found: Predictions) -> Ranki
     """On a sample of the rows, and of very many features only those that the trees use most."""
     random, n_features = np.random.default_rng(0), matrix.shape[1]
     rows = random.permutation(matrix.shape[0])[: max(100, min(PERMUTED_ROWS, _MOST_CELLS // n_features))]
-    parts = dense_rows(matrix, rows)
+    chosen = matrix.rows(rows).dense()
+    parts = [part for part in (chosen.values, chosen.remainders) if part is not None]
     sample = dataclasses.replace(found, truth=found.truth[rows], values=found.values[rows])
     shares = np.full(n_features, np.nan)
     tried = np.argsort(-model.feature_importances_)[:MOST_PERMUTED] if n_features > MOST_PERMUTED else range(n_features)
@@ -42,20 +42,9 @@ def rank_by_permutation(model: Any, matrix: Matrix, found: Predictions) -> Ranki
         originals, donors = [part[:, feature].copy() for part in parts], random.permutation(len(rows))
         for part, original in zip(parts, originals, strict=True):
             part[:, feature] = original[donors]
-        values = model._predictor().values(Matrix(*parts), model._n_jobs())
+        values = model._predictor().values(chosen, model._n_threads())
         values = np.pad(values, ((0, 0), (0, len(found.classes) - values.shape[1]))) if found.classes else values[:, 0]
         shares[feature] = sample.skill - dataclasses.replace(sample, values=values).skill
         for part, original in zip(parts, originals, strict=True):
             part[:, feature] = original
     return Ranking("rise in squared error when shuffled, as a share of the variation", shares)
-
-
-def dense_rows(matrix: Matrix, rows: np.ndarray) -> list[np.ndarray]:
-    """Copies of some rows' values and, if there are any, remainders."""
-    parts = [part for part in (matrix.values, matrix.remainders) if part is not None]
-    if not matrix.is_sparse:
-        return [np.ascontiguousarray(part[rows]) for part in parts]
-    layout = matrix.values.indices, matrix.values.indptr
-    return [
-        sparse.csr_array((data, *layout), matrix.shape)[rows].toarray() for data in (matrix.values.data, *parts[1:])
-    ]

@@ -3,8 +3,10 @@
 from quickwood.inspection.attributions import ShapValues, shap_values
 from quickwood.inspection.dependence import PartialDependence, partial_dependence
 from quickwood.inspection.diagnostics import OutOfBagCurve, StrengthAndCorrelation, oob_curve, strength_and_correlation
-from quickwood.inspection.importance import Importances, oob_permutation_importance, unbiased_importance
+from quickwood.inspection.importances import Importances
+from quickwood.inspection.permutation_importance import oob_permutation_importance
 from quickwood.inspection.rules import export_text
+from quickwood.inspection.unbiased import unbiased_importance
 
 __all__ = [
     "Importances",

@@ -10,7 +10,8 @@ from scipy.special import roots_legendre
 
 from quickwood.data.schema import Schema
 from quickwood.extras import require
-from quickwood.inspection.names import output_names, output_number
+from quickwood.inspection import plots
+from quickwood.inspection.names import output_names
 from quickwood.inspection.results import Result, largest_first
 from quickwood.inspection.routing import variant_for
 from quickwood.inspection.shapley import TERMS, Explainer, Path, Sums, explain_rows
@@ -18,8 +19,7 @@ from quickwood.inspection.tours import Tour, tour_of
 from quickwood.matrix import Matrix
 from quickwood.native.lanes import LANES
 from quickwood.native.memory import aligned
-from quickwood.parallel import Tasks, run_workers, thread_count
-from quickwood.plotting import axes_or_new, label
+from quickwood.parallel import Tasks, run_workers
 from quickwood.prediction.predictor import Predictor
 from quickwood.prediction.workspace import new_walk
 from quickwood.progress import progress_bar
@@ -29,7 +29,6 @@ from quickwood.training_data import fitted_forest
 _MOST_BLOCK_ROWS = 128
 _MOST_SCRATCH = 1 << 22  # numbers for each thread, where fewer rows can keep to that
 _QUICK_WORK = 1 << 28
-_MOST_DOTS = 2000
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -92,55 +91,18 @@ class ShapValues(Result):
 
         `output` names the class or output; by default it is the last.
         """
-        from scipy.stats import rankdata  # slow to import, and needed only here
-
-        number = -1 if output is None else output_number(self.output_names, output)
-        values = self._by_output[:, :, number]
-        features = largest_first(np.abs(values).mean(axis=0))[:max_features]
-        rows = np.linspace(0, len(values) - 1, min(len(values), _MOST_DOTS)).astype(int)
-        ax = axes_or_new(ax, 7.2, max(2.6, 1.2 + 0.36 * len(features)))
-        colours = require("matplotlib", "plot").colormaps["plasma"].with_extremes(bad="0.6")
-        for place, feature in enumerate(features):
-            cells = self._matrix.column_block(feature, feature + 1).values[rows, 0]
-            ranks = (rankdata(cells, nan_policy="omit") - 0.5) / max(1, np.count_nonzero(cells == cells))
-            shades = np.full(len(rows), np.nan) if feature in self._schema.levels else ranks
-            heights = place + _swarm(values[rows, feature])
-            dots = ax.scatter(
-                values[rows, feature],
-                heights,
-                9,
-                shades,
-                cmap=colours,
-                vmin=0,
-                vmax=1,
-                linewidths=0,
-                plotnonfinite=True,
-            )
-        ax.axvline(0, color="0.6", linewidth=0.8, zorder=0)
-        ax.set_yticks(range(len(features)), [label(self.feature_names[feature]) for feature in features])
-        ax.set_ylim(len(features) - 0.4, -0.6)
-        ax.set_xlabel("SHAP value" + f" for {label(self.output_names[number])}" * (self.values.ndim == 3))
-        bar = ax.figure.colorbar(dots, ax=ax, aspect=30, label="value (grey: level or missing)")
-        bar.set_ticks([0, 1], labels=["low", "high"])
-        return ax.figure
-
-
-def _swarm(values: np.ndarray) -> np.ndarray:
-    """Offsets that spread dots most where they are densest."""
-    bins = np.digitize(values, np.linspace(values.min(), values.max(), 40))
-    crowding = np.bincount(bins)[bins]
-    return np.random.default_rng(0).uniform(-0.38, 0.38, len(values)) * np.sqrt(crowding / crowding.max())
+        return plots.shap_summary(self, ax, output, max_features)
 
 
 def shap_values(model: Any, X: Any, *, progress: bool | None = None) -> ShapValues:
     """Exact path-dependent TreeSHAP values of any rows, for class shares or a regressor's prediction."""
     fitted_forest(model)
-    forest, matrix = model._predictor().forest, model._schema.encode(X, type(model).__name__)
+    forest, matrix = model._predictor().forest, model._encode(X)
     n_rows = matrix.shape[0]
     values, base = np.zeros((n_rows, forest.n_features, forest.width)), np.zeros(forest.width)
     with progress_bar(n_rows * forest.n_trees, "path", progress) as advance:
         for part in in_parts(forest):
-            base += _add_trees(part, matrix, values, thread_count(model._n_jobs()), advance)
+            base += _add_trees(part, matrix, values, model._n_threads(), advance)
     values /= forest.n_trees
     bases = np.tile(base / forest.n_trees, (n_rows, 1))
     if forest.width == 1 and not forest.n_classes:

@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from quickwood.inspection import plots
 from quickwood.inspection.grids import Points, default_grid, given_grid
-from quickwood.inspection.names import feature_numbers, output_names, output_number
-from quickwood.inspection.results import MOST_SERIES, Result, as_text, largest_first
+from quickwood.inspection.names import feature_numbers, output_names
+from quickwood.inspection.results import Result
 from quickwood.inspection.routing import mixer_for, variant_for
 from quickwood.inspection.sweeping import ON_GRID, POINTS, Halting, Sweep, halt_at_grid_features, sweep_rows
 from quickwood.matrix import Matrix
 from quickwood.native.lanes import LANES
-from quickwood.parallel import Tasks, run_workers, thread_count
-from quickwood.plotting import add_legend, axes_or_new, label
+from quickwood.parallel import Tasks, run_workers
 from quickwood.prediction.predictor import Predictor
 from quickwood.prediction.state import TILE
 from quickwood.prediction.trees import trees_of
@@ -26,7 +26,6 @@ from quickwood.training_data import fitted_forest
 MOST_POINTS = 1_000_000
 _BLOCK_CELLS, _FEWEST_BLOCKS, _MOST_BLOCK_SUMS = 1 << 17, 4, 1 << 22
 _QUICK_PAIRS = 1 << 14
-_MOST_CURVES, _MOST_TICKS = 100, 12
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -60,54 +59,7 @@ class PartialDependence(Result):
 
         `output` names a class or output. A heat map, individual curves and two classes show the last by default.
         """
-        ax, names = axes_or_new(ax), self.output_names
-        shows_one = (
-            len(self.grid_values) == 2 or self.individual is not None or (self.is_classifier and len(names) == 2)
-        )
-        if output is not None or shows_one:
-            outputs = [len(names) - 1 if output is None else output_number(names, output)]
-        else:
-            outputs = sorted(largest_first(np.ptp(self.average, axis=1))[:MOST_SERIES])
-        of_one = f" of {label(names[outputs[0]])}" if len(outputs) == 1 and len(names) > 1 else ""
-        measure = f"mean {'probability' if self.is_classifier else 'prediction'}{of_one}"
-        if len(self.grid_values) == 2:
-            self._heat_map(ax, outputs[0], measure)
-        else:
-            self._curves(ax, outputs, measure)
-        return ax.figure
-
-    def _positions(self, axis: Any, which: int) -> tuple[np.ndarray, np.ndarray]:
-        """Name an axis. Returns where the grid's values lie on it, ascending, and which values those are."""
-        grid = self.grid_values[which]
-        axis.set_label_text(label(self.feature_names[which]))
-        if self.is_categorical[which] or grid.dtype.kind not in "iufM" or not np.isfinite(grid).all():
-            axis.set_ticks(np.arange(len(grid)), [label(as_text(value)) for value in grid])
-            axis.set_tick_params(labelsize="x-small" if len(grid) > _MOST_TICKS else None)
-            if axis.axis_name == "x" and sum(len(as_text(value)) + 2 for value in grid) > 50:
-                axis.set_tick_params(labelrotation=90)
-            return np.arange(len(grid)), np.arange(len(grid))
-        if grid.dtype.kind != "M":
-            axis.get_major_locator().set_params(nbins=6, integer=bool((grid % 1 == 0).all()))
-        elif axis.axis_name == "x":
-            axis.set_tick_params(labelrotation=45)
-        return np.unique(grid, return_index=True)
-
-    def _curves(self, ax: Any, outputs: list[int], measure: str) -> None:
-        positions, order = self._positions(ax.xaxis, 0)
-        if self.individual is not None:
-            curves = self.individual[outputs[0]]
-            rows = np.linspace(0, len(curves) - 1, min(len(curves), _MOST_CURVES)).astype(int)
-            ax.plot(positions, curves[rows][:, order].T, color="0.5", alpha=0.25, linewidth=0.6)
-        style = "o" if self.is_categorical[0] else "-" if len(order) > _MOST_TICKS else "o-"
-        lines = ax.plot(positions, self.average[outputs][:, order].T, style, linewidth=2)
-        ax.set_ylabel(measure)
-        if len(outputs) > 1:
-            add_legend(ax, lines, [self.output_names[at] for at in outputs])
-
-    def _heat_map(self, ax: Any, output: int, measure: str) -> None:
-        (across, columns), (up, rows) = self._positions(ax.xaxis, 0), self._positions(ax.yaxis, 1)
-        cells = ax.pcolormesh(across, up, self.average[output][np.ix_(columns, rows)].T, shading="nearest")
-        ax.figure.colorbar(cells, ax=ax, label=measure)
+        return plots.dependence(self, ax, output)
 
 
 def partial_dependence(
@@ -136,7 +88,7 @@ def partial_dependence(
         raise ValueError(f"percentiles must be two rising numbers from 0 to 1, got {percentiles!r}.")
     if grid is not None and not (isinstance(grid, Mapping) and set(feature_numbers(schema, grid)) <= set(numbers)):
         raise ValueError('grid must map some of the features to their values, as in {"age": [20, 40, 60]}.')
-    matrix = schema.encode(X, type(model).__name__)
+    matrix = model._encode(X)
     given = dict(zip(feature_numbers(schema, grid), grid.values(), strict=True)) if grid else {}
     grids = [
         given_grid(schema, at, given[at])
@@ -149,7 +101,7 @@ def partial_dependence(
         raise ValueError(f"The grid has {np.prod(shape)} points, but the limit is {MOST_POINTS}. Make it coarser.")
     run = _Sweeps(predictor, matrix, Points(schema, numbers, grids), individual)
     with progress_bar(matrix.shape[0] * len(run.points.order), "point", progress) as advance:
-        average = run.average(thread_count(model._n_jobs()), advance)
+        average = run.average(model._n_threads(), advance)
     return PartialDependence(
         [schema.display_names[at] for at in numbers],
         grids,

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from quickwood.inspection import plots
 from quickwood.inspection.held_out import HeldOut
 from quickwood.inspection.names import output_names
-from quickwood.inspection.results import MOST_SERIES, Result, largest_first
-from quickwood.plotting import add_legend, axes_or_new
+from quickwood.inspection.results import Result
+from quickwood.inspection.voting import LOSS, MARGIN, N_ROWS, SQUARED_MARGIN, Replay
 
 _PRINTED_SIZES = 12
 
@@ -39,23 +40,7 @@ class OutOfBagCurve(Result):
 
     def plot(self, ax: Any = None) -> Any:
         """The error against the number of trees, and that of the hardest classes. Returns the Figure."""
-        ax = axes_or_new(ax)
-        lines = ax.plot(self.n_trees, self.errors, color="black", linewidth=2, zorder=3, marker=".", markevery=[-1])
-        if self.class_names and self.class_errors is not None:
-            shown = np.sort(largest_first(self.class_errors[-1])[:MOST_SERIES])
-            lines += ax.plot(self.n_trees, self.class_errors[:, shown], linewidth=1)
-            add_legend(ax, lines, ["all rows", *(self.class_names[at] for at in shown)])
-        ax.set(xlabel="trees", ylabel=self.measure, ylim=(0, None))
-        ax.locator_params(axis="x", integer=True)
-        return ax.figure
-
-
-def _losses(data: HeldOut, rows: np.ndarray, predictions: np.ndarray) -> np.ndarray:
-    """Each row's squared error, or whether its class is wrong, averaged over the outputs."""
-    if not data.forest.n_classes:
-        return ((predictions - data.targets[rows]) ** 2).mean(axis=1)
-    guesses = np.column_stack([part.argmax(axis=1) for part in data.model._by_output(predictions)])
-    return (guesses != data.targets[rows]).mean(axis=1)
+        return plots.curve(self, ax)
 
 
 def _share(totals: Any, counts: Any) -> Any:
@@ -65,18 +50,8 @@ def _share(totals: Any, counts: Any) -> Any:
 def oob_curve(model: Any, X: Any, y: Any, *, progress: bool | None = None) -> OutOfBagCurve:
     """The out-of-bag error rate, or mean squared error, after each tree. X and y must be the training data."""
     data = HeldOut(model, X, y)
-    forest, by_class = data.forest, len(data.forest.n_classes) == 1
-    classes, n_classes = (data.targets[:, 0], forest.width) if by_class else (np.zeros(data.n_rows, int), 1)
-    sums, n_votes, losses = np.zeros((data.n_rows, forest.width)), np.zeros(data.n_rows), np.zeros(data.n_rows)
-    totals, counts = np.zeros((2, forest.n_trees, n_classes))
-    latest = np.zeros(forest.n_trees, int)  # a tree that left no row out changes nothing
-    for tree in data.trees(progress, getattr(model, "voting", "soft") == "hard"):
-        sums[tree.rows] = own_sums = sums[tree.rows] + tree.structure.leaf_values[tree.leaves]
-        n_votes[tree.rows] += 1
-        losses[tree.rows] = _losses(data, tree.rows, own_sums / n_votes[tree.rows, None])
-        totals[tree.number], counts[tree.number] = (np.bincount(classes, of, n_classes) for of in (losses, n_votes > 0))
-        latest[tree.number] = tree.number
-    totals, counts = (of[np.maximum.accumulate(latest)] for of in (totals, counts))
+    forest, by_class, votes = data.forest, len(data.forest.n_classes) == 1, Replay(data, model._votes_hard(), progress)
+    totals, counts = votes.totals, votes.counts
     return OutOfBagCurve(
         f"out-of-bag {'error rate' if forest.n_classes else 'mean squared error'}",
         np.arange(1, forest.n_trees + 1),
@@ -106,17 +81,7 @@ class StrengthAndCorrelation(Result):
 
     def plot(self, ax: Any = None) -> Any:
         """A histogram of the margins, or in regression the errors beside the bound. Returns the Figure."""
-        ax = axes_or_new(ax, height=2.2 if self.margins is None else 4.2)
-        if self.margins is None:
-            ax.barh(["forest", "bound", "one tree"], [self.error, self.bound, self.tree_error])
-            ax.set(xlabel="out-of-bag mean squared error", title=f"correlation {self.correlation:.3g}")
-            return ax.figure
-        ax.hist(self.margins[~np.isnan(self.margins)], np.linspace(-1, 1, 41))
-        ax.axvline(0, color="0.6", linewidth=0.8)
-        ax.axvline(self.strength, color="black", linestyle="--")
-        title = f"strength {self.strength:.3g} (dashed), correlation {self.correlation:.3g}, bound {self.bound:.3g}"
-        ax.set(xlabel="out-of-bag margin (below 0: misclassified)", ylabel="rows", title=title)
-        return ax.figure
+        return plots.margins(self, ax)
 
 
 def strength_and_correlation(model: Any, X: Any, y: Any, *, progress: bool | None = None) -> StrengthAndCorrelation:
@@ -128,20 +93,16 @@ def strength_and_correlation(model: Any, X: Any, y: Any, *, progress: bool | Non
     n_classes = data.forest.n_classes
     if len(n_classes) > 1 or n_classes == (1,):
         raise ValueError("Strength is the margin between two classes, so it needs one output with at least two.")
-    sums, n_votes, tree_errors = np.zeros((data.n_rows, data.forest.width)), np.zeros(data.n_rows), []
-    for tree in data.trees(progress, hard_votes=bool(n_classes)):
-        values = tree.structure.leaf_values[tree.leaves]
-        sums[tree.rows] += values
-        n_votes[tree.rows] += 1
-        tree_errors.append(_losses(data, tree.rows, values).mean())
-    means, scored = _share(sums, n_votes[:, None]), np.flatnonzero(n_votes)
-    error, tree_error = float(_losses(data, scored, means[scored]).mean()), float(np.mean(tree_errors))
+    votes = Replay(data, bool(n_classes), progress)
+    voters, scored = votes.own[votes.own[:, N_ROWS] > 0], votes.n_votes > 0
+    tree_errors = voters[:, LOSS] / voters[:, N_ROWS]
+    error, tree_error = float(votes.totals[-1].sum() / scored.sum()), float(tree_errors.mean())
     if not n_classes:
         correlation = float(_share(error, np.sqrt(tree_errors).mean() ** 2))
         return StrengthAndCorrelation(
             np.nan, correlation, tree_error and correlation * tree_error, error, tree_error, None
         )
-    margins, spread = _margins(data, means, progress)
+    margins, spread = _margins(data, _share(votes.sums, votes.n_votes[:, None]), progress)
     strength = float(margins[scored].mean())
     correlation = float(_share(margins[scored].var(), spread**2))
     bound = np.inf if strength <= 0 else correlation * (1 - strength**2) / strength**2 if strength < 1 else 0.0
@@ -152,8 +113,8 @@ def _margins(data: HeldOut, shares: np.ndarray, progress: bool | None) -> tuple[
     """Each row's margin, and the mean over the trees of the standard deviation of a tree's own margins."""
     rows, classes, others = np.arange(data.n_rows), data.targets[:, 0], shares.copy()
     others[rows, classes] = -1
-    rivals, spreads = np.nan_to_num(others).argmax(axis=1), []
-    for tree in data.trees(progress, hard_votes=True):
-        votes = tree.structure.leaf_values
-        spreads.append(np.std(votes[tree.leaves, classes[tree.rows]] - votes[tree.leaves, rivals[tree.rows]]))
-    return shares[rows, classes] - shares[rows, rivals], float(np.mean(spreads))
+    rivals = np.nan_to_num(others).argmax(axis=1)
+    own = Replay(data, True, progress, rivals).own
+    means = own[own[:, N_ROWS] > 0] / own[own[:, N_ROWS] > 0, N_ROWS, None]
+    spreads = np.sqrt(np.maximum(means[:, SQUARED_MARGIN] - means[:, MARGIN] ** 2, 0))
+    return shares[rows, classes] - shares[rows, rivals], float(spreads.mean())

@@ -6,9 +6,8 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
-from quickwood.plotting import printable
+from quickwood.wording import printable
 
-MOST_SERIES = 10  # lines in one plot: as many as Matplotlib has colours
 _MOST_ROWS, _MOST_COLUMNS = 30, 12
 
 

@@ -9,9 +9,9 @@ from quickwood.data.columns import INSTANT
 from quickwood.data.schema import Schema
 from quickwood.forest import class_starts
 from quickwood.inspection.names import output_names, time_dtype
-from quickwood.plotting import printable
 from quickwood.structure import COMBINATION, LEVELS, Structure
 from quickwood.training_data import fitted_forest
+from quickwood.wording import printable
 
 _DEEPEST_INDENT = 30  # below it a line gives its depth, so that the text grows only as the tree does
 

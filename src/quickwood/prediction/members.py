@@ -8,7 +8,7 @@ from quickwood.forest import Forest
 from quickwood.matrix import Matrix
 from quickwood.native.memory import Span, Struct
 from quickwood.native.routines import routine
-from quickwood.parallel import run_each, thread_count
+from quickwood.parallel import run_each
 from quickwood.prediction.predictor import Predictor
 
 _MOST_PAIRS = 1 << 20
@@ -95,7 +95,7 @@ def _group_by_leaf(job: _Grouping) -> int:
 
 
 def find_members(
-    forest: Forest, matrix: Matrix, targets: np.ndarray, sample_weight: np.ndarray | None, n_jobs: int | None
+    forest: Forest, matrix: Matrix, targets: np.ndarray, sample_weight: np.ndarray | None, n_threads: int
 ) -> Members:
     """Drop every training row down every tree, whether or not the tree drew it, as Meinshausen does."""
     rows, weights = np.argsort(targets, kind="stable").astype(np.int32), np.empty(0)
@@ -107,14 +107,12 @@ def find_members(
     members = Members(rows, targets[rows], weights, ranks, running, np.zeros(len(forest.nodes), np.int32))
     step = max(_LEAST_TREES, _MOST_PAIRS // len(targets))
     for first in range(0, forest.n_trees, step):
-        reached = Predictor(forest.trees(first, min(first + step, forest.n_trees))).leaves(matrix, n_jobs)
-        _group_trees(members, forest.node_starts, first, reached, n_jobs)
+        reached = Predictor(forest.trees(first, min(first + step, forest.n_trees))).leaves(matrix, n_threads)
+        _group_trees(members, forest.node_starts, first, reached, n_threads)
     return members
 
 
-def _group_trees(
-    members: Members, node_starts: np.ndarray, first: int, reached: np.ndarray, n_jobs: int | None
-) -> None:
+def _group_trees(members: Members, node_starts: np.ndarray, first: int, reached: np.ndarray, n_threads: int) -> None:
     def group(number: int) -> None:
         tree = first + number
         ends = members.ends[node_starts[tree] : node_starts[tree + 1]]
@@ -133,4 +131,4 @@ def _group_trees(
         )
         _group_by_leaf(job)
 
-    run_each(group, reached.shape[1], thread_count(n_jobs) if len(reached) > 1 << 13 else 1)
+    run_each(group, reached.shape[1], n_threads if len(reached) > 1 << 13 else 1)

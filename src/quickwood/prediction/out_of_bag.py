@@ -12,9 +12,9 @@ from quickwood.native.lanes import LANES, lane_numbers, mask_bits
 from quickwood.native.memory import Span, Struct, call, view
 from quickwood.native.moves import load
 from quickwood.native.routines import routine
-from quickwood.parallel import Tasks, run_workers, thread_count
+from quickwood.parallel import Tasks, run_workers
 from quickwood.prediction.predictor import Predictor
-from quickwood.prediction.spread import Moments
+from quickwood.prediction.spread import Moments, units_of
 from quickwood.prediction.state import SPARE_BYTES
 
 _DRAWS_PER_TASK = 1 << 17
@@ -60,14 +60,14 @@ class Bags:
                 yield max(first, start), min(first + n_trees, stop), sampling
             first += n_trees
 
-    def in_bag(self, seeds: np.ndarray, start: int, stop: int, n_jobs: int | None) -> np.ndarray:
+    def in_bag(self, seeds: np.ndarray, start: int, stop: int, n_threads: int) -> np.ndarray:
         """A row of bits for each of these trees, the lowest bit first: 1 where the tree drew the row."""
         bits = np.zeros((stop - start, -(-self.n_rows // LANES) * 2 + SPARE_BYTES), np.uint8)
         for first, end, sampling in self.between(start, stop):
             if sampling is None:
                 bits[first - start : end - start] = 255
             elif sampling.n_rows == self.n_rows:
-                _fill_bits(sampling, seeds[first:end], bits[first - start : end - start], n_jobs)
+                _fill_bits(sampling, seeds[first:end], bits[first - start : end - start], n_threads)
             else:
                 raise ValueError(
                     "Out-of-bag results need one training set, but warm_start has grown trees on "
@@ -76,7 +76,7 @@ class Bags:
         return bits
 
 
-def _fill_bits(sampling: Sampling, seeds: np.ndarray, bits: np.ndarray, n_jobs: int | None) -> None:
+def _fill_bits(sampling: Sampling, seeds: np.ndarray, bits: np.ndarray, n_threads: int) -> None:
     step, draw = max(1, _DRAWS_PER_TASK // max(sampling.n_rows, sampling.n_draws)), draw_rows.address(sampling.variant)
 
     def worker(tasks: Tasks) -> None:
@@ -86,7 +86,7 @@ def _fill_bits(sampling: Sampling, seeds: np.ndarray, bits: np.ndarray, n_jobs: 
             job.fill(seeds=seeds[own], n_trees=len(seeds[own]), in_bag=bits[own])
             _redraw(job)
 
-    run_workers(worker, -(-len(seeds) // step), thread_count(n_jobs))
+    run_workers(worker, -(-len(seeds) // step), n_threads)
 
 
 class OutOfBag:
@@ -97,16 +97,21 @@ class OutOfBag:
         self.sums, self.n_votes = np.zeros((matrix.shape[0], width)), np.zeros(matrix.shape[0], np.int32)
         self.moments: Moments | None = None  # in regression, once a tree has been added
 
-    def add_up_to(self, stop: int, forest: Forest, bags: Bags, hard_votes: bool, n_jobs: int | None) -> None:
+    def add_up_to(self, stop: int, forest: Forest, bags: Bags, hard_votes: bool, n_threads: int) -> None:
         """Add the trees of `forest` that come before `stop` and have not been added yet."""
-        step = max(1, 8 * _MOST_BAG_BYTES // bags.n_rows)
+        if self.moments is None and not forest.n_classes:
+            self.moments = Moments(len(self.sums), units_of(forest.trees(0, stop).values))
+        step = max(1, self._most_trees(forest))
         for start in range(self.n_trees, stop, step):
             self.n_trees = min(start + step, stop)
-            trees, in_bag = forest.trees(start, self.n_trees), bags.in_bag(forest.seeds, start, self.n_trees, n_jobs)
-            predictor = Predictor(trees.with_hard_votes() if hard_votes else trees)
-            if self.moments is None and not forest.n_classes:
-                self.moments = Moments(len(self.sums), predictor.units)
-            predictor.add_out_of_bag(self.matrix, in_bag, self.sums, self.n_votes, n_jobs, self.moments)
+            trees, in_bag = forest.trees(start, self.n_trees), bags.in_bag(forest.seeds, start, self.n_trees, n_threads)
+            self._add(trees.with_hard_votes() if hard_votes else trees, in_bag, n_threads)
+
+    def _most_trees(self, forest: Forest) -> int:
+        return 8 * _MOST_BAG_BYTES // len(self.sums)
+
+    def _add(self, forest: Forest, in_bag: np.ndarray, n_threads: int) -> None:
+        Predictor(forest).add_out_of_bag(self.matrix, in_bag, self.sums, self.n_votes, n_threads, self.moments)
 
     def means(self) -> np.ndarray:
         """NaN for a row that was in every tree's bag."""

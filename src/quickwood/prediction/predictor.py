@@ -11,7 +11,7 @@ from quickwood.forest import Forest
 from quickwood.matrix import EXACT_IN_FLOAT32, Matrix
 from quickwood.native.routines import Flag, variant_of
 from quickwood.nodes import MASK_LEVELS
-from quickwood.parallel import Tasks, run_workers, thread_count, threads_that_pay
+from quickwood.parallel import Tasks, run_workers, threads_that_pay
 from quickwood.prediction.rounding import for_rounded_input
 from quickwood.prediction.spines import spines_of
 from quickwood.prediction.spread import Moments, units_of
@@ -58,20 +58,20 @@ class Predictor:
         self.few_rows = max(1, min(self.few_rows, int(2 * _THREAD_START / self._row_seconds)))
         self._local = threading.local()
 
-    def values(self, matrix: Matrix, n_jobs: int | None) -> np.ndarray:
+    def values(self, matrix: Matrix, n_threads: int) -> np.ndarray:
         """The mean of the trees' values, as (rows, width)."""
         values = np.empty((matrix.shape[0], self.width))
-        self.fill_values(matrix, values, n_jobs)
+        self.fill_values(matrix, values, n_threads)
         return values
 
-    def fill_values(self, matrix: Matrix, values: np.ndarray, n_jobs: int | None) -> None:
+    def fill_values(self, matrix: Matrix, values: np.ndarray, n_threads: int) -> None:
         if self._is_few(matrix):
             values[:] = self.few_values(matrix.values)
         else:
-            self._run(matrix, n_jobs, lambda rows, walk: walk(sums=values[rows]))
+            self._run(matrix, n_threads, lambda rows, walk: walk(sums=values[rows]))
 
     def fill_reduced(
-        self, matrix: Matrix, results: np.ndarray, reduce: Callable[[np.ndarray], np.ndarray], n_jobs: int | None
+        self, matrix: Matrix, results: np.ndarray, reduce: Callable[[np.ndarray], np.ndarray], n_threads: int
     ) -> None:
         """Write `reduce(values)`, a few rows at a time, so that the values of all the rows are never held.
 
@@ -86,12 +86,12 @@ class Predictor:
         if self._is_few(matrix):
             results[:] = reduce(self.few_values(matrix.values))
         else:
-            self._run(matrix, n_jobs, task)
+            self._run(matrix, n_threads, task)
 
-    def values_and_moments(self, matrix: Matrix, n_jobs: int | None) -> tuple[np.ndarray, Moments]:
+    def values_and_moments(self, matrix: Matrix, n_threads: int) -> tuple[np.ndarray, Moments]:
         """`values` of a regression forest, and how its trees are spread about them."""
         values, moments = np.empty((matrix.shape[0], self.width)), Moments(matrix.shape[0], self.units)
-        self._run(matrix, n_jobs, lambda rows, walk: walk(sums=values[rows], **moments.fields(rows)), SPREAD)
+        self._run(matrix, n_threads, lambda rows, walk: walk(sums=values[rows], **moments.fields(rows)), SPREAD)
         return values, moments
 
     @cached_property
@@ -131,14 +131,21 @@ class Predictor:
         walk_rows(walk, self.variant)
         return sums[:n_rows].copy()
 
-    def leaves(self, matrix: Matrix, n_jobs: int | None) -> np.ndarray:
+    def leaves(self, matrix: Matrix, n_threads: int) -> np.ndarray:
         """The number, within its tree, of the leaf that each row reaches, as (rows, trees)."""
         leaves = np.empty((matrix.shape[0], self.forest.n_trees), np.int64)
-        self.fill_leaves(matrix, leaves, n_jobs)
+        self.fill_leaves(matrix, leaves, n_threads)
         return leaves
 
-    def fill_leaves(self, matrix: Matrix, leaves: np.ndarray, n_jobs: int | None) -> None:
-        self._run(matrix, n_jobs, lambda rows, walk: walk(leaves=leaves[rows]), LEAVES)
+    def fill_leaves(self, matrix: Matrix, leaves: np.ndarray, n_threads: int) -> None:
+        self._run(matrix, n_threads, lambda rows, walk: walk(leaves=leaves[rows]), LEAVES)
+
+    def leaves_out_of_bag(self, matrix: Matrix, in_bag: np.ndarray, n_threads: int) -> np.ndarray:
+        """`leaves` as int32 (trees, rows), with -1 where the row's bit in `in_bag` is set."""
+        leaves = self.leaves(matrix, n_threads).T.astype(np.int32, order="C")
+        # Or-ing with all ones is several times as fast as assigning through a random mask.
+        leaves |= -np.unpackbits(in_bag, axis=1, count=matrix.shape[0], bitorder="little").view(np.int8)
+        return leaves
 
     def add_out_of_bag(
         self,
@@ -146,7 +153,7 @@ class Predictor:
         in_bag: np.ndarray,
         sums: np.ndarray,
         n_votes: np.ndarray,
-        n_jobs: int | None,
+        n_threads: int,
         moments: Moments | None = None,
     ) -> None:
         """Add each tree's values to the `sums` of the rows whose bit in `in_bag` is clear, and count the votes."""
@@ -155,17 +162,17 @@ class Predictor:
             spread = moments.fields(rows) if moments else {}
             walk(sums=sums[rows], n_votes=n_votes[rows], skipped=in_bag, skipped_stride=in_bag.shape[1], **spread)
 
-        self._run(matrix, n_jobs, task, *variant_of({OUT_OF_BAG: True, SPREAD: moments}))
+        self._run(matrix, n_threads, task, *variant_of({OUT_OF_BAG: True, SPREAD: moments}))
 
-    def _run(self, matrix: Matrix, n_jobs: int | None, task: Callable[[slice, Any], None], *mode: Flag) -> None:
+    def _run(self, matrix: Matrix, n_threads: int, task: Callable[[slice, Any], None], *mode: Flag) -> None:
         """`task` gets some rows, and a function that walks them once it is told where the results go."""
         if self._rounding:
-            return self._rounding._run(matrix, n_jobs, task, *mode)
+            return self._rounding._run(matrix, n_threads, task, *mode)
         (n_rows, n_features), variant = matrix.shape, self.variant.union(mode, [SPARSE] * matrix.is_sparse)
         if n_features != self.forest.n_features:
             raise ValueError(f"X has {n_features} features, but the forest has {self.forest.n_features}.")
         seconds = n_rows * self._row_seconds
-        n_threads = min(n_rows, threads_that_pay(thread_count(n_jobs), seconds, _THREAD_START))
+        n_threads = min(n_rows, threads_that_pay(n_threads, seconds, _THREAD_START))
         # Equal blocks, as many for each thread. A task is enough blocks to hide the Python around it.
         n_blocks = -(-n_rows // (self._most_block_rows(matrix) * n_threads)) * n_threads
         block_rows = -(-n_rows // n_blocks)

@@ -11,7 +11,7 @@ from quickwood.native.lanes import larger, select
 from quickwood.native.memory import Span, Struct, is_raised, prefetch
 from quickwood.native.primitives import lowest_bit
 from quickwood.native.routines import Flag, kernel, routine, variant_of
-from quickwood.parallel import Tasks, run_workers, thread_count
+from quickwood.parallel import Tasks, run_workers
 from quickwood.prediction.members import Members
 
 WEIGHTED = Flag("weighted_members")
@@ -166,7 +166,7 @@ def leaf_quantiles(
     node_starts: np.ndarray,
     leaves: np.ndarray,
     quantiles: np.ndarray,
-    n_jobs: int | None,
+    n_threads: int,
     first_rank: int | None = None,
 ) -> np.ndarray:
     """The quantiles for rows with these leaves, as (rows, quantiles). NaN where no leaf holds another row.
@@ -203,5 +203,5 @@ def leaf_quantiles(
             _answer(query, variant)
 
     _answer.entry(variant)
-    run_workers(worker, -(-n_rows // step), thread_count(n_jobs))
+    run_workers(worker, -(-n_rows // step), n_threads)
     return results[:, np.argsort(order)]

@@ -105,7 +105,7 @@ def _walk_block(walk: Walk) -> None:
     """Values are added row by row in the order of the trees, so the batch size cannot change a sum."""
     starts, record_starts = walk.trees.node_starts, walk.trees.record_starts
     n_trees, n_rows = walk.trees.n_trees, walk.block_end - walk.block
-    tree, tile_trees, skips, next_check = 0, larger(1, whole(TILE / n_rows)), OUT_OF_BAG, (n_trees >> 1) + 1
+    tree, tile_trees, skips, next_check = 0, larger(1, whole(TILE / n_rows)), bool(OUT_OF_BAG), (n_trees >> 1) + 1
     while tree < n_trees and not is_raised(walk.stop):
         if walk.wants_leader and tree >= next_check:
             mark_settled(walk, n_trees - tree)

@@ -27,7 +27,7 @@ def new_walk(trees: Trees, matrix: Matrix, block_rows: int, stop: np.ndarray, by
     size, second_copy = trees.n_features + 1, 1 << trees.column_bits
     if matrix.is_sparse:
         has_missing = bool(np.isnan(matrix.values.data.min(initial=0)))
-        keys = np.full((second_copy * has_missing + size, block_rows), ZERO_KEY, np.uint32)
+        keys: np.ndarray = np.full((second_copy * has_missing + size, block_rows), ZERO_KEY, np.uint32)
         keys[0] = 0
         walk.fill(keys=keys, column_stride=block_rows, column_mask=(second_copy << has_missing) - 1)
     elif by_columns:

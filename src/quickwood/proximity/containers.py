@@ -15,7 +15,7 @@ _DIGITS = decimal.Context(decimal.MAX_PREC)
 
 
 def cell_of(source: Source, row: int, feature: int) -> Any:
-    return source.rows(row, row + 1).as_lists(np.arange(source.shape[1]))[0][feature]
+    return source.rows(slice(row, row + 1)).as_lists(np.arange(source.shape[1]))[0][feature]
 
 
 def numbers_like(example: Any, values: np.ndarray) -> list[Any]:

@@ -16,7 +16,7 @@ from quickwood.native.moves import load, store
 from quickwood.native.primitives import bit_length, lowest_bit
 from quickwood.native.reductions import lane_sum
 from quickwood.native.routines import Flag, kernel, routine
-from quickwood.proximity.members import BLOCK, WIDE_COUNTERS, Members, counter_bits
+from quickwood.proximity.leaf_index import BLOCK, WIDE_COUNTERS, LeafIndex, counter_bits
 
 # What is made of a row's scores. With none of these, they are all written out.
 LENGTHS = Flag("lengths")  # how many are not zero
@@ -31,7 +31,7 @@ _TREES_AHEAD = 6
 
 
 class Counting(Struct):
-    members: Members
+    index: LeafIndex
     is_square: int  # rows and columns are the same, and each row meets itself
     own_score: float
     homes: Span[np.int64]  # for each row, the block to start with
@@ -78,21 +78,21 @@ def _in_each_counter(value: int) -> Ints:
 
 
 @kernel
-def _listed(members: Members, tree: int, row: int) -> Span[np.int32]:
-    return members.lists + (tree * members.n_columns + members.places[tree * members.n_rows + row])
+def _listed(index: LeafIndex, tree: int, row: int) -> Span[np.int32]:
+    return index.lists + (tree * index.n_columns + index.places[tree * index.n_rows + row])
 
 
 @kernel
 def _add_lists(job: Counting) -> int:
     """Returns how many columns were visited. The leaves that are bit sets go into `found_sets`."""
-    members, counters, row, n_visits, n_sets = job.members, job.counters, job.row, 0, 0
-    for tree in range(members.n_trees):
-        ahead = _listed(members, smaller(tree + _TREES_AHEAD, members.n_trees - 1), row)
+    index, counters, row, n_visits, n_sets = job.index, job.counters, job.row, 0, 0
+    for tree in range(index.n_trees):
+        ahead = _listed(index, smaller(tree + _TREES_AHEAD, index.n_trees - 1), row)
         for line in range(4):
             prefetch(ahead, line * LANES)
-        size, columns = members.sizes[tree * members.n_rows + row], _listed(members, tree, row)
-        if size > members.most_listed:
-            job.found_sets[n_sets] = size << 32 | members.places[tree * members.n_rows + row]
+        size, columns = index.sizes[tree * index.n_rows + row], _listed(index, tree, row)
+        if size > index.most_listed:
+            job.found_sets[n_sets] = size << 32 | index.places[tree * index.n_rows + row]
             n_sets += 1
             continue
         for at in range(size):
@@ -106,7 +106,7 @@ def _add_lists(job: Counting) -> int:
 @kernel
 def _order_sets(job: Counting) -> None:
     """Roughly from small to large, since small sets rule a block out soonest."""
-    found, sets, n_sets, n_placed, low = job.found_sets, job.sets, job.n_sets, 0, job.members.most_listed
+    found, sets, n_sets, n_placed, low = job.found_sets, job.sets, job.n_sets, 0, job.index.most_listed
     while n_placed < n_sets:
         for number in range(n_sets):
             size, sets[n_placed] = found[number] >> 32, found[number] & 0xFFFFFFFF
@@ -116,7 +116,7 @@ def _order_sets(job: Counting) -> None:
 
 @kernel
 def _count_touches(job: Counting) -> None:
-    touches, stride, sets = job.members.touches, job.members.touch_stride, job.sets
+    touches, stride, sets = job.index.touches, job.index.touch_stride, job.sets
     for at in range(0, stride, LANES):
         total = ints(0)
         for number in range(job.n_sets):
@@ -134,7 +134,7 @@ def _add_nibbles(counters: Span[np.int32], nibbles: Ints) -> None:
 @kernel
 def _add_bit_sets(job: Counting, block: int, first_set: int, counters: Span[np.int32]) -> None:
     """Sums some sets in four vectors of nibbles first, each of which takes every fourth bit."""
-    bit_sets, stride, sets = job.members.bit_sets + block * LANES, job.members.n_blocks * LANES, job.sets
+    bit_sets, stride, sets = job.index.bit_sets + block * LANES, job.index.n_blocks * LANES, job.sets
     first = second = third = fourth = ints(0)
     for number in range(first_set, smaller(first_set + _SETS_AT_ONCE, job.n_sets)):
         bits = load(bit_sets, sets[number] * stride)
@@ -190,16 +190,16 @@ def _offer(job: Counting, column: int, count: int) -> int:
     if score > scores[0]:
         _replace_worst(scores, job.columns + job.at, job.end - job.at, score, job.column_ids[column])
     if OUT_OF_BAG:  # any count may be a high share, but none is above 1
-        return job.members.n_trees + 1 if scores[0] == 1 else 1
+        return job.index.n_trees + 1 if scores[0] == 1 else 1
     return int(scores[0]) + 1
 
 
 @kernel
 def _read_through_lists(job: Counting, least: int) -> None:
-    members, counters = job.members, job.counters
-    for tree in range(members.n_trees):
-        columns = _listed(members, tree, job.row)
-        for at in range(members.sizes[tree * members.n_rows + job.row]):
+    index, counters = job.index, job.counters
+    for tree in range(index.n_trees):
+        columns = _listed(index, tree, job.row)
+        for at in range(index.sizes[tree * index.n_rows + job.row]):
             column = columns[at]
             count = _counter(counters, column)
             _set_counter(counters, column, 0)
@@ -265,7 +265,7 @@ def _read_block(job: Counting, block: int, least: int) -> int:
 def _read_by_blocks(job: Counting, least: int) -> None:
     _order_sets(job)
     _count_touches(job)
-    home, n_blocks = job.homes[job.row], job.members.n_blocks
+    home, n_blocks = job.homes[job.row], job.index.n_blocks
     for step in range(1 << bit_length(n_blocks - 1)):
         if home ^ step < n_blocks:  # this goes outwards from home, in runs that double
             least = _read_block(job, home ^ step, least)
@@ -281,8 +281,8 @@ def count_rows(job: Counting) -> int:
         if job.is_square:
             _set_counter(job.counters, row, 0)
             _record(job, row, job.own_score)
-        least = job.members.n_trees + 1 if BEST and job.at == job.end else 1
-        if job.n_sets == 0 and n_visits * _COLUMNS_PER_VISIT < job.members.n_blocks * BLOCK:
+        least = job.index.n_trees + 1 if BEST and job.at == job.end else 1
+        if job.n_sets == 0 and n_visits * _COLUMNS_PER_VISIT < job.index.n_blocks * BLOCK:
             _read_through_lists(job, least)
         else:
             _read_by_blocks(job, least)

@@ -1,7 +1,6 @@
 """Fills missing cells, with a forest for each column."""
 
 import dataclasses
-import warnings
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Self
 
@@ -30,6 +29,7 @@ from quickwood.prediction.predictor import Predictor
 from quickwood.progress import progress_bar
 from quickwood.proximity.containers import cell_of, filled, numbers_like, times_after
 from quickwood.proximity.memory import check_room
+from quickwood.warning import warn
 
 MOST_LEVELS = 128  # a leaf holds a share for each, so an id column would make a forest quadratic in the rows
 _LEAF_BYTES = 36
@@ -53,7 +53,7 @@ class _Column:
     def can_learn_from(self, column: np.ndarray) -> np.ndarray:
         return np.isin(column, self.values) if self.is_category else np.abs(column) <= _LARGEST
 
-    def predict_into(self, table: np.ndarray, rows: np.ndarray, n_jobs: int | None) -> None:
+    def predict_into(self, table: np.ndarray, rows: np.ndarray, n_threads: int) -> None:
         if self.forest is None or not len(rows):
             return
 
@@ -61,7 +61,7 @@ class _Column:
             return self.values[means.argmax(axis=1)] if self.is_category else means[:, 0]
 
         guesses = np.empty(len(rows))
-        Predictor(self.forest).fill_reduced(Matrix(table[np.ix_(rows, self.inputs)]), guesses, reduce, n_jobs)
+        Predictor(self.forest).fill_reduced(Matrix(table[np.ix_(rows, self.inputs)]), guesses, reduce, n_threads)
         table[rows, self.feature] = guesses
 
 
@@ -97,17 +97,14 @@ class ForestImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         table = np.array(matrix.values, np.float64)
         missing, known = np.isnan(table), np.flatnonzero((np.abs(table) <= _LARGEST).any(axis=0))
         if unknown := [schema.name_of(at) for at in np.setdiff1d(range(schema.n_features), known).tolist()]:
-            warnings.warn(f"Columns {unknown} have no values to learn from, so they are not filled.", stacklevel=2)
+            warn(f"Columns {unknown} have no values to learn from, so they are not filled.")
         n_leaves = self.n_estimators * np.count_nonzero(~missing) / (2 * self.min_samples_leaf)
         check_room(n_leaves * _LEAF_BYTES, "The forests", "Fit on a sample, or raise min_samples_leaf.")
         order = known[np.argsort(missing.sum(axis=0)[known], kind="stable")]
         columns = [_describe(source, schema, table[:, at], at, known[known != at]) for at in order.tolist()]
         self._columns, self._schema = self._learn(columns, table, missing, schema.n_levels), schema
-        self.n_features_in_, self.n_iter_ = schema.n_features, self.max_iter
-        if schema.names and all(isinstance(name, str) for name in schema.names):
-            self.feature_names_in_ = np.array(schema.names, object)
-        elif hasattr(self, "feature_names_in_"):
-            del self.feature_names_in_
+        self.n_iter_ = self.max_iter
+        schema.name_columns_of(self)
         return self
 
     def transform(self, X: Any) -> Any:
@@ -120,9 +117,9 @@ class ForestImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         for column, rows in gaps:
             table[rows, column.feature] = column.start
         for column, rows in gaps * self.n_iter_:
-            column.predict_into(table, rows, self.n_jobs)
+            column.predict_into(table, rows, thread_count(self.n_jobs))
         fills = {column.feature: (rows, self._cells(column, table[rows, column.feature])) for column, rows in gaps}
-        return filled(source, schema._places(source, name), fills)
+        return filled(source, schema.places(source, name), fills)
 
     def _check_parameters(self) -> None:
         for name in ("n_estimators", "max_iter", "min_samples_leaf"):
@@ -149,7 +146,7 @@ class ForestImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
                 rows = np.flatnonzero(~gaps & column.can_learn_from(table[:, column.feature]))
                 forest = self._grow(column, table, rows, n_levels, seed) if len(column.inputs) else None
                 learnt[column.feature] = dataclasses.replace(column, forest=forest)
-                learnt[column.feature].predict_into(table, np.flatnonzero(gaps), self.n_jobs)
+                learnt[column.feature].predict_into(table, np.flatnonzero(gaps), thread_count(self.n_jobs))
                 advance(1)
         return [learnt[column.feature] for column in columns]
 

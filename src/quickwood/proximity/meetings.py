@@ -7,9 +7,9 @@ import numpy as np
 from quickwood.data.sources import source_of
 from quickwood.native.memory import aligned
 from quickwood.native.routines import Flag
-from quickwood.parallel import Tasks, run_workers, thread_count
+from quickwood.parallel import Tasks, run_workers
 from quickwood.proximity.counting import OUT_OF_BAG, Counting, count_rows
-from quickwood.proximity.members import BLOCK, NOWHERE, counter_variant, index_members
+from quickwood.proximity.leaf_index import BLOCK, NOWHERE, counter_variant, index_leaves
 from quickwood.proximity.memory import check_room
 from quickwood.proximity.unsupervised import UnsupervisedForest
 from quickwood.training_data import fitted_forest, training_data
@@ -28,14 +28,11 @@ def leaves_of(model: Any, X: Any, oob: bool = False) -> np.ndarray:
     check_room(n_rows * forest.n_trees * _PAIR_BYTES, work, "Use fewer rows or trees; top_k does not lower this.")
     if not oob:
         return model._leaves(X).T.astype(np.int32, order="C")
-    if not any(sampling for _, sampling in (model._bags.runs if hasattr(model, "_bags") else ())):
+    if not model._has_samples():
         raise ValueError("oob=True needs a forest that quickwood fitted with bootstrap=True.")
     matrix = model._real_rows(X) if isinstance(model, UnsupervisedForest) else training_data(model, X)
-    leaves = model._predictor().leaves(matrix, model.n_jobs).T.astype(np.int32, order="C")
-    in_bag = model._bags.in_bag(forest.seeds, 0, forest.n_trees, model.n_jobs)
-    # Or-ing with all ones is several times as fast as assigning through a random mask.
-    leaves |= np.unpackbits(in_bag, axis=1, count=leaves.shape[1], bitorder="little").view(np.int8) * np.int8(NOWHERE)
-    return leaves
+    in_bag = model._bags.in_bag(forest.seeds, 0, forest.n_trees, model._n_threads())
+    return model._predictor().leaves_out_of_bag(matrix, in_bag, model._n_threads())
 
 
 def _sort_keys(leaves: np.ndarray, n_values: list[int]) -> np.ndarray:
@@ -55,8 +52,8 @@ class Meetings:
     and a row finds in the cache what the row before it used.
     """
 
-    def __init__(self, row_leaves: np.ndarray, column_leaves: np.ndarray | None, oob: bool, n_jobs: int | None) -> None:
-        (n_trees, self.n_rows), self._n_threads = row_leaves.shape, thread_count(n_jobs)
+    def __init__(self, row_leaves: np.ndarray, column_leaves: np.ndarray | None, oob: bool, n_threads: int) -> None:
+        (n_trees, self.n_rows), self._n_threads = row_leaves.shape, n_threads
         columns = row_leaves if column_leaves is None else column_leaves
         n_values = (columns[:_MOST_KEY_TREES].max(axis=1) + 2).tolist()
         keys = _sort_keys(columns, n_values)
@@ -69,7 +66,7 @@ class Meetings:
             self._row_ids = np.argsort(row_keys, kind="stable")
             row_leaves = row_leaves.take(self._row_ids, axis=1)
             homes = np.searchsorted(keys[column_ids][:-1], row_keys[self._row_ids])
-        self.members, self.full_score = index_members(row_leaves, columns, self._n_threads), 1 if oob else n_trees
+        self.index, self.full_score = index_leaves(row_leaves, columns, self._n_threads), 1 if oob else n_trees
         self._variant = counter_variant(n_trees).union([OUT_OF_BAG] * bool(oob))
         self._fields: dict[str, Any] = {"is_square": column_leaves is None, "own_score": self.full_score}
         self._fields.update(homes=homes // BLOCK, row_ids=self._row_ids, column_ids=column_ids)
@@ -85,15 +82,15 @@ class Meetings:
         return totals if row_step == 1 else totals[self._row_ids[::row_step]]
 
     def count(self, modes: list[Flag], row_step: int = 1, **results: np.ndarray) -> None:
-        members, variant, task_span = self.members, self._variant.union(modes), _TASK_ROWS * row_step
+        index, variant, task_span = self.index, self._variant.union(modes), _TASK_ROWS * row_step
 
         def worker(tasks: Tasks) -> None:
-            job = Counting(members=members, row_step=row_step, **self._fields, **results)
+            job = Counting(index=index, row_step=row_step, **self._fields, **results)
             job.fill(
-                counters=aligned(members.n_blocks * BLOCK // 2, np.int32),
-                n_touching=aligned(members.touch_stride, np.int32),
-                found_sets=np.empty(members.n_trees, np.int64),
-                sets=np.empty(members.n_trees + 1, np.int64),
+                counters=aligned(index.n_blocks * BLOCK // 2, np.int32),
+                n_touching=aligned(index.touch_stride, np.int32),
+                found_sets=np.empty(index.n_trees, np.int64),
+                sets=np.empty(index.n_trees + 1, np.int64),
             )
             for task in tasks:
                 job.first_row, job.end_row = task * task_span, min(self.n_rows, (task + 1) * task_span)

@@ -24,7 +24,7 @@ def outlier_scores(model: Any, X: Any, y: Any = None, *, oob: bool = False) -> n
     leaves = leaves_of(model, X, oob)
     classes, scores = _classes(model, X, y, leaves.shape[1]), np.empty(leaves.shape[1])
     for rows in np.split(np.argsort(classes, kind="stable"), np.cumsum(np.bincount(classes))[:-1]):
-        meetings = Meetings(leaves.take(rows, axis=1), None, oob, model._n_jobs())
+        meetings = Meetings(leaves.take(rows, axis=1), None, oob, model._n_threads())
         scores[rows] = _standardised(meetings.full_score**2 / meetings.totals(SQUARES))
     return scores
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from quickwood.parallel import run_each, thread_count
+from quickwood.parallel import run_each
 from quickwood.proximity.counting import BEST, LENGTHS
 from quickwood.proximity.meetings import Meetings, leaves_of
 from quickwood.proximity.memory import check_room
@@ -30,8 +30,8 @@ def proximity(model: Any, X: Any, Y: Any = None, top_k: int | None = None, *, oo
         raise ValueError(f"top_k must be None or an int of at least 1. Got {top_k!r}.")
     if oob and Y is not None:
         raise ValueError("oob=True compares the training rows with each other, so it takes no Y.")
-    meetings = Meetings(leaves_of(model, X, oob), None if Y is None else leaves_of(model, Y), oob, model._n_jobs())
-    shape = (meetings.n_rows, meetings.members.n_columns)
+    meetings = Meetings(leaves_of(model, X, oob), None if Y is None else leaves_of(model, Y), oob, model._n_threads())
+    shape = (meetings.n_rows, meetings.index.n_columns)
     most = shape[1] if top_k is None else min(int(top_k), shape[1])
     starts = np.append(0, np.cumsum(_room_by_row(meetings, most, top_k), dtype=np.int64))
     _check_room(starts[-1], shape, top_k)
@@ -41,7 +41,7 @@ def proximity(model: Any, X: Any, Y: Any = None, top_k: int | None = None, *, oo
     matrix = sparse.csr_matrix((scores, columns, starts), shape)
     if most <= _SMALL_TOP_K:
         matrix.eliminate_zeros()
-    _sort_rows(matrix, thread_count(model._n_jobs()))
+    _sort_rows(matrix, model._n_threads())
     return matrix
 
 
@@ -50,7 +50,7 @@ def _room_by_row(meetings: Meetings, most: int, top_k: int | None) -> np.ndarray
         return np.full(meetings.n_rows, most)
     # Counting every row takes long just when the answer is too large, so a sample is asked first.
     sample = meetings.totals(LENGTHS, -(-meetings.n_rows // _SAMPLED_ROWS))
-    _check_room(np.minimum(sample, most).mean() * meetings.n_rows, (meetings.n_rows, meetings.members.n_columns), top_k)
+    _check_room(np.minimum(sample, most).mean() * meetings.n_rows, (meetings.n_rows, meetings.index.n_columns), top_k)
     return np.minimum(meetings.totals(LENGTHS), most)
 
 

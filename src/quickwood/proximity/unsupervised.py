@@ -10,6 +10,7 @@ from scipy import sparse
 from quickwood.data.sources import source_of
 from quickwood.estimators.base import Training
 from quickwood.estimators.ensemble import Ensemble
+from quickwood.estimators.forests import share_right
 from quickwood.estimators.parameters import check_size, resolve_settings, seed_of
 from quickwood.estimators.trees import DecisionTreeClassifier
 from quickwood.matrix import Matrix
@@ -56,7 +57,7 @@ class UnsupervisedForest(Ensemble):
 
     def _set_out_of_bag(self, training: Training, means: np.ndarray, scored: np.ndarray) -> None:
         truth, guesses = training.problem.targets[scored, 0], means[scored].argmax(axis=1)
-        metric = self.oob_score if callable(self.oob_score) else lambda *pair: float(np.equal(*pair).mean())
+        metric = self.oob_score if callable(self.oob_score) else share_right
         self.oob_score_ = metric(truth, guesses) if scored.any() else np.nan
 
     def _calibrate(self, training: Training, out_of_bag: Any) -> None:
@@ -70,7 +71,7 @@ class UnsupervisedForest(Ensemble):
 
     def _real_rows(self, X: Any) -> Matrix:
         """X encoded, if it is the training data."""
-        real = self._schema.encode(X, type(self).__name__)
+        real = self._encode(X)
         if real.is_sparse or 2 * real.shape[0] != self._bags.n_rows:
             raise ValueError(f"X is not this model's training data, which has {self._bags.n_rows // 2} dense rows.")
         check_encoded(self, with_synthetic_rows(real, self._synthetic_seed))

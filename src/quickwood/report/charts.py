@@ -13,10 +13,10 @@ from matplotlib import dates, rcsetup, style, ticker
 from matplotlib.figure import Figure
 from sklearn.metrics import precision_recall_curve, roc_curve
 
-from quickwood.data.sources import ArraySource, FrameSource, source_of
+from quickwood.data.sources import source_of
 from quickwood.evaluation import Assessment, Predictions, curves
 from quickwood.inspection import oob_curve, partial_dependence
-from quickwood.plotting import label
+from quickwood.plotting import evenly_spread, label
 
 _STYLE = {
     "svg.fonttype": "none",  # the browser draws the text, so every script shows
@@ -50,10 +50,6 @@ def _drawing(charts: list[Chart], title: str, caption: str = "", width: float = 
         yield figure.subplots()
         figure.savefig(image, format="svg", metadata={"Date": None, "Creator": None, "Format": None, "Type": None})
     charts.append(Chart(title, caption, f"data:image/svg+xml;base64,{base64.b64encode(image.getvalue()).decode()}"))
-
-
-def _spaced(size: int, most: int) -> np.ndarray:
-    return np.linspace(0, size - 1, min(size, most)).astype(int)
 
 
 def _legend(ax: Any, lines: list[Any], found: Predictions, classes: list[int]) -> None:
@@ -92,10 +88,8 @@ def class_charts(found: Predictions, classes: list[int]) -> list[Chart]:
     ):
         with _drawing(charts, title, caption) as ax:
             marker, is_precision = "o" if title == "Calibration" else "", title.startswith("Precision")
-            drawn = [
-                ax.plot(*(part[_spaced(len(part), _MOST_POINTS)] for part in line), marker=marker, markersize=4)[0]
-                for line in lines
-            ]
+            thinned = ([part[evenly_spread(len(part), _MOST_POINTS)] for part in line] for line in lines)
+            drawn = [ax.plot(*line, marker=marker, markersize=4)[0] for line in thinned]
             if not is_precision or len(classes) == 1:
                 ax.plot([0, 1], [pairs[0][0].mean()] * 2 if is_precision else [0, 1], **_GUIDE)
             ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02), xlabel=axis_names[0], ylabel=axis_names[1])
@@ -133,7 +127,7 @@ def tree_curve(judged: Assessment) -> Chart:
     with _drawing(
         charts, "Out-of-bag error by number of trees", "Once it is flat, more trees will not help.", 5.4
     ) as ax:
-        shown = _spaced(len(curve.errors), _MOST_POINTS)
+        shown = evenly_spread(len(curve.errors), _MOST_POINTS)
         ax.plot(curve.n_trees[shown], curve.errors[shown], marker="o", markevery=[-1], markersize=4)
         ax.set(xlabel="Trees", ylabel="Wrong" if judged.predictions.classes else "Mean squared error", ylim=(0, None))
         if judged.predictions.classes:
@@ -147,7 +141,7 @@ def dependences(judged: Assessment, features: list[int], classes: list[int]) -> 
     model, found, schema = judged.model, judged.predictions, judged.model._schema
     outputs = [place for place in classes if place < model._forest.width] or [0]
     rows = np.sort(np.random.default_rng(0).permutation(judged.matrix.shape[0])[:_DEPENDENCE_ROWS])
-    X = _some_rows(judged.X, rows)
+    X = source_of(judged.X).rows(rows.tolist())
     results = [
         partial_dependence(
             model, X, schema.name_of(at), grid_resolution=_MOST_LEVELS if at in schema.levels else _GRID_POINTS
@@ -166,13 +160,6 @@ def dependences(judged: Assessment, features: list[int], classes: list[int]) -> 
                 _in_percent(axis)
                 _legend(ax, lines, found, outputs)
     return charts
-
-
-def _some_rows(X: Any, rows: np.ndarray) -> Any:
-    source = source_of(X)
-    if isinstance(source, FrameSource):
-        return source.frame[rows.tolist()].to_native()
-    return source.cells[rows] if isinstance(source, ArraySource) else [source.records[row] for row in rows]
 
 
 def _draw_levels(ax: Any, levels: np.ndarray, averages: np.ndarray) -> tuple[list[Any], Any]:

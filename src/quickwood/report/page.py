@@ -13,12 +13,10 @@ import quickwood
 from quickwood.evaluation import Assessment, curves
 from quickwood.evaluation.cells import cell_text
 from quickwood.evaluation.coverage import interval_coverage
-from quickwood.evaluation.ranking import dense_rows
 from quickwood.evaluation.scores import spell_number
 from quickwood.files import replacing
-from quickwood.plotting import printable
 from quickwood.report import charts
-from quickwood.wording import shortened
+from quickwood.wording import printable, shortened
 
 _MOST_CLASSES, _MOST_CURVES, _MOST_BARS, _MOST_DEPENDENCES = 12, 6, 15, 4
 _WORST_ROWS, _WORST_ROW_FEATURES = 10, 4
@@ -122,7 +120,7 @@ def _for_numbers(judged: Assessment) -> dict[str, Any]:
 def _worst_rows(judged: Assessment, row_numbers: np.ndarray | None) -> dict[str, Any]:
     found, schema, features = judged.predictions, judged.model._schema, judged.ranking.leaders(_WORST_ROW_FEATURES)
     worst, lines = curves.worst_rows(found, _WORST_ROWS), []
-    for at, cells in zip(worst, dense_rows(judged.matrix, found.rows[worst])[0], strict=True):
+    for at, cells in zip(worst, judged.matrix.rows(found.rows[worst]).dense().values, strict=True):
         if found.classes:
             answers = [
                 *(found.classes[own[at]] for own in (found.truth, found.guesses)),

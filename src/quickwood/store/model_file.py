@@ -4,7 +4,6 @@ import copy
 import importlib
 import json
 import os
-import warnings
 from collections.abc import Mapping, Sized
 from typing import Any
 
@@ -12,11 +11,11 @@ import numpy as np
 
 import quickwood
 from quickwood.estimators.parameters import check_parameters
-from quickwood.messages import outside_package
 from quickwood.store.container import Arrays, read_arrays, write_arrays
 from quickwood.store.fitted import HELD, from_plain, to_plain
 from quickwood.store.refusals import is_whole, refusing, require
 from quickwood.store.values import UnsavableError, decode, encode
+from quickwood.warning import warn
 
 # All that a file can name, and the public module of each.
 ESTIMATORS = {
@@ -40,7 +39,7 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
         _rebuild(dict(arrays))
     if lost:
         message = f"A model file holds no code, so save drops {', '.join(lost)}. Pickle and joblib keep everything."
-        warnings.warn(message, stacklevel=outside_package())
+        warn(message)
     write_arrays(path, arrays)
 
 

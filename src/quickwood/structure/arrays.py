@@ -19,7 +19,7 @@ from quickwood.structure.unpacking import NO_FORM, unpack_links, unpack_tests
 LEAF, THRESHOLD, LEVELS, COMBINATION = range(4)  # what `Structure.kinds` holds
 _KIND_OF_FORM = np.full(nodes.COMBINED + 2, LEVELS, np.int8)
 _KIND_OF_FORM[[nodes.WIDE, nodes.COMBINED, NO_FORM]] = THRESHOLD, COMBINATION, LEAF
-_CELLS_AT_ONCE = 1 << 21
+_CELLS_AT_ONCE, CACHED_CELLS = 1 << 21, 1 << 17
 
 
 def _member(group: str, name: str) -> Any:

@@ -21,7 +21,7 @@ _LARGE_SHARE = 128
 _PAIRS_PER_THREAD = 1 << 15
 
 
-class Members(Struct):
+class LeafIndex(Struct):
     n_trees: int
     n_rows: int
     n_columns: int
@@ -36,7 +36,7 @@ class Members(Struct):
 
 
 class _Filing(Struct):
-    members: Members
+    index: LeafIndex
     tree: int
     row_leaves: Span[np.int32]
     column_leaves: Span[np.int32]
@@ -62,28 +62,28 @@ def _set_bit(bit_set: Span[np.int32], column: int) -> None:
 
 @routine
 def _file_tree(job: _Filing) -> int:
-    members, leaves, sizes, places, n_filed = job.members, job.column_leaves, job.sizes, job.places, job.n_filed
-    lists, n_listed = members.lists + job.tree * members.n_columns, 0
-    for column in range(members.n_columns):
+    index, leaves, sizes, places, n_filed = job.index, job.column_leaves, job.sizes, job.places, job.n_filed
+    lists, n_listed = index.lists + job.tree * index.n_columns, 0
+    for column in range(index.n_columns):
         sizes[leaves[column]] += 1
     sizes[NOWHERE] = 0
-    for column in range(members.n_columns):
+    for column in range(index.n_columns):
         leaf = leaves[column]
-        if sizes[leaf] > members.most_listed:
+        if sizes[leaf] > index.most_listed:
             if n_filed[leaf] == 0:
                 places[leaf] = reserve(job.n_bit_sets, 1)
-            _set_bit(members.bit_sets + places[leaf] * members.n_blocks * LANES, column)
-            members.touches[places[leaf] * members.touch_stride + column // BLOCK] = 1
+            _set_bit(index.bit_sets + places[leaf] * index.n_blocks * LANES, column)
+            index.touches[places[leaf] * index.touch_stride + column // BLOCK] = 1
         elif leaf != NOWHERE:
             if n_filed[leaf] == 0:
                 places[leaf] = n_listed
                 n_listed += sizes[leaf]
             lists[places[leaf] + n_filed[leaf]] = column
         n_filed[leaf] += 1
-    for row in range(members.n_rows):
-        at, leaf = job.tree * members.n_rows + row, job.row_leaves[row]
-        members.sizes[at], members.places[at] = sizes[leaf], places[leaf]
-    for column in range(members.n_columns):
+    for row in range(index.n_rows):
+        at, leaf = job.tree * index.n_rows + row, job.row_leaves[row]
+        index.sizes[at], index.places[at] = sizes[leaf], places[leaf]
+    for column in range(index.n_columns):
         sizes[leaves[column]] = places[leaves[column]] = n_filed[leaves[column]] = 0
     return 0
 
@@ -94,13 +94,13 @@ def counter_variant(n_trees: int) -> Variant:
     return variant_of({WIDE_COUNTERS: n_trees > _MOST_NARROW_TREES})
 
 
-def index_members(row_leaves: np.ndarray, column_leaves: np.ndarray, n_threads: int) -> Members:
+def index_leaves(row_leaves: np.ndarray, column_leaves: np.ndarray, n_threads: int) -> LeafIndex:
     """Both arguments are C-ordered int32, as (trees, rows)."""
     n_trees, n_columns = column_leaves.shape
     n_blocks, most_listed = -(-n_columns // BLOCK), max(LANES, n_columns // _LARGE_SHARE)
     # Room for as many bit sets as there can be. Pages that are never written take no memory.
     most_sets, touch_stride = n_trees * (n_columns // (most_listed + 1)), -(-n_blocks // LANES) * LANES
-    members = Members(
+    index = LeafIndex(
         n_trees=n_trees,
         n_rows=row_leaves.shape[1],
         n_columns=n_columns,
@@ -118,11 +118,11 @@ def index_members(row_leaves: np.ndarray, column_leaves: np.ndarray, n_threads: 
 
     def worker(tasks: Tasks) -> None:
         scratch = {name: (np.zeros(n_slots, np.int32), 1) for name in ("sizes", "places", "n_filed")}
-        job = _Filing(members=members, n_bit_sets=n_bit_sets, **scratch)
+        job = _Filing(index=index, n_bit_sets=n_bit_sets, **scratch)
         for tree in tasks:
             job.fill(tree=tree, row_leaves=row_leaves[tree], column_leaves=column_leaves[tree])
             _file_tree(job, variant)
 
     _file_tree.entry(variant)
     run_workers(worker, n_trees, min(n_threads, 1 + column_leaves.size // _PAIRS_PER_THREAD))
-    return members
+    return index

@@ -1,7 +1,6 @@
-"""Feature importances that are measured on rows that a tree did not see."""
+"""Breiman's permutation importance, on the rows that each tree did not see."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,13 +8,12 @@ import numpy as np
 from quickwood.data.schema import Schema
 from quickwood.estimators.parameters import seed_of
 from quickwood.forest import Forest
-from quickwood.inspection.held_out import HeldOut, HeldOutTree
+from quickwood.inspection.held_out import HeldOut
+from quickwood.inspection.importances import Importances, RunningSpread
 from quickwood.inspection.names import feature_numbers, output_names
 from quickwood.inspection.permutation import MOST_TILE_ROWS, Permuter, Tile, encode_rows, permute_trees
-from quickwood.inspection.results import Result, largest_first
 from quickwood.inspection.routing import mixer_for, variant_for
-from quickwood.parallel import Tasks, run_workers, thread_count
-from quickwood.plotting import axes_or_new, label
+from quickwood.parallel import Tasks, run_workers
 from quickwood.prediction.predictor import Predictor
 from quickwood.prediction.state import Walk
 from quickwood.prediction.trees import trees_of
@@ -25,98 +23,6 @@ from quickwood.progress import progress_bar
 _MOST_RISES, _MOST_BAG_BITS = 1 << 21, 1 << 29  # in a batch of trees
 _MOST_DETOURS = 1 << 20
 _PAIRS_PER_TASK, _QUICK_ROWS = 1 << 13, 1 << 17
-
-
-@dataclass(frozen=True, repr=False, eq=False)
-class Importances(Result):
-    """Each tree gives each feature a score. These are the scores' mean and standard deviation over the trees."""
-
-    measure: str
-    feature_names: list[str]  # or the names of groups
-    importances_mean: np.ndarray
-    importances_std: np.ndarray
-    n_trees: int  # that left some row out
-    class_names: list[str] | None = None
-    class_importances: np.ndarray | None = None  # (features, classes): the rise in each class's own error rate
-
-    @property
-    def standard_errors(self) -> np.ndarray:
-        """How far the mean would move with other trees on the same data. NaN for one tree."""
-        return self.importances_std / np.sqrt(self.n_trees - 1 or np.nan)
-
-    def _title(self) -> str:
-        return f"{self.measure[0].upper() + self.measure[1:]}, over {self.n_trees} trees"
-
-    def _columns(self) -> dict[str, Any]:
-        order = largest_first(self.importances_mean)
-        columns = {"importance": self.importances_mean, "std": self.importances_std, "std_error": self.standard_errors}
-        if self.class_names and self.class_importances is not None:
-            columns |= {
-                f"class {name}": own for name, own in zip(self.class_names, self.class_importances.T, strict=True)
-            }
-        return {"feature": [self.feature_names[at] for at in order]} | {key: own[order] for key, own in columns.items()}
-
-    def plot(self, ax: Any = None, *, max_features: int = 20) -> Any:
-        """Bars for the most important features, with two standard errors each way. Returns the Figure."""
-        shown = largest_first(self.importances_mean)[:max_features]
-        ax = axes_or_new(ax, 6.4, 1.1 + 0.28 * len(shown))
-        ax.barh(range(len(shown)), self.importances_mean[shown], xerr=2 * self.standard_errors[shown], ecolor="0.2")
-        ax.axvline(0, color="0.2", linewidth=0.8)
-        ax.set_yticks(range(len(shown)), [label(self.feature_names[at]) for at in shown])
-        ax.set(ylim=(len(shown) - 0.4, -0.6), xlabel=self.measure)
-        return ax.figure
-
-
-class _Moments:
-    """The running mean and spread of the trees' scores."""
-
-    def __init__(self, size: int) -> None:
-        self.count, self.mean, self.squares = 0, np.zeros(size), np.zeros(size)
-
-    def add(self, scores: np.ndarray) -> None:
-        """Take (trees, features)."""
-        if len(scores):
-            mean, total = scores.mean(axis=0), self.count + len(scores)
-            shift = mean - self.mean
-            self.squares += ((scores - mean) ** 2).sum(axis=0) + shift**2 * (self.count * len(scores) / total)
-            self.count, self.mean = total, self.mean + shift * (len(scores) / total)
-
-    def summary(self) -> tuple[np.ndarray, np.ndarray, int]:
-        return self.mean, np.sqrt(self.squares / self.count), self.count
-
-
-def unbiased_importance(model: Any, X: Any, y: Any, *, progress: bool | None = None) -> Importances:
-    """The decrease in Gini impurity or variance that each feature brings, checked against out-of-bag rows.
-
-    X and y must be the training data. A feature that says nothing of y scores 0 on average.
-    """
-    data = HeldOut(model, X, y)
-    moments = _Moments(data.forest.n_features)
-    for tree in data.trees(progress):
-        moments.add(tree.structure.sum_by_feature(_held_out_gains(data, tree)))
-    measure = f"out-of-bag decrease in {'Gini impurity' if data.forest.n_classes else 'variance'}"
-    return Importances(measure, list(model._schema.display_names), *moments.summary())
-
-
-def _held_out_gains(data: HeldOut, tree: HeldOutTree) -> np.ndarray:
-    """A split's usual gain is n_left * n_right / n times the squared gap between its children's means.
-
-    Here one factor of that square comes from the in-bag rows, and all the rest from the out-of-bag rows.
-    """
-    structure, size, width = tree.structure, tree.structure.size, data.forest.width
-    if data.forest.n_classes:
-        cells, amounts = tree.leaves[:, None] * width + data.columns[tree.rows], None
-    else:  # centred, so that a large offset costs no digits
-        cells = tree.leaves[:, None] * width + np.arange(width)
-        amounts = (data.targets[tree.rows] - structure.values[0]).ravel()
-    sums = structure.sum_upwards(np.bincount(cells.ravel(), amounts, size * width).astype(float).reshape(size, width))
-    counts = structure.sum_upwards(np.bincount(tree.leaves, minlength=size).astype(float))
-    left = structure.left[structure.splits]
-    splits = structure.splits[(counts[left] > 0) & (counts[left + 1] > 0)]
-    left, right, gains = structure.left[splits], structure.left[splits] + 1, np.zeros(size)
-    gaps = (sums[left] * counts[right, None] - sums[right] * counts[left, None]) / counts[splits, None]
-    gains[splits] = (gaps * (structure.values[left] - structure.values[right])).sum(axis=1)
-    return gains / (len(tree.rows) * data.n_outputs)
 
 
 def oob_permutation_importance(
@@ -134,16 +40,16 @@ def oob_permutation_importance(
     """
     data = HeldOut(model, X, y)
     names, feature_groups = _grouping(model._schema, groups or {})
-    run, moments = _Permutations(data, feature_groups, len(names), seed_of(random_state)), _Moments(len(names))
+    run, spread = _Permutations(data, feature_groups, len(names), seed_of(random_state)), RunningSpread(len(names))
     batch_size = max(1, min(_MOST_RISES // len(names), _MOST_BAG_BITS // data.n_rows))
     with progress_bar(data.forest.n_trees, "tree", progress) as advance:
         for _, batch, in_bag in data.batches(batch_size):
-            moments.add(run.scores(batch, in_bag, advance))
+            spread.add(run.scores(batch, in_bag, advance))
     measure = f"rise in out-of-bag {'error rate' if data.forest.n_classes else 'squared error'} when permuted"
     if not run.by_class:
-        return Importances(measure, names, *moments.summary())
+        return Importances(measure, names, *spread.summary())
     rises, sizes = map(sum, zip(*run.class_totals, strict=True))
-    return Importances(measure, names, *moments.summary(), output_names(model), rises / np.where(sizes, sizes, np.nan))
+    return Importances(measure, names, *spread.summary(), output_names(model), rises / np.where(sizes, sizes, np.nan))
 
 
 def _grouping(schema: Schema, groups: Mapping[Any, Any]) -> tuple[list[str], np.ndarray]:
@@ -168,7 +74,7 @@ class _Permutations:
         self.data, self.groups, self.n_groups, self.seed = data, groups, n_groups, seed
         self.predictor = Predictor(data.forest)
         self.variant, self.by_class = variant_for(self.predictor, data.matrix), len(data.forest.n_classes) == 1
-        self.targets = np.ascontiguousarray(data.columns if data.forest.n_classes else data.targets, np.float64)
+        self.targets = np.ascontiguousarray(data.targets, np.float64)
         self.column_groups = np.zeros((2, 1 << self.predictor.trees.column_bits), np.int32)
         self.column_groups[:, 1 : len(groups) + 1] = groups
         self.class_totals: list[tuple[np.ndarray, np.ndarray]] = []
@@ -194,7 +100,7 @@ class _Permutations:
                 advance(job.end_tree - job.first_tree)
 
         permute_trees.entry(self.variant)
-        n_threads = thread_count(data.model._n_jobs())
+        n_threads = data.model._n_threads()
         run_workers(worker, -(-batch.n_trees // step), n_threads, long=data.n_rows > _QUICK_ROWS)
         return rises[sizes > 0] / (sizes[sizes > 0, None] * data.n_outputs)
 
