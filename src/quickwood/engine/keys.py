@@ -53,10 +53,11 @@ def gather_ranks(work: Growth, feature: int) -> None:
 
 
 @kernel
-def set_aside(features: Span[np.int32], at: int, n_constant: int) -> int:
+def set_aside(features: Span[np.int32], at: int, n_constant: int, is_constant: bool) -> int:
     """Move a feature that is constant to the front, where the node's descendants skip it."""
-    features[at], features[n_constant] = features[n_constant], features[at]
-    return n_constant + 1
+    front = select(is_constant, n_constant, at)
+    features[at], features[front] = features[front], features[at]
+    return n_constant + is_constant
 
 
 @kernel

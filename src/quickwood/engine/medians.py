@@ -76,7 +76,7 @@ def _offer_cuts(work: Growth, size: int, missing_left: int) -> None:
 @routine
 def search_medians(work: Growth) -> int:
     column, keys, size = work.column, work.scratch.keys, work.node.group_starts[1]
-    only_cut = draw_cut(work) if RANDOM_CUTS else 0
+    only_cut = draw_cut(work, column.feature, column.low, column.high) if RANDOM_CUTS else 0
     for missing_left in range(n_sides(work)):
         for at in range(0, size, LANES):
             store(work.medians.scores, at, 0.0)

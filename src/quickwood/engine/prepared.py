@@ -15,10 +15,11 @@ from quickwood.engine.level_plans import plan_levels
 from quickwood.engine.level_records import record_levels
 from quickwood.engine.medians import search_medians
 from quickwood.engine.packing import pack_tree
+from quickwood.engine.preview import most_previewed, preview_features
 from quickwood.engine.problem import Problem, Settings
 from quickwood.engine.pruning import grow_best_first, prune
 from quickwood.engine.ranks import rank_columns
-from quickwood.engine.ranks_by_row import add_copy_by_rows
+from quickwood.engine.ranks_by_row import add_copy_by_rows, outgrows_cache
 from quickwood.engine.sampling import draw_rows
 from quickwood.engine.search import search
 from quickwood.engine.sparse import is_mostly_zero, rank_stored, search_sparse
@@ -68,11 +69,13 @@ class Prepared:
             self.ranks, self.stored = rank_stored(problem.matrix, rows, settings, n_threads)
         else:
             self.ranks = rank_columns(problem.matrix, problem.n_levels, settings.random_cuts, n_threads)
-            add_copy_by_rows(self.ranks, n_threads)
         self.cells = problem.matrix.cells()
         row_weights = problem.sampling.weights if problem.sampling else problem.weights
         self.scales = inverse_deviations(problem.matrix, row_weights) if self.is_combined else np.empty(0)
         self.variant = self._variant()
+        self.most_previewed = self._most_previewed()
+        if self.most_previewed or (self.stored is None and outgrows_cache(self.ranks)):
+            add_copy_by_rows(self.ranks, n_threads)
 
     def __getstate__(self) -> dict[str, Any]:
         plain = {name: value for name, value in vars(self).items() if name not in ("cells", "variant", "routines")}
@@ -128,6 +131,12 @@ class Prepared:
             }
         )
 
+    def _most_previewed(self) -> int:
+        if self.stored is not None or self.is_combined or self.variant & {flags.MEDIANS, flags.MONOTONIC}:
+            return 0
+        n_tried = min(self.settings.max_features, self.n_features) * (self.problem.n_levels == 0).mean()
+        return most_previewed(self.n_features, n_tried, self.settings.random_cuts)
+
     def splits_pairs(self) -> bool:
         """Whether two entries are always best split by the first feature drawn that parts them."""
         settings, routines = self.settings, self.routines
@@ -151,6 +160,8 @@ class Prepared:
         }
         if self.has_levels:
             needed.update(plan_levels=plan_levels, order_levels=order_levels, record_levels=record_levels)
+        if self.most_previewed:
+            needed.update(preview=preview_features)
         if self.is_combined:
             needed.update(combine=combine, record_combination=record_combination)
         if self.stored is not None:

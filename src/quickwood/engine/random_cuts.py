@@ -8,11 +8,10 @@ _CUT_STREAM = 1 << 40
 
 
 @kernel
-def draw_cut(work: Growth) -> int:
-    """The one cut that is tried for `work.column`. A recipe tells combinations of one feature apart."""
-    column = work.column
-    bits = random_bits(work.node.key + column.recipe * work.combinations.n_terms, _CUT_STREAM + column.feature)
-    return column.low + below(bits, column.high - column.low)
+def draw_cut(work: Growth, feature: int, low: int, high: int) -> int:
+    """The one cut that is tried for a feature. A recipe tells combinations of one feature apart."""
+    bits = random_bits(work.node.key + work.column.recipe * work.combinations.n_terms, _CUT_STREAM + feature)
+    return low + below(bits, high - low)
 
 
 @kernel

@@ -29,11 +29,13 @@ def _copy_by_rows(job: _RowCopy) -> int:
     return 0
 
 
+def outgrows_cache(ranks: Ranks) -> bool:
+    """Then a small node gains by finding all of a row's ranks in a line or two."""
+    return bool(ranks.held["used"][0] > _CACHED_BYTES and ranks.n_rows >= 1024)
+
+
 def add_copy_by_rows(ranks: Ranks, n_threads: int) -> None:
-    """Once the ranks outgrow the cache, a small node finds all of a row's ranks in a line or two."""
     n, widths = ranks.n_rows, ranks.held["widths"]
-    if ranks.held["used"][0] <= _CACHED_BYTES or n < 1024:
-        return
     ends = np.cumsum(widths, dtype=np.int64)
     row_width = int(ends[-1]) + WORD - 1
     ranks.fill(by_row=np.empty(n * row_width, np.uint8), row_width=row_width, row_offsets=ends - widths)

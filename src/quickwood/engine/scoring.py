@@ -17,6 +17,7 @@ from quickwood.engine.state import MISSING_KEY, Growth, Table
 from quickwood.native.floats import nearest_exponent, power_of_two
 from quickwood.native.lanes import (
     LANES,
+    Ints,
     Lanes,
     Mask,
     Reals,
@@ -77,7 +78,7 @@ def obeys_constraints(work: Growth, left: Lanes, right: Lanes) -> Mask:
 
 
 @kernel
-def _scores(work: Growth, table: Table, at: int, missing_left: int) -> Reals:
+def cut_scores(work: Growth, table: Table, at: int, missing_left: int) -> Reals:
     node = work.node
     left_weight = _left_of(work, table, node.n_groups, at, missing_left)
     right_weight = node.weight - left_weight
@@ -113,11 +114,8 @@ def offer(work: Growth, scores: Lanes, cuts: Lanes, missing_left: int) -> None:
     cut = lane_min(select(scores == score, cuts, MISSING_KEY))
     # No branch waits for these scores, so the next feature's work starts while they are worked out.
     leads = (score > best.score) | ((score == best.score) & (cut < best.tie_cut))
-    best.score, best.cut, best.tie_cut = (
-        larger(best.score, score),
-        select(leads, cut, best.cut),
-        select(leads, cut, best.tie_cut),
-    )
+    best.score = larger(best.score, score)
+    best.cut, best.tie_cut = select(leads, cut, best.cut), select(leads, cut, best.tie_cut)
     if MISSING:
         best.missing_left = select(leads, missing_left, best.missing_left)
 
@@ -129,14 +127,19 @@ def n_sides(work: Growth) -> int:
 
 
 @kernel
+def better_cuts(top_scores: Lanes, top_cuts: Lanes, scores: Lanes, cuts: Lanes) -> Ints:
+    """In each lane, the cut with the higher score, or the lower cut of a tie."""
+    return select((scores > top_scores) | ((scores == top_scores) & (cuts < top_cuts)), cuts, top_cuts)
+
+
+@kernel
 def score_cuts(work: Growth, table: Table, n_cuts: int) -> None:
     """Offer the best of the table's cuts. Lanes past the last cut must repeat a real one, or be higher."""
     for missing_left in range(n_sides(work)):
         top_scores, top_cuts = reals(-np.inf), ints(MISSING_KEY)
         for at in range(0, n_cuts, LANES):
-            scores, cuts = _scores(work, table, at, missing_left), load(table.cuts, at)
-            better = (scores > top_scores) | ((scores == top_scores) & (cuts < top_cuts))
-            top_scores, top_cuts = larger(top_scores, scores), select(better, cuts, top_cuts)
+            scores, cuts = cut_scores(work, table, at, missing_left), load(table.cuts, at)
+            top_scores, top_cuts = larger(top_scores, scores), better_cuts(top_scores, top_cuts, scores, cuts)
         offer(work, top_scores, top_cuts, missing_left)
 
 

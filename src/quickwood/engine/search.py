@@ -13,83 +13,20 @@ from quickwood.engine.random_cuts import draw_cut
 from quickwood.engine.scoring import open_bins, score_cuts
 from quickwood.engine.sorting import order_by_key
 from quickwood.engine.state import MISSING_KEY, Column, Growth, Table
+from quickwood.engine.tallies import tally_cuts
 from quickwood.matrix import count_below
 from quickwood.native.compress import store_selected
-from quickwood.native.lanes import LANES, Lanes, count, lane_numbers, larger, magnitude, select, smaller, zeros
-from quickwood.native.memory import Amount, Span
-from quickwood.native.moves import load, load_double, store
+from quickwood.native.lanes import LANES, count, lane_numbers, larger, magnitude, select, smaller, zeros
+from quickwood.native.moves import load, store
 from quickwood.native.primitives import bit_length, whole
-from quickwood.native.reductions import lane_sum, last_lane, running_sum
+from quickwood.native.reductions import last_lane, running_sum
 from quickwood.native.routines import kernel, routine
 
 # Where one path overtakes another. They change the speed, and never the result.
 _SMALL_NODE, _SMALL_REAL_NODE = 96, 64
-_MOST_CUTS_ACROSS = 6
 _BIN_RATE = 4
 _MOST_WIDE_BINS = 512
 FINE_CUTS = 128
-
-
-@kernel
-def _tally(work: Growth, cuts: Lanes, at: int) -> None:
-    """Fill the coarse table for these cuts, from its place `at` on, in one pass over the entries."""
-    column, n_groups, stride, left = work.column, work.node.n_groups, work.coarse.stride, work.coarse.left + at
-    keys, amounts, starts = column.keys, column.amounts, column.group_starts
-    weight = counted = zeros(amounts, cuts)
-    above = cuts + 1  # LLVM turns `<=` round, and then cannot fold the mask into the addition
-    for group in range(n_groups):
-        sums = zeros(amounts, cuts)
-        for entry in range(starts[group], starts[group + 1]):
-            goes_left = keys[entry] < above
-            sums = select(goes_left, sums + amounts[entry], sums)
-            if REGRESSION:
-                weight = select(goes_left, weight + column.weights[entry], weight)
-            if COUNTED:
-                counted = select(goes_left, counted + column.counts[entry], counted)
-        store(left, group * stride, sums)
-        if not REGRESSION:
-            weight += sums
-    store(left, n_groups * stride, weight)
-    if COUNTED:
-        store(left, (n_groups + 1) * stride, counted)
-
-
-@kernel
-def _sum_left(work: Growth, amounts: Span[Amount], start: int, end: int, n_cuts: int, plane: int) -> None:
-    """One plane of the coarse table, for so few cuts that it pays to put entries in the lanes instead."""
-    keys, cuts, found = work.column.keys, work.coarse.cuts, zeros(amounts, lane_numbers())
-    for place in range(n_cuts):
-        above, sums = cuts[place] + 1, zeros(amounts, found)
-        for at in range(start, end, LANES):
-            sums = select((load(keys, at) < above) & (lane_numbers() < end - at), sums + load(amounts, at), sums)
-        found = select(lane_numbers() >= place, lane_sum(sums), found)
-    store(work.coarse.left, plane * work.coarse.stride, found)
-
-
-@kernel
-def _tally_across(work: Growth, n_cuts: int) -> None:
-    column, table, n_groups = work.column, work.coarse, work.node.n_groups
-    weight = zeros(table.left, lane_numbers())
-    for group in range(n_groups):
-        _sum_left(work, column.amounts, column.group_starts[group], column.group_starts[group + 1], n_cuts, group)
-        weight += load(table.left, group * table.stride)
-    if REGRESSION:
-        _sum_left(work, column.weights, 0, column.size, n_cuts, n_groups)
-    else:
-        store(table.left, n_groups * table.stride, weight)
-    if COUNTED:
-        _sum_left(work, column.counts, 0, column.size, n_cuts, n_groups + 1)
-
-
-@kernel
-def _tally_cuts(work: Growth, n_cuts: int) -> None:
-    if n_cuts <= _MOST_CUTS_ACROSS and work.column.size > n_cuts * work.node.n_planes * 8:
-        _tally_across(work, n_cuts)
-    elif n_cuts <= LANES:
-        _tally(work, load(work.coarse.cuts, 0), 0)
-    else:
-        for at in range(0, n_cuts, 2 * LANES):
-            _tally(work, load_double(work.coarse.cuts, at), at)
 
 
 @kernel
@@ -252,18 +189,19 @@ def search(work: Growth) -> int:
     n_cuts = column.high - column.low + 1
     if RANDOM_CUTS:
         n_cuts = 1 + column.has_missing  # the highest cut sets the missing values apart
-        store(cuts, 0, select((lane_numbers() > 0) & (n_cuts > 1), column.high, draw_cut(work)))
-        _tally_cuts(work, n_cuts)
+        only_cut = draw_cut(work, column.feature, column.low, column.high)
+        store(cuts, 0, select((lane_numbers() > 0) & (n_cuts > 1), column.high, only_cut))
+        tally_cuts(work, n_cuts)
     elif column.size <= smaller(n_cuts, _SMALL_REAL_NODE if REAL_AMOUNTS else _SMALL_NODE):
         n_cuts = column.size
         for at in range(0, n_cuts, LANES):
             store(cuts, at, smaller(load(column.keys, at), column.high))
-        _tally_cuts(work, n_cuts)
+        tally_cuts(work, n_cuts)
     else:
         shift = _choose_shift(work)
         n_cuts = _place_edges(work, shift)
         if n_cuts <= 2 * LANES and shift == 0:
-            _tally_cuts(work, n_cuts)
+            tally_cuts(work, n_cuts)
         else:
             _histogram(work, shift, n_cuts)
     if MISSING and column.has_missing:

@@ -202,7 +202,7 @@ def search_sparse(work: Growth) -> int:
         _load_column(work, draw_feature(work, features, n_features, n_drawn), copied)
         n_drawn += 1
         if column.low == column.high:
-            n_constant = set_aside(features, n_drawn - 1, n_constant)
+            n_constant = set_aside(features, n_drawn - 1, n_constant, True)
             continue
         if column.high == stored.missing_rank:
             mark_missing(column, column.high)

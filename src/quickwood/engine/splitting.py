@@ -7,7 +7,17 @@ import numpy as np
 from quickwood.engine.keys import draw_feature, gather_ranks, locate_ranks, mark_missing, set_aside
 from quickwood.engine.partition import add_children, apply_split
 from quickwood.engine.random_cuts import draw_cut, note_cut_part
-from quickwood.engine.state import DRAFT_FIELDS, FEATURE, HIGH, LOW, ONLY_MISSING, Growth
+from quickwood.engine.state import (
+    CONSTANT,
+    DRAFT_FIELDS,
+    FEATURE,
+    HIGH,
+    LOW,
+    NOT_PREVIEWED,
+    ONLY_MISSING,
+    PREVIEWED,
+    Growth,
+)
 from quickwood.native.lanes import LANES, larger, select, smaller
 from quickwood.native.memory import Span, call, is_raised, view
 from quickwood.native.primitives import random_bits, whole
@@ -23,10 +33,8 @@ def try_column(work: Growth) -> bool:
     best.tie_cut = -1
     call(work.routines.search, work)
     leads = best.tie_cut >= 0
-    best.feature, best.has_missing = (
-        select(leads, column.feature, best.feature),
-        select(leads, column.has_missing, best.has_missing),
-    )
+    best.feature = select(leads, column.feature, best.feature)
+    best.has_missing = select(leads, column.has_missing, best.has_missing)
     best.recipe, best.place = select(leads, column.recipe, best.recipe), select(leads, column.place, best.place)
     # The leader's keys must outlive the others'. Where there is room, each feature simply has its own.
     room = (work.node.end - work.node.start + 2 * LANES) & -LANES
@@ -63,12 +71,38 @@ def _search_dense(work: Growth) -> None:
     n_left_last_round = n_left
     while n_left and n_drawn < work.n_features:
         if not _load_column(work, draw_feature(work, features, work.n_features, n_drawn), n_left):
-            node.n_constant = set_aside(features, n_drawn, node.n_constant)
+            node.n_constant = set_aside(features, n_drawn, node.n_constant, True)
         elif column.low < column.high or column.has_missing:
             n_left = 0 if try_column(work) else n_left - 1
         n_drawn += 1
         if routines.combine and n_drawn == work.n_features and n_left < n_left_last_round:
             n_drawn, n_left_last_round = node.n_constant, n_left  # there are more combinations than features
+
+
+@kernel
+def _search_previewed(work: Growth) -> None:
+    """`_search_dense`, which looks most results up. Nothing branches on them, because that could not be predicted."""
+    node, column, best, preview, features = work.node, work.column, work.best, work.preview, work.features
+    column.size = node.end - node.start
+    call(work.routines.preview, work)
+    n_drawn, n_left, is_previewed = node.n_constant, work.limits.max_features, False
+    while n_left and n_drawn < work.n_features and best.score < node.perfect_score:
+        feature = draw_feature(work, features, work.n_features, n_drawn)
+        state = preview.states[feature]
+        if state == NOT_PREVIEWED:
+            state = PREVIEWED if _load_column(work, feature, n_left) else CONSTANT
+            if state == PREVIEWED and (column.low < column.high or column.has_missing):
+                try_column(work)
+                n_left, is_previewed = n_left - 1, is_previewed & (best.feature != feature)
+        else:
+            leads = preview.scores[feature] > best.score
+            best.score, best.feature = larger(best.score, preview.scores[feature]), select(leads, feature, best.feature)
+            n_left, is_previewed = n_left - (state == PREVIEWED), is_previewed | leads
+        node.n_constant = set_aside(features, n_drawn, node.n_constant, state == CONSTANT)
+        n_drawn += 1
+    if is_previewed:
+        gather_ranks(work, best.feature)
+        best.cut, best.place, best.has_missing, best.missing_left = preview.cuts[best.feature], column.place, 0, 0
 
 
 @kernel
@@ -96,7 +130,7 @@ def _split_pair(work: Growth) -> int:
         first = view(source + entries.rows[start] * stride, np.int32)[0] & mask
         second = view(source + entries.rows[start + 1] * stride, np.int32)[0] & mask
         if first == second:
-            node.n_constant = set_aside(work.features, n_drawn, node.n_constant)
+            node.n_constant = set_aside(work.features, n_drawn, node.n_constant, True)
             continue
         split, swapped = work.draft.nodes + node.number * DRAFT_FIELDS, whole(second < first)
         is_missing = larger(first, second) == ranks.missing_ranks[feature]
@@ -107,8 +141,8 @@ def _split_pair(work: Growth) -> int:
         split[FEATURE], split[LOW] = feature, entries.rows[start]
         split[HIGH] = select(is_missing, ONLY_MISSING, entries.rows[start + 1])
         if work.has_random_cuts:
-            work.column.low, work.column.high = smaller(first, second), larger(first, second)
-            note_cut_part(work, draw_cut(work), work.column.low, work.column.high)
+            low, high = smaller(first, second), larger(first, second)
+            note_cut_part(work, draw_cut(work, feature, low, high), low, high)
         work.draft.missing_left[node.number] = (entries.weights[start] > entries.weights[start + 1]) & (not is_missing)
         add_children(work, split, start + 1)
         return 1
@@ -128,6 +162,8 @@ def split_node(work: Growth) -> int:
         return 0
     if work.routines.search_sparse:
         call(work.routines.search_sparse, work)
+    elif node.end - node.start <= work.preview.most_entries:
+        _search_previewed(work)
     else:
         _search_dense(work)
     best.gain = larger(0.0, (best.score - node.parent_score) * node.gain_unit / work.tree_weight)

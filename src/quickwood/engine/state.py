@@ -21,6 +21,7 @@ FEATURE, CHILD, LOW, HIGH, DRAFT_FIELDS = 0, 1, 2, 3, 4
 LEAF, DROPPED = -1, -2
 HAS_RECORD, HAS_MASK = -1, -2  # LOW is the place of the split's record, or its mask of levels
 ONLY_MISSING = -3  # every value goes left
+CONSTANT, PREVIEWED, NOT_PREVIEWED = range(3)  # what a preview finds of a feature
 
 
 class Entries(Struct):
@@ -104,6 +105,19 @@ class Scratch(Struct):
     digits: Span[np.int32]
     reals: Span[np.float64]
     by_row: Span[np.float64]
+
+
+class Preview(Struct):
+    most_entries: int  # 0 if no node is previewed
+    offsets: Span[np.int32]  # for each feature: where its rank lies in a row, and the mask of its width
+    masks: Span[np.int32]
+    plain_below: Span[np.int32]  # a rank from here on, of a level or a missing value, needs the ordinary search
+    keys: Span[np.int32]  # (entries, lanes)
+    lows: Span[np.int32]
+    highs: Span[np.int32]
+    states: Span[np.int32]  # the results, for each feature
+    scores: Span[np.float64]
+    cuts: Span[np.int32]
 
 
 class Best(Struct):
@@ -224,6 +238,7 @@ class Routines(Struct):
     split: int
     summarise: int
     search: int
+    preview: int
     search_sparse: int
     order_levels: int
     record_levels: int
@@ -263,6 +278,7 @@ class Growth(Struct):
     coarse: Table
     fine: Table
     scratch: Scratch
+    preview: Preview
     best: Best
     draft: Draft
     output: Output

@@ -87,6 +87,8 @@ def new_workspace(prepared: Prepared, stop: np.ndarray) -> Growth:
     )
     if prepared.stored is not None:
         work.fill(stored=with_scratch(prepared.stored, size))
+    if prepared.most_previewed:
+        work.fill(preview=_preview(prepared))
     if prepared.is_combined:
         work.fill(combinations=_combinations(prepared))
     if flags.MEDIANS in prepared.variant:
@@ -136,6 +138,16 @@ def _table(n_planes: int, n_cuts: int, amount: Any) -> state.Table:
     stride = n_cuts + 3 * LANES
     left = aligned(n_planes * stride + 2 * PADDING, amount)
     return state.Table(stride=stride, cuts=_padded(n_cuts), left=(left, LANES))
+
+
+def _preview(prepared: Prepared) -> state.Preview:
+    ranks, size = prepared.ranks.held, prepared.n_features
+    offsets, masks, plain_below = np.zeros((3, size + LANES), np.int32)
+    offsets[:size], masks[:size] = ranks["row_offsets"], (1 << 8 * ranks["widths"].astype(np.int64)) - 1
+    plain_below[:size] = (ranks["missing_ranks"] & state.MISSING_KEY) * (prepared.problem.n_levels == 0)
+    preview = state.Preview.with_room(max(size + LANES, prepared.most_previewed * LANES))
+    preview.fill(most_entries=prepared.most_previewed, offsets=offsets, masks=masks, plain_below=plain_below)
+    return preview
 
 
 def _draft(prepared: Prepared) -> state.Draft:

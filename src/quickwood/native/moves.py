@@ -6,7 +6,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from quickwood.native.lanes import INT, LANES, LanesType, convert, kind_of, register_lanes, shuffle
+from quickwood.native.lanes import INT, LANES, Lanes, LanesType, convert, kind_of, register_lanes, shuffle
 from quickwood.native.memory import Span, locate, read, write
 from quickwood.native.primitives import I1, I32, I64, call_llvm, primitive
 
@@ -33,6 +33,11 @@ def load_double(span: Span[Any], at: int) -> Any:
 @primitive(lambda span, _: LanesType(kind_of(span), QUADRUPLE)(span, types.int64), _load)
 def load_quadruple(span: Span[Any], at: int) -> Any:
     """`span[at : at + QUADRUPLE]`."""
+
+
+@primitive(lambda span, _, like: LanesType(kind_of(span), like.count)(span, types.int64, like), _load)
+def load_like(span: Span[Any], at: int, like: Lanes) -> Any:
+    """As many elements as `like` has lanes."""
 
 
 def _load_first(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
