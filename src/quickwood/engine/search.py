@@ -9,17 +9,17 @@ Each path fills a table with what lies left of some cuts, and hands it to the sa
 """
 
 from quickwood.engine.flags import COUNTED, MISSING, RANDOM_CUTS, REAL_AMOUNTS, REGRESSION
+from quickwood.engine.histograms import accumulate, bin_origin, clear, fill_histogram
 from quickwood.engine.random_cuts import draw_cut
 from quickwood.engine.scoring import open_bins, score_cuts
 from quickwood.engine.sorting import order_by_key
-from quickwood.engine.state import MISSING_KEY, Column, Growth, Table
+from quickwood.engine.state import MISSING_KEY, Growth
 from quickwood.engine.tallies import tally_cuts
 from quickwood.matrix import count_below
 from quickwood.native.compress import store_selected
-from quickwood.native.lanes import LANES, count, lane_numbers, larger, magnitude, select, smaller, zeros
+from quickwood.native.lanes import LANES, count, lane_numbers, larger, select, smaller
 from quickwood.native.moves import load, store
 from quickwood.native.primitives import bit_length, whole
-from quickwood.native.reductions import last_lane, running_sum
 from quickwood.native.routines import kernel, routine
 
 # Where one path overtakes another. They change the speed, and never the result.
@@ -30,63 +30,9 @@ FINE_CUTS = 128
 
 
 @kernel
-def _clear(table: Table, n_planes: int, n_cuts: int) -> None:
-    left, stride = table.left, table.stride
-    for plane in range(n_planes):
-        for at in range(0, n_cuts, LANES):
-            store(left, plane * stride + at, 0)
-
-
-@kernel
-def _accumulate(table: Table, n_planes: int, n_cuts: int) -> None:
-    """Turn what lies at each cut into what lies at or left of it."""
-    for plane in range(n_planes):
-        left = table.left + plane * table.stride
-        carry = zeros(left, lane_numbers())
-        for at in range(0, n_cuts, LANES):
-            sums = running_sum(load(left, at))
-            store(left, at, sums + carry)
-            carry += last_lane(sums)
-
-
-@kernel
-def _origin(column: Column, shift: int) -> int:
-    """Where bins are counted from. Ties heap up at a column's ends, so wide bins leave each end a bin of its own."""
-    return column.low - (1 << shift) + 1
-
-
-@kernel
-def _histogram(work: Growth, shift: int, n_bins: int) -> None:
-    column, node, table = work.column, work.node, work.coarse
-    origin, apart = _origin(column, shift), column.high if shift else -1
-    keys, amounts, starts, stride = column.keys, column.amounts, column.group_starts, table.stride
-    weights = table.left + node.n_groups * stride
-    _clear(table, node.n_planes + node.n_groups if REGRESSION else node.n_planes, n_bins)
-    for group in range(node.n_groups):
-        sums, spreads = table.left + group * stride, table.left + (node.n_planes + group) * stride
-        share, entry_weights, counts = node.totals[group] * work.n_outputs / node.weight, column.weights, column.counts
-        for entry in range(starts[group], starts[group + 1]):
-            place, amount = ((keys[entry] - origin) >> shift) + (keys[entry] == apart), amounts[entry]
-            if MISSING:  # the last place of each plane is never read as a cut
-                place = select(keys[entry] == MISSING_KEY, stride - 2, place)
-            sums[place] += amount
-            if REGRESSION:
-                weight = entry_weights[entry]
-                weights[place] += weight
-                if shift:
-                    spreads[place] += magnitude(amount - share * weight)
-            if COUNTED:
-                weights[stride + place] += counts[entry]
-        if not REGRESSION:
-            for at in range(0, n_bins, LANES):
-                store(weights, at, load(weights, at) + load(sums, at))
-    _accumulate(table, node.n_planes, n_bins)
-
-
-@kernel
 def _collect_open(work: Growth, shift: int, folded: int) -> int:
     """List the entries that lie in open bins, with their keys and groups. Return how many there are."""
-    column, scratch, origin = work.column, work.scratch, _origin(work.column, shift)
+    column, scratch, origin = work.column, work.scratch, bin_origin(work.column, shift)
     keys, positions, n_near = column.keys, scratch.positions, 0
     for at in range(0, column.size, LANES):
         lanes = load(keys, at)
@@ -110,7 +56,7 @@ def _fill_fine(work: Growth, shift: int, first: int, n_open: int) -> tuple[int, 
     """
     column, scratch, fine, coarse, node = work.column, work.scratch, work.fine, work.coarse, work.node
     left, stride, n_groups, keys, order = fine.left, fine.stride, node.n_groups, scratch.keys, scratch.order
-    origin, place = _origin(column, shift), -1
+    origin, place = bin_origin(column, shift), -1
     previous = keys[order[first - 1]] if first else origin - 1
     for at in range(first, n_open):
         key, entry = keys[order[at]], scratch.positions[order[at]]
@@ -140,12 +86,12 @@ def _search_open_bins(work: Growth, shift: int, folded: int) -> None:
     while done < n_open:
         for plane in range(n_planes):
             work.scratch.carry[plane] = fine.left[plane * fine.stride + n_cuts - 1] if done else 0
-        _clear(fine, n_planes, smaller(n_open - done, FINE_CUTS))
+        clear(fine, n_planes, smaller(n_open - done, FINE_CUTS))
         for plane in range(n_planes):
             fine.left[plane * fine.stride] = work.scratch.carry[plane]
         done, n_cuts = _fill_fine(work, shift, done, n_open)
         store(fine.cuts, n_cuts, MISSING_KEY)
-        _accumulate(fine, n_planes, n_cuts)
+        accumulate(fine, n_planes, n_cuts)
         score_cuts(work, fine, n_cuts)
 
 
@@ -165,7 +111,7 @@ def _choose_shift(work: Growth) -> int:
 def _place_edges(work: Growth, shift: int) -> int:
     """Make each bin's highest key a cut. Return how many bins there are."""
     column, apart = work.column, shift > 0
-    last = ((column.high - _origin(column, shift)) >> shift) + apart
+    last = ((column.high - bin_origin(column, shift)) >> shift) + apart
     for at in range(0, last + 1, LANES):
         edges = smaller(smaller(lane_numbers() + at, last - apart) << shift, column.high - apart - column.low)
         store(work.coarse.cuts, at, select(lane_numbers() + at < last, edges + column.low, column.high))
@@ -203,7 +149,7 @@ def search(work: Growth) -> int:
         if n_cuts <= 2 * LANES and shift == 0:
             tally_cuts(work, n_cuts)
         else:
-            _histogram(work, shift, n_cuts)
+            fill_histogram(work, shift, n_cuts)
     if MISSING and column.has_missing:
         _sum_missing(work)
     score_cuts(work, work.coarse, n_cuts)
