@@ -132,11 +132,11 @@ def _starts(sizes: Sequence[Any]) -> np.ndarray:
     return np.cumsum(np.concatenate([[0], *sizes]), dtype=np.int64)
 
 
-def narrowest(numbers: np.ndarray) -> np.ndarray:
+def narrowest(numbers: np.ndarray, are_whole: bool = False) -> np.ndarray:
     """A copy of numbers that are not negative, as unsigned integers if that loses nothing."""
     top = numbers.max(initial=0)
-    if top < 2**32:
+    if top < 2**32 and top % 1 == 0:
         whole = numbers.astype(np.min_scalar_type(int(top)))
-        if numbers.dtype.kind != "f" or np.array_equal(whole, numbers):
+        if are_whole or numbers.dtype.kind != "f" or top == 0 or np.array_equal(whole, numbers):
             return whole
     return numbers.copy()

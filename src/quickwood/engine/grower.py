@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from quickwood.engine.partition import add_leaf, weight_between
+from quickwood.engine.leaves import total_weight
+from quickwood.engine.partition import add_leaf
 from quickwood.engine.splitting import may_split
 from quickwood.engine.state import CHILD, DRAFT_FIELDS, Growth
 from quickwood.native.compress import store_selected
@@ -58,7 +59,7 @@ def _grow_tree(work: Growth) -> None:
     _collect_entries(work)
     if routines.balance:
         call(routines.balance, work)
-    work.tree_weight = weight_between(work, 0, work.entries.size) / work.n_outputs
+    work.tree_weight = total_weight(work, 0, work.entries.size)
     for at in range(0, work.n_features, LANES):
         store(work.features, at, lane_numbers() + at)
     work.draft.size, work.output.tree_records = 0, work.output.n_records
@@ -78,10 +79,12 @@ def grow_trees(work: Growth) -> int:
     """Grow the trees from `work.next_tree` on. Return 0, short of `n_trees`, if the output has overflowed."""
     output = work.output
     while work.next_tree < work.n_trees and not is_raised(work.stop):
+        n_nodes, n_values = output.n_nodes, output.n_values
         _grow_tree(work)
         if output.n_values > output.values_room or output.n_records > output.records_room:
             return 0
-        ends = output.ends + 3 * work.next_tree
-        ends[0], ends[1], ends[2] = output.n_nodes, output.n_values, output.n_records
+        sizes = output.sizes + 3 * work.next_tree
+        sizes[0], sizes[1] = output.n_nodes - n_nodes, output.n_values - n_values
+        sizes[2] = output.n_records - output.tree_records
         work.next_tree += 1
     return 1

@@ -19,14 +19,6 @@ def row_of(work: Growth, name: int) -> int:
 
 
 @kernel
-def weight_between(work: Growth, start: int, end: int) -> float:
-    entries, weight = work.entries, 0.0
-    for at in range(start, end):
-        weight += work.row_weights[entries.rows[at]] if work.has_real_weights else entries.weights[at]
-    return weight
-
-
-@kernel
 def _describe_cut(work: Growth, split: Span[np.int32]) -> None:
     """Note the rows beside the cut and, if training did not decide it, where missing values go."""
     best, node, size = work.best, work.node, work.node.end - work.node.start
@@ -50,8 +42,7 @@ def _describe_cut(work: Growth, split: Span[np.int32]) -> None:
     if work.has_real_weights:
         left_lead = 0.0
         for at in range(size):
-            weight = work.row_weights[work.entries.rows[node.start + at]]
-            left_lead += select(keys[at] <= cut, weight, -weight)
+            left_lead += select(keys[at] <= cut, 1, -1) * work.row_weights[rows[at]]
     best.heavier_left = left_lead > 0
     work.draft.missing_left[node.number] = best.missing_left if best.has_missing else best.heavier_left
 

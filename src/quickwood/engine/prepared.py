@@ -175,5 +175,5 @@ class Prepared:
         routines = state.Routines(**{name: routine.address(self.variant) for name, routine in needed.items()})
         if self.problem.sampling:
             routines.sample = draw_rows.address(self.problem.sampling.variant)
-        grow_trees.address()
+        grow_trees.address(self.variant)
         return routines

@@ -164,7 +164,7 @@ class Output(Struct):
     impurities: Span[np.float64]
     records: Span[np.int32]
     tree_records: int  # where the current tree's records start
-    ends: Span[np.int64]  # the counts of nodes, values and records after each tree
+    sizes: Span[np.int64]  # each tree's counts of nodes, values and records
 
 
 class Levels(Struct):

@@ -1,19 +1,20 @@
 """Grows a forest on threads, a batch of trees at a time."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
+from quickwood.engine.collecting import Collector
 from quickwood.engine.grower import grow_trees
 from quickwood.engine.prepared import Prepared
 from quickwood.engine.state import Growth, Output
 from quickwood.engine.workspace import new_output, new_workspace
-from quickwood.forest import Forest, join, narrowest
-from quickwood.parallel import Tasks, run_workers
+from quickwood.forest import Forest
+from quickwood.parallel import Tasks, run_workers, threads_that_pay
 
 _BATCH_VISITS = 1 << 19  # entries times features tried, enough to hide the Python around a batch
 _QUICK_VISITS = 1 << 16
+_VISIT, _THREAD_START = 1e-8, 2.5e-4  # rough costs, in seconds
 
 
 def tree_seeds(seed: int, n_trees: int) -> np.ndarray:
@@ -27,11 +28,11 @@ def grow_forest(
     """One tree for each seed. `progress` is told how many more are finished."""
     prepared.routines  # noqa: B018 (compile here, where Ctrl-C is heard)
     visits = prepared.most_entries * (prepared.settings.max_features + 2)
-    n_threads = min(n_threads, 1 + visits * len(seeds) // (_QUICK_VISITS // 4))
+    n_threads = threads_that_pay(n_threads, visits * len(seeds) * _VISIT, _THREAD_START)
     # As many batches as fill every thread equally.
     rounds = -(-len(seeds) // (n_threads * max(1, _BATCH_VISITS // visits)))
     batches = np.array_split(seeds, min(len(seeds), rounds * n_threads))
-    grown: list[Any] = [None] * len(batches)
+    collector = Collector(prepared, len(batches))
 
     def worker(tasks: Tasks) -> None:
         work, n_leaves = new_workspace(prepared, tasks.stop), len(batches[0]) * prepared.most_leaves
@@ -41,41 +42,20 @@ def grow_forest(
         for task in tasks:
             output = _grow_batch(prepared, work, output, batches[task])
             if not tasks.stop[0]:
-                grown[task] = _copy_out(prepared, work, batches[task])
+                collector.add(task, work.output, output.held, len(batches[task]))
                 progress(len(batches[task]))
 
     run_workers(worker, len(batches), n_threads, long=visits > _QUICK_VISITS)
-    return join(grown, n_threads)
+    return collector.forest(seeds, n_threads)
 
 
 def _grow_batch(prepared: Prepared, work: Growth, output: Output, seeds: np.ndarray) -> Output:
     """How many values and records trees need cannot be known in advance. If room runs out, start again."""
     while True:
         work.fill(seeds=seeds, n_trees=len(seeds), next_tree=0, output=output)
-        if grow_trees(work):
+        if grow_trees(work, prepared.variant):
             return output
         used, factor = work.output, 1.5 * len(seeds) / (work.next_tree + 1)
         values_room = max(output.values_room, int(used.n_values * factor))
         records_room = max(output.records_room, int(used.n_records * factor))
-        output = new_output(prepared, len(output.held["ends"]), values_room, records_room)
-
-
-def _copy_out(prepared: Prepared, work: Growth, seeds: np.ndarray) -> Forest:
-    used, arrays = work.output, work.held["output"].held
-    starts = np.zeros((3, len(seeds) + 1), np.int64)
-    starts[:, 1:] = arrays["ends"][: len(seeds)].T
-    return Forest(
-        criterion=prepared.settings.criterion,
-        n_levels=prepared.problem.n_levels,
-        n_classes=prepared.problem.n_classes,
-        seeds=seeds,
-        nodes=arrays["nodes"][: used.n_nodes].copy(),
-        leaf_counts=narrowest(arrays["leaf_counts"][: used.n_leaves]),
-        leaf_weights=narrowest(arrays["leaf_weights"][: used.n_leaves]),
-        values=arrays["values"][: used.n_values].copy(),
-        impurities=narrowest(arrays["impurities"][: used.n_values]),
-        records=arrays["records"][: used.n_records].copy(),
-        node_starts=starts[0],
-        value_starts=starts[1],
-        record_starts=starts[2],
-    )
+        output = new_output(prepared, len(output.held["sizes"]), values_room, records_room)
