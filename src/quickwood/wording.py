@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 def printable(text: object) -> str:
     """Text with line breaks and terminal controls spelled out."""
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in str(text))
+    plain = str(text)
+    return plain if plain.isprintable() else "".join(char if char.isprintable() else repr(char)[1:-1] for char in plain)
 
 
 def counted(count: int, noun: str) -> str:

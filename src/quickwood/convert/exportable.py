@@ -47,4 +47,4 @@ def first_column(model: Any, part: Structure, marked: np.ndarray) -> str:
 
 def left_within_trees(part: Structure) -> np.ndarray:
     """Each left child, counted from the root of its own tree. -1 for a leaf."""
-    return np.where(part.is_leaf, -1, part.left - part.forest.node_starts[part.trees])
+    return np.maximum(part.left - part.forest.node_starts[part.trees], -1)

@@ -8,7 +8,10 @@ import numpy as np
 from quickwood.estimators.base import TreeModel
 from quickwood.estimators.trees import Tree
 from quickwood.forest import Forest, join
+from quickwood.parallel import map_each
 from quickwood.prediction.out_of_bag import Bags
+
+_QUICK_ROWS = 1 << 13
 
 
 class TreeList(TreeModel):
@@ -86,9 +89,12 @@ class TreeList(TreeModel):
             if sampling is None and self.bootstrap:
                 raise AttributeError("estimators_samples_ is unknown for trees that came from another forest.")
             rows = np.arange(sampling.n_rows if sampling else self._bags.n_rows, dtype=np.int32)
-            samples += [
-                rows.repeat(sampling.counts(seed) if sampling else 1) for seed in forest.seeds[first:end].tolist()
-            ]
+
+            def draw(seed: int, rows: np.ndarray = rows, sampling: Any = sampling) -> np.ndarray:
+                return rows.repeat(sampling.counts(seed) if sampling else 1)
+
+            n_threads = self._n_threads() if len(rows) > _QUICK_ROWS else 1
+            samples += map_each(draw, forest.seeds[first:end].tolist(), n_threads)
         return samples
 
     def __len__(self) -> int:

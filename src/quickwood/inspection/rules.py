@@ -7,7 +7,6 @@ import numpy as np
 
 from quickwood.data.columns import INSTANT
 from quickwood.data.schema import Schema
-from quickwood.forest import class_starts
 from quickwood.inspection.names import output_names, time_dtype
 from quickwood.structure import COMBINATION, LEVELS, Structure
 from quickwood.training_data import fitted_forest
@@ -45,16 +44,14 @@ def export_text(
 
 
 def _outcome(structure: Structure, names: list[str], node: int) -> str:
-    values, n_classes, count = structure.values[node], structure.forest.n_classes, structure.counts[node]
-    if n_classes:
-        firsts = class_starts(n_classes)
-        leaders = [first + values[first : first + size].argmax() for first, size in zip(firsts, n_classes, strict=True)]
-        parts = [f"{names[at]} {values[at]:.0%}" for at in leaders]
-    else:
-        parts = [f"{value:.6g}" for value in values]
-    return (
-        f"{', '.join(parts)} ({count} row{'s' * int(count != 1)}{'' if structure.is_leaf[node] else ', split further'})"
-    )
+    values, first, parts = structure.values[node].tolist(), 0, []
+    for size in structure.forest.n_classes:
+        leader = max(range(first, first + size), key=values.__getitem__)
+        parts.append(f"{names[leader]} {values[leader]:.0%}")
+        first += size
+    rows = f"{structure.counts[node]} row{'s' * int(structure.counts[node] != 1)}"
+    summary = ", ".join(parts or [f"{value:.6g}" for value in values])
+    return f"{summary} ({rows}{'' if structure.is_leaf[node] else ', split further'})"
 
 
 def _rules(structure: Structure, schema: Schema, node: int, max_levels: int | None, digits: int | None) -> list[str]:
