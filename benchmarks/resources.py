@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -11,20 +12,29 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
-from unittest import mock
 
 import joblib
 import numpy as np
 from timing import best_time
 
 import quickwood
-from quickwood.native.routines import Routine
 
 SMALL_JOB = """
 import numpy as np
 from {} import RandomForestClassifier
 X = np.random.default_rng(0).normal(size=(500, 8))
 RandomForestClassifier().fit(X, X[:, 0] > X[:, 1]).predict(X)
+"""
+SERIAL_JOB = """
+import sys
+sys.path.insert(0, {folder!r})
+from resources import forest_for, make_data
+X, y = make_data({n_rows}, n_classes={n_classes})
+model = forest_for({n_classes}, 100).set_params(n_jobs=1).fit(X[:2000], y[:2000])
+def measured():
+    for _ in range({repeats}):
+        model.fit(X, y)
+measured()
 """
 
 
@@ -34,6 +44,15 @@ def make_data(n_rows, n_features=28, n_classes=2, dtype=np.float32):
     X = rng.standard_normal((n_rows, n_features), dtype)
     y = X[:, 0] + X[:, 1] * X[:, 2] + rng.standard_normal(n_rows)
     return X, np.digitize(y, np.quantile(y, np.arange(1, n_classes) / n_classes)) if n_classes else y
+
+
+def forest_for(n_classes, n_trees):
+    kind = quickwood.RandomForestClassifier if n_classes else quickwood.RandomForestRegressor
+    return kind(n_trees, max_features=5, oob_score=True)
+
+
+def name_of(n_rows, n_classes):
+    return f"{n_rows:,} x 28, {'two classes' if n_classes else 'regression'}"
 
 
 def startup():
@@ -109,32 +128,32 @@ def threads():
     )
     for n_rows, n_classes in ((5_000, 2), (200_000, 2), (50_000, 0)):
         X, y = make_data(n_rows, n_classes=n_classes)
-        kind = quickwood.RandomForestClassifier if n_classes else quickwood.RandomForestRegressor
-        model = kind(128, max_features=5, oob_score=True).fit(X, y)
+        model = forest_for(n_classes, 128).fit(X, y)
         for job, arguments in (("fit", (X, y)), ("predict", (X,))):
             times = [best_time(getattr(model.set_params(n_jobs=n), job), *arguments, budget=1.5) for n in counts]
-            name = f"{job}, {n_rows:,} x 28, {'two classes' if n_classes else 'regression'}"
+            name = f"{job}, {name_of(n_rows, n_classes)}"
             print(f"| {name} | {times[0]:.3f} | " + " | ".join(f"{times[0] / own:.2f}x" for own in times[1:]) + " |")
 
 
 def serial():
-    """An upper bound on what cannot use more cores: all of a one-thread fit that is not inside a routine."""
-    call, inside = Routine.__call__, []
+    """What more cores cannot share, as part of a one-thread fit. py-spy tells which samples hold the GIL."""
 
-    def timed(*args):
-        start = time.perf_counter()
-        result = call(*args)
-        inside.append(time.perf_counter() - start)
-        return result
+    def samples(job, *options):
+        with tempfile.NamedTemporaryFile("r") as stacks:
+            command = ["py-spy", "record", "--rate=500", "--format=raw", f"--output={stacks.name}", *options]
+            subprocess.run([*command, "--", sys.executable, "-c", job], check=True, stdout=subprocess.DEVNULL)
+            counts = [line.rpartition(" ") for line in stacks if "measured (" in line or "guarded (" in line]
+        shared = sum(int(count) for stack, _, count in counts if "worker (" in stack)
+        # Elsewhere inside run_workers, the calling thread only waits.
+        return shared, sum(int(count) for stack, _, count in counts if not re.search(r"(worker|wait) \(", stack))
 
-    for n_rows, n_classes in ((5_000, 2), (200_000, 2), (50_000, 0)):
-        X, y = make_data(n_rows, n_classes=n_classes)
-        kind = quickwood.RandomForestClassifier if n_classes else quickwood.RandomForestRegressor
-        model = kind(max_features=5, oob_score=True, n_jobs=1).fit(X, y)
-        with mock.patch.object(Routine, "__call__", timed):
-            inside.clear()
-            whole = best_time(model.fit, X, y, most=1)
-        print(f"{n_rows:,} x 28, {n_classes} classes: {1 - sum(inside) / whole:.1%} of the fit is outside routines")
+    print("| input | outside the workers | in them, holding the GIL | at most, on 16 cores |\n|---|---|---|---|")
+    for n_rows, n_classes, repeats in ((5_000, 2, 150), (200_000, 2, 2), (50_000, 0, 5)):
+        job = SERIAL_JOB.format(folder=str(Path(__file__).parent), n_rows=n_rows, n_classes=n_classes, repeats=repeats)
+        (shared, alone), (locked, _) = samples(job), samples(job, "--gil")
+        shares = np.array([alone, locked]) / (shared + alone)
+        cells = [name_of(n_rows, n_classes), *map("{:.1%}".format, shares), f"{16 / (1 + 15 * shares.sum()):.1f}x"]
+        print(f"| {' | '.join(cells)} |")
 
 
 def growth():

@@ -33,8 +33,8 @@ from quickwood.prediction.trees import trees_of
 from quickwood.prediction.walker import walk_rows
 from quickwood.prediction.workspace import NEVER, new_sieve, new_walk
 
-# A block's keys should stay in the cache. But each block reads every tree, so large trees want larger blocks.
-_FEWEST_BLOCK_KEYS, _MOST_BLOCK_KEYS, _BLOCK_KEYS_PER_NODE = 1 << 17, 1 << 20, 4
+# A block's keys should stay in the cache. But each block reads every tree, so large forests want larger blocks.
+_FEWEST_BLOCK_KEYS, _MOST_BLOCK_KEYS = 1 << 17, 1 << 20
 _MOST_BLOCK_ROWS = 1 << 15
 _FEWEST_COLUMN_ROWS = 48
 _FEW_CELLS = 1 << 13
@@ -196,7 +196,7 @@ class Predictor:
         forest = self.forest
         if matrix.is_sparse:
             return max(1, min(TILE, _MOST_BLOCK_KEYS // (forest.n_features + forest.n_trees)))
-        n_keys = max(_FEWEST_BLOCK_KEYS, _BLOCK_KEYS_PER_NODE * len(forest.nodes) // forest.n_trees)
+        n_keys = max(_FEWEST_BLOCK_KEYS, len(forest.nodes))
         n_keys = _MOST_BLOCK_KEYS if SIFTED in self.variant else min(n_keys, _MOST_BLOCK_KEYS)
         return max(1, min(_MOST_BLOCK_ROWS, n_keys // (forest.n_features + 2 * self.width)))
 

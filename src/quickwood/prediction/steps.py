@@ -4,7 +4,7 @@ import numpy as np
 
 from quickwood.native.compress import store_selected
 from quickwood.native.lanes import LANES, count, lane_numbers, select
-from quickwood.native.memory import Span, view
+from quickwood.native.memory import Span, prefetch, view
 from quickwood.native.moves import load, store
 from quickwood.native.primitives import is_below
 from quickwood.native.routines import kernel
@@ -13,7 +13,7 @@ from quickwood.prediction.records import record_goes_left
 from quickwood.prediction.state import MASKS, RECORDS, Walk
 from quickwood.prediction.trees import payload_of
 
-_STEPS = 4  # between two looks at which pairs have stopped
+_STEPS = 3  # between two looks at which pairs have stopped
 _GROUP = 8
 
 
@@ -28,21 +28,24 @@ def step(nodes: Span[np.uint32], keys: Span[np.uint32], at: int, columns: int, c
 
 
 @kernel
-def _step_all(walk: Walk, n_walking: int, n_steps: int) -> None:
-    """Move each pair on, and note the link at which it arrives. The last group is filled up with any pair."""
+def _step_all(walk: Walk, n_walking: int) -> None:
+    """Move each pair some steps, and note the link at which it arrives. The last group is filled up with any pair.
+
+    A load that misses the cache holds up all that follows it. A prefetch does not, so far more misses overlap.
+    """
     pairs, keys, nodes = walk.pairs, walk.keys, walk.trees.nodes + 2 * walk.pairs.base
-    places, starts, links = view(pairs.nodes, np.uint32), view(pairs.key_starts, np.uint32), pairs.links
+    places, starts = view(pairs.nodes, np.uint32), view(pairs.key_starts, np.uint32)
     mask, bits, stride = walk.column_mask, walk.trees.column_bits, walk.column_stride
     store(pairs.nodes, n_walking, 0)
     store(pairs.key_starts, n_walking, 0)
-    for _ in range(n_steps - 1):
+    for _ in range(_STEPS):
         for group in range(0, n_walking, _GROUP):
             for at in range(group, group + _GROUP):
-                places[at] = step(nodes, keys + starts[at], places[at], mask, bits, stride)
+                places[at] = node = step(nodes, keys + starts[at], places[at], mask, bits, stride)
+                prefetch(nodes, 2 * node)
     for group in range(0, n_walking, _GROUP):
         for at in range(group, group + _GROUP):
-            places[at] = node = step(nodes, keys + starts[at], places[at], mask, bits, stride)
-            links[at] = nodes[2 * node]
+            pairs.links[at] = nodes[2 * places[at]]
 
 
 @kernel
@@ -122,7 +125,7 @@ def descend(walk: Walk, n_pairs: int) -> None:
         store(pairs.numbers, at, lane_numbers() + at)
         store(pairs.key_starts, at, load(pairs.rows, at) * walk.row_stride)
     while n_walking:
-        _step_all(walk, n_walking, _STEPS)
+        _step_all(walk, n_walking)
         n_kept = _drop_stopped(walk, n_walking, n_stopped)
         n_walking, n_stopped = n_kept, n_stopped + n_walking - n_kept
         if RECORDS:

@@ -101,7 +101,10 @@ def find_encoding(path: Path, file: str, given: str | None, whole: bool = False)
 
 
 def _likeliest_encoding(sample: bytes) -> str | None:
-    """A few accents or a pound sign fit many code pages about equally, and then the Western one is the usual one."""
+    """A few accents fit many code pages about equally, and then the Western one is the usual one.
+
+    chardet's own first choice reads £5 as Ł5, which would turn a column of prices into categories.
+    """
     guesses = require("chardet", "cli").detect_all(sample, ignore_threshold=True, include_encodings=_ENCODINGS)
     close = [guess["encoding"] for guess in guesses if 2 * guess["confidence"] >= guesses[0]["confidence"]]
     return "cp1252" if "Windows-1252" in close and b"\0" not in sample else close[0]
