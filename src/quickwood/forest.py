@@ -132,11 +132,11 @@ def _starts(sizes: Sequence[Any]) -> np.ndarray:
     return np.cumsum(np.concatenate([[0], *sizes]), dtype=np.int64)
 
 
-def narrowest(numbers: np.ndarray, are_whole: bool = False) -> np.ndarray:
-    """A copy of numbers that are not negative, as unsigned integers if that loses nothing."""
-    top = numbers.max(initial=0)
+def narrowest(numbers: np.ndarray, top: float | None = None, are_whole: bool = False) -> np.ndarray:
+    """A copy of numbers that are not negative, as unsigned integers if that loses nothing. `top` is their largest."""
+    top = numbers.max(initial=0) if top is None else top
     if top < 2**32 and top % 1 == 0:
-        whole = numbers.astype(np.min_scalar_type(int(top)))
+        whole = numbers.astype(np.uint8 if top < 2**8 else np.uint16 if top < 2**16 else np.uint32)
         if are_whole or numbers.dtype.kind != "f" or top == 0 or np.array_equal(whole, numbers):
             return whole
     return numbers.copy()

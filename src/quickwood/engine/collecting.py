@@ -17,7 +17,7 @@ from quickwood.parallel import map_each
 
 _MARGIN = 1.25  # over the size that the first batches suggest. Room that is never touched takes no memory.
 _MOST_MOVES = 6  # by one thread between two batches, so that the last thread does not do them all
-_BYTES_PER_THREAD = 1 << 20
+_BYTES_PER_THREAD = 1 << 22
 
 
 class _Pile:
@@ -49,16 +49,15 @@ class Collector:
         self.early: dict[int, list[np.ndarray]] = {}
         self.moves: deque[tuple[np.ndarray, np.ndarray]] = deque()
 
-    def add(self, number: int, used: Output, arrays: dict[str, np.ndarray], n_trees: int) -> None:
+    def add(self, number: int, used: Output, arrays: dict[str, np.ndarray]) -> None:
         """Take a batch out of a thread's output, of which `used` has the counts."""
         self.small[number] = (
-            narrowest(arrays["leaf_counts"][: used.n_leaves]),
-            narrowest(arrays["leaf_weights"][: used.n_leaves], not self.prepared.has_real_weights),
-            narrowest(arrays["impurities"][: used.n_values]),
-            arrays["sizes"][:n_trees].copy(),
+            narrowest(arrays["leaf_counts"][: used.n_leaves], used.top_count),
+            narrowest(arrays["leaf_weights"][: used.n_leaves], used.top_weight, not self.prepared.has_real_weights),
+            narrowest(arrays["impurities"][: used.n_values], used.top_impurity),
         )
         large = [arrays[name][: getattr(used, f"n_{name}")] for name in self.piles]
-        if number != self.turn:
+        if number != self.turn:  # nobody else can end this turn, so no lock is needed
             large = [part.copy() for part in large]
         with self.lock:
             self.early[number] = large
@@ -79,10 +78,10 @@ class Collector:
             self.turn += 1
         return moves
 
-    def forest(self, seeds: np.ndarray, n_threads: int) -> Forest:
-        n_threads = min(n_threads, 1 + sum(part.nbytes for _, part in self.moves) // _BYTES_PER_THREAD)
+    def forest(self, seeds: np.ndarray, sizes: np.ndarray, n_threads: int) -> Forest:
+        n_threads = min(n_threads, 1 + self.piles["nodes"].pieces[0].nbytes // _BYTES_PER_THREAD)
         map_each(lambda move: np.copyto(*move), self.moves, n_threads)
-        leaf_counts, leaf_weights, impurities, sizes = map(np.concatenate, zip(*self.small, strict=True))
+        leaf_counts, leaf_weights, impurities = map_each(np.concatenate, list(zip(*self.small, strict=True)), n_threads)
         starts = np.zeros((len(STARTS), len(seeds) + 1), np.int64)
         np.cumsum(sizes.T, axis=1, out=starts[:, 1:])
         return Forest(

@@ -76,14 +76,16 @@ def _grow_tree(work: Growth) -> None:
 
 @routine
 def grow_trees(work: Growth) -> int:
-    """Grow the trees from `work.next_tree` on. Return 0, short of `n_trees`, if the output has overflowed."""
+    """Grow the trees from `work.next_tree` on, into an empty output. Return 0, short of `end_tree`, if it overflows."""
     output = work.output
-    while work.next_tree < work.n_trees and not is_raised(work.stop):
+    output.n_nodes = output.n_leaves = output.n_values = output.n_records = 0
+    output.top_count = output.top_weight = output.top_impurity = 0
+    while work.next_tree < work.end_tree and not is_raised(work.stop):
         n_nodes, n_values = output.n_nodes, output.n_values
         _grow_tree(work)
         if output.n_values > output.values_room or output.n_records > output.records_room:
             return 0
-        sizes = output.sizes + 3 * work.next_tree
+        sizes = work.tree_sizes + 3 * work.next_tree
         sizes[0], sizes[1] = output.n_nodes - n_nodes, output.n_values - n_values
         sizes[2] = output.n_records - output.tree_records
         work.next_tree += 1

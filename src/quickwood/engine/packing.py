@@ -104,6 +104,7 @@ def _add_values(work: Growth, number: int, weight: float) -> None:
         output.impurities[row] = known[work.n_groups]
     else:
         output.impurities[row] = describe(work, leaf[LOW], leaf[HIGH], weight, values)
+    output.top_impurity = larger(output.top_impurity, output.impurities[row])
     if MONOTONIC:  # only rounding can have crossed a bound
         bounds, last = work.draft.bounds + 2 * number, work.n_groups - 1
         values[last] = smaller(larger(values[last], bounds[0]), bounds[1])
@@ -119,7 +120,8 @@ def _pack_leaf(work: Growth, number: int, first_value: int) -> int:
     weight = total_weight(work, start, end)
     output.leaf_counts[output.n_leaves] = (end - start) / work.n_outputs
     output.leaf_weights[output.n_leaves] = weight
-    output.n_leaves += 1
+    output.top_count = larger(output.top_count, output.leaf_counts[output.n_leaves])
+    output.top_weight, output.n_leaves = larger(output.top_weight, weight), output.n_leaves + 1
     if MEDIANS:
         return _place_of(work, number)
     if not REGRESSION:

@@ -4,6 +4,8 @@ There, the search of one feature is nearly all overhead. The draws then only loo
 are those of the ordinary search, so a node gets the same split either way.
 """
 
+import functools
+
 import numpy as np
 
 from quickwood.engine.flags import RANDOM_CUTS
@@ -21,6 +23,7 @@ _ENTRY, _CUT, _ENTRY_AT_CUT, _RANDOM_CUT = 20, 14, 2, 150
 _FEWEST_ENTRIES, _MOST_ENTRIES = 8, 256  # a limit below the first gains too little to repay the copy by rows
 
 
+@functools.lru_cache(64)
 def most_previewed(n_features: int, n_tried: float, random_cuts: bool) -> int:
     """The largest node for which this is quicker than trying so many features in turn, or 0."""
     sizes = np.arange(1, _MOST_ENTRIES + 1)

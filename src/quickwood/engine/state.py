@@ -157,6 +157,9 @@ class Output(Struct):
     values_room: int
     records_room: int
     column_bits: int
+    top_count: int  # the largest of each leaf statistic
+    top_weight: float
+    top_impurity: float
     nodes: Span[np.int32]
     leaf_counts: Span[np.int32]
     leaf_weights: Span[np.float64]
@@ -164,7 +167,6 @@ class Output(Struct):
     impurities: Span[np.float64]
     records: Span[np.int32]
     tree_records: int  # where the current tree's records start
-    sizes: Span[np.int64]  # each tree's counts of nodes, values and records
 
 
 class Levels(Struct):
@@ -253,7 +255,8 @@ class Growth(Struct):
     stop: Span[np.int64]
     seeds: Span[np.int64]
     next_tree: int
-    n_trees: int
+    end_tree: int
+    tree_sizes: Span[np.int64]  # each tree's counts of nodes, values and records, which all threads share
     tree_key: int
     tree_weight: float
     n_features: int

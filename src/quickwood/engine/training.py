@@ -7,7 +7,7 @@ import numpy as np
 from quickwood.engine.collecting import Collector
 from quickwood.engine.grower import grow_trees
 from quickwood.engine.prepared import Prepared
-from quickwood.engine.state import Growth, Output
+from quickwood.engine.state import Growth
 from quickwood.engine.workspace import new_output, new_workspace
 from quickwood.forest import Forest
 from quickwood.parallel import Tasks, run_workers, threads_that_pay
@@ -31,31 +31,29 @@ def grow_forest(
     n_threads = threads_that_pay(n_threads, visits * len(seeds) * _VISIT, _THREAD_START)
     # As many batches as fill every thread equally.
     rounds = -(-len(seeds) // (n_threads * max(1, _BATCH_VISITS // visits)))
-    batches = np.array_split(seeds, min(len(seeds), rounds * n_threads))
-    collector = Collector(prepared, len(batches))
+    n_batches = min(len(seeds), rounds * n_threads)
+    bounds, most_trees = [len(seeds) * at // n_batches for at in range(n_batches + 1)], -(-len(seeds) // n_batches)
+    collector, sizes = Collector(prepared, n_batches), np.zeros((len(seeds), 3), np.int64)
 
     def worker(tasks: Tasks) -> None:
-        work, n_leaves = new_workspace(prepared, tasks.stop), len(batches[0]) * prepared.most_leaves
-        output = new_output(
-            prepared, len(batches[0]), min(2 * n_leaves, 1 + 16 * n_leaves // prepared.n_groups), 16 * n_leaves
-        )
+        work, n_leaves = new_workspace(prepared, tasks.stop), most_trees * prepared.most_leaves
+        values_room = min(2 * n_leaves, 1 + 16 * n_leaves // prepared.n_groups)
+        work.fill(seeds=seeds, tree_sizes=sizes, output=new_output(prepared, most_trees, values_room, 16 * n_leaves))
         for task in tasks:
-            output = _grow_batch(prepared, work, output, batches[task])
+            _grow_batch(prepared, work, bounds[task], bounds[task + 1], most_trees)
             if not tasks.stop[0]:
-                collector.add(task, work.output, output.held, len(batches[task]))
-                progress(len(batches[task]))
+                collector.add(task, work.output, work.held["output"].held)
+                progress(bounds[task + 1] - bounds[task])
 
-    run_workers(worker, len(batches), n_threads, long=visits > _QUICK_VISITS)
-    return collector.forest(seeds, n_threads)
+    run_workers(worker, n_batches, n_threads, long=visits > _QUICK_VISITS)
+    return collector.forest(seeds, sizes, n_threads)
 
 
-def _grow_batch(prepared: Prepared, work: Growth, output: Output, seeds: np.ndarray) -> Output:
+def _grow_batch(prepared: Prepared, work: Growth, first: int, end: int, most_trees: int) -> None:
     """How many values and records trees need cannot be known in advance. If room runs out, start again."""
-    while True:
-        work.fill(seeds=seeds, n_trees=len(seeds), next_tree=0, output=output)
-        if grow_trees(work, prepared.variant):
-            return output
-        used, factor = work.output, 1.5 * len(seeds) / (work.next_tree + 1)
-        values_room = max(output.values_room, int(used.n_values * factor))
-        records_room = max(output.records_room, int(used.n_records * factor))
-        output = new_output(prepared, len(output.held["sizes"]), values_room, records_room)
+    work.next_tree, work.end_tree = first, end
+    while not grow_trees(work, prepared.variant):
+        used, factor = work.output, 1.5 * (end - first) / (work.next_tree + 1 - first)
+        values_room = max(used.values_room, int(used.n_values * factor))
+        records_room = max(used.records_room, int(used.n_records * factor))
+        work.fill(output=new_output(prepared, most_trees, values_room, records_room), next_tree=first)

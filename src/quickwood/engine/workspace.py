@@ -205,5 +205,4 @@ def new_output(prepared: Prepared, n_trees: int, values_room: int, records_room:
         values=np.empty((values_room + 1, prepared.n_groups)),
         impurities=np.empty(values_room + 1),
         records=np.empty(records_room + PADDING, np.int32),
-        sizes=np.zeros((n_trees, 3), np.int64),
     )

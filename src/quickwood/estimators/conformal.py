@@ -46,9 +46,12 @@ def spread_floor(errors: np.ndarray, spreads: np.ndarray, unit: float) -> float:
     return float(max(min(_FLOORS, key=width) * typical, math.ulp(0)))
 
 
-def shares_by_class(shares: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    """For each output, the rows' shares in order of class and then of size, as (outputs, rows)."""
-    return np.array([own[np.lexsort((own, groups))] for own, groups in zip(shares.T, classes.T, strict=True)])
+def shares_by_class(shares: np.ndarray, groups: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """All the shares, in order of class and then of size. `sizes` counts each class's."""
+    ordered = shares.ravel()[np.argsort(groups.ravel().astype(np.min_scalar_type(len(sizes))), kind="stable")]
+    for own in np.split(ordered, np.cumsum(sizes[:-1])):
+        own.sort()
+    return ordered
 
 
 def check_calibration(model: Any, shapes: dict[str, tuple[int, ...]]) -> None:

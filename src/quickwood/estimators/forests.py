@@ -40,18 +40,18 @@ class ForestClassifier(Classifier, Ensemble):
     def _set_out_of_bag(self, training: Training, means: np.ndarray, scored: np.ndarray) -> None:
         self.oob_decision_function_ = means if self.n_outputs_ == 1 else np.stack(self._by_output(means), axis=2)
         # Like scikit-learn, give a scoring function the classes' numbers, not their labels.
-        guesses = self.oob_decision_function_[scored].argmax(axis=1)
-        truth = training.problem.targets[scored].reshape(guesses.shape)
+        guesses = self.oob_decision_function_.argmax(axis=1).compress(scored, axis=0)
+        truth = training.problem.targets.compress(scored, axis=0).reshape(guesses.shape)
         metric = self.oob_score if callable(self.oob_score) else share_right
         self.oob_score_ = metric(truth, guesses) if scored.any() else np.nan
 
     def _calibrate(self, training: Training, out_of_bag: OutOfBag) -> None:
         rows, n_classes = np.flatnonzero(training.has_weight & (out_of_bag.n_votes > 0)), self._forest.n_classes
         groups = training.problem.targets[rows] + class_starts(n_classes)
-        true_shares = out_of_bag.sums[rows[:, None], groups] / out_of_bag.n_votes[rows, None]
+        true_shares = out_of_bag.sums.take(rows[:, None] * sum(n_classes) + groups) / out_of_bag.n_votes[rows, None]
         self._true_shares_ = np.sort(true_shares.T.copy())
-        self._true_shares_by_class_ = shares_by_class(true_shares, groups).ravel()
         self._class_sizes_ = np.bincount(groups.ravel(), minlength=sum(n_classes))
+        self._true_shares_by_class_ = shares_by_class(true_shares, groups, self._class_sizes_)
         self._voted_hard_ = self._votes_hard()
 
     def _has_out_of_bag(self) -> bool:
