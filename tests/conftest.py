@@ -11,6 +11,7 @@ KERNEL_TESTS = (
     "cases",
     "prediction",
     "options",
+    "shortcuts",
     "sparse",
     "categories",
     "inspection_shap",
