@@ -1,7 +1,8 @@
 """Fast, exact random forests with scikit-learn's interface."""
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from quickwood.lazy import on_first_use
 
 if TYPE_CHECKING:
     from quickwood.data.schema import UnseenLevelWarning as UnseenLevelWarning
@@ -29,14 +30,4 @@ _HOMES = {
     "load": "store",
 }
 __all__ = list(_HOMES)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'quickwood' has no attribute {name!r}")
-    globals()[name] = getattr(importlib.import_module(f"quickwood.{_HOMES[name]}"), name)
-    return globals()[name]
-
-
-def __dir__() -> list[str]:
-    return sorted({*globals(), *_HOMES})
+__getattr__, __dir__ = on_first_use(globals(), _HOMES)

@@ -86,16 +86,13 @@ def export(
             f"The name {output} does not say which format to write. Add --format onnx or --format treelite."
         )
     with writing(output, model_path) as temporary:
-        from quickwood import convert
         from quickwood.cli.recipe import open_model
+        from quickwood.convert import to_onnx
+        from quickwood.convert.treelite_export import treelite_pieces
 
         model = open_model(model_path)
-        content = (
-            convert.to_onnx(model).SerializeToString()
-            if kind == Format.onnx
-            else convert.to_treelite(model).serialize_bytes()
-        )
-        (temporary or output).write_bytes(content)
+        with (temporary or output).open("wb") as file:
+            file.writelines([to_onnx(model).SerializeToString()] if kind == Format.onnx else treelite_pieces(model))
     display.say(
         f"Wrote {output}. It takes a float64 matrix of {counted(model.n_features_in_, 'column')}, in the order that "
         "quickwood show lists them. quickwood.convert.encode makes one from a table."

@@ -29,8 +29,14 @@ def to_treelite(model: Any) -> Any:
 
     It predicts (rows, outputs, classes): shares in the order of `classes_`, or in regression one value.
     """
-    treelite, forest = require("treelite", "treelite"), voting_forest(model, "Treelite")
-    pieces, n_members = [_header(forest, model._schema.to_json())], 0
+    treelite = require("treelite", "treelite")
+    return treelite.Model.deserialize_bytes(b"".join(treelite_pieces(model)))
+
+
+def treelite_pieces(model: Any) -> Iterator[bytes]:
+    """The content of a Treelite file, a tree at a time."""
+    forest, n_members = voting_forest(model, "Treelite"), 0
+    yield _header(forest, model._schema.to_json())
     for part in checked_parts(model, forest, "Treelite"):
         sets = level_sets(part)
         if (n_members := n_members + sets.sizes.sum()) > MOST_MEMBERS:
@@ -38,10 +44,7 @@ def to_treelite(model: Any) -> Any:
                 f"Treelite lists the levels of each split, and this model needs more than the limit of "
                 f"{MOST_MEMBERS:,}. Fit fewer or smaller trees."
             )
-        pieces += _trees(part, sets)
-    content = b"".join(pieces)
-    pieces.clear()
-    return treelite.Model.deserialize_bytes(content)
+        yield from _trees(part, sets)
 
 
 def _arrays(*arrays: Any) -> bytes:

@@ -65,13 +65,17 @@ def _is_kernel(value: Any) -> bool:
 
 
 @functools.cache
+def _amount_fields(struct: Any) -> list[str]:
+    return [name for name, hint in struct.hints.items() if hint == Span[Amount]]
+
+
+@functools.cache
 def _flags_read(function: Any) -> Variant:
     """The flags that a function and its kernels depend on."""
     flags: set[Flag] = set()
     for value in _named_globals(function).values():
         flags |= {value} if isinstance(value, Flag) else _flags_read(value) if _is_kernel(value) else set()
-    amount_fields = {name for s in Struct.__subclasses__() for name, hint in s.hints.items() if hint == Span[Amount]}
-    if amount_fields.intersection(function.__code__.co_names):
+    if set().union(*map(_amount_fields, Struct.__subclasses__())).intersection(function.__code__.co_names):
         flags.add(REAL_AMOUNTS)
     return frozenset(flags)
 
