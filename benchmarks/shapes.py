@@ -26,6 +26,17 @@ def _binary_regression():
     return (X > 0.5).astype(np.float32), y
 
 
+def _one_feature():
+    X, y = _friedman(200_000, 5)
+    return X[:, 3:4].copy(), (y > np.median(y)).astype(int)
+
+
+def _one_hot():
+    X, y = synthetic(30_000, 14)
+    levels = [np.eye(80, dtype=np.float32)[(column * 8 % 80).astype(int) % 80] for column in X.T[:4]]
+    return np.hstack([X[:, 4:], *levels]), y
+
+
 def _frame(X):
     return pd.DataFrame(X).add_prefix("x")
 
@@ -37,13 +48,19 @@ def _plain():
 SHAPES = {
     "tall": Workload(lambda: synthetic(600_000, 6), 4),
     "wide": Workload(lambda: synthetic(1_000, 5_000, n_informative=40), 50),
+    "one feature": Workload(_one_feature, 20),
     "tiny": Workload(lambda: synthetic(150, 6), 100),
     "all 0/1": Workload(_binary, 20),
     "all 0/1, regression": Workload(_binary_regression, 20, regression=True, all_features=True),
+    "one-hot": Workload(_one_hot, 20),
     "heavy ties": Workload(_ties, 20),
     "100 classes": Workload(lambda: synthetic(30_000, 30, n_classes=100), 10),
     "1:1000": Workload(lambda: synthetic(100_000, 20, weights=[0.999], flip_y=0), 20),
     "regression, all features": Workload(lambda: _friedman(30_000, 20), 10, regression=True, all_features=True),
+    "stumps": Workload(lambda: synthetic(300_000, 20), 50, max_depth=1),
+    "depth 5, regression": Workload(
+        lambda: _friedman(100_000, 20), 30, regression=True, all_features=True, max_depth=5
+    ),
     "depth 8": Workload(_plain, 40, max_depth=8),
     "leaf size 20": Workload(_plain, 20, leaf_size=20),
     "float64": Workload(_plain, 20, layout=lambda X: X.astype(np.float64) * 1.1),

@@ -83,9 +83,22 @@ def test_a_block_that_is_sifted_reaches_the_leaves_that_single_rows_do():
     assert_allclose(forest.oob_prediction_, np.ma.masked_invalid(votes).mean(axis=0).filled(np.nan))
 
 
+@pytest.mark.parametrize("depth", range(1, 9))
+def test_shallow_trees_give_a_batch_what_they_give_single_rows(depth):
+    X, y = make_data(0, 700, 5, 0.05)
+    X[:, 0], X[:, 2] = X[:, 0] * 100 // 1 % 9, X[:, 2] * 100 // 1 % 70
+    for levels in ([], [0], [0, 2]):
+        forest = RandomForestClassifier(20, max_depth=depth, categorical_features=levels, random_state=0).fit(X, y // 1)
+        singly = np.vstack([forest.predict_proba(rows) for rows in np.split(X, 35)])
+        for n_rows in (100, 129, 700):
+            assert_array_equal(forest.predict_proba(X[:n_rows]), singly[:n_rows])
+        assert_array_equal(forest.apply(X), np.column_stack([walk(tree.tree_, X) for tree in forest]))
+
+
 @pytest.mark.parametrize("n_trees", [1, 2, 4, 30])
 @pytest.mark.parametrize(("n_classes", "leaf_size"), [(2, 1), (2, 2), (3, 1), (19, 4)])
-def test_stopping_once_the_class_is_settled_changes_no_label(n_trees, n_classes, leaf_size):
+def test_stopping_once_the_class_is_settled_changes_no_label(n_trees, n_classes, leaf_size, monkeypatch):
+    monkeypatch.setattr("quickwood.prediction.predictor._STEPS_PER_CLASS", 0)
     X, y = make_data(0, 3000, 4)
     labels = np.digitize(y, np.quantile(y, np.arange(1, n_classes) / n_classes))
     forest = RandomForestClassifier(n_trees, min_samples_leaf=leaf_size, random_state=0).fit(X[:500], labels[:500])

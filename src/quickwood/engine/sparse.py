@@ -16,7 +16,7 @@ from quickwood.native.moves import load, store
 from quickwood.native.reductions import lane_max, lane_min
 from quickwood.native.routines import kernel, routine
 
-_MOST_DENSITY = 1 / 20
+_MOST_DENSITY = 1 / 32  # above about this, the ordinary search is quicker
 _LEAST_FEATURES = 16
 _COUNTING_CELLS = 1 << 18
 

@@ -25,6 +25,11 @@ def load(span: Span[Any], at: int) -> Any:
     """`span[at : at + LANES]`, from int32 or floats."""
 
 
+@primitive(lambda span, _: LanesType(kind_of(span), 2)(span, types.int64), _load)
+def load_two(span: Span[Any], at: int) -> Any:
+    """`span[at : at + 2]`."""
+
+
 @primitive(lambda span, _: LanesType(kind_of(span), 2 * LANES)(span, types.int64), _load)
 def load_double(span: Span[Any], at: int) -> Any:
     """`span[at : at + 2 * LANES]`."""

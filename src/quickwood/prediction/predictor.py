@@ -38,6 +38,7 @@ _FEWEST_BLOCK_KEYS, _MOST_BLOCK_KEYS = 1 << 17, 1 << 20
 _MOST_BLOCK_ROWS = 1 << 15
 _FEWEST_COLUMN_ROWS = 48
 _FEW_CELLS = 1 << 13
+_STEPS_PER_CLASS = 16  # with fewer for each row, looking for a settled class costs more than it saves
 # Rough costs, in seconds.
 _STEP, _CELL, _THREAD_START = 1e-9, 2e-10, 6e-5
 _LONG = 0.02
@@ -53,6 +54,7 @@ class Predictor:
         self.variant = variant_of({MASKS: self.trees.n_masked, RECORDS: len(forest.records), SIFTED: is_sifted})
         depth = (len(forest.nodes) // forest.n_trees).bit_length()
         self._row_seconds = forest.n_trees * depth * _STEP + forest.n_features * _CELL
+        self._stops_early = len(forest.n_classes) == 1 and forest.n_trees * depth > _STEPS_PER_CLASS * self.width
         # At most this many rows are quickest through `few_values`.
         self.few_rows = max(1, min(_FEWEST_COLUMN_ROWS, _FEW_CELLS // max(forest.n_features, self.width)))
         self.few_rows = max(1, min(self.few_rows, int(2 * _THREAD_START / self._row_seconds)))
@@ -80,7 +82,7 @@ class Predictor:
 
         def task(rows: slice, walk: Callable[..., None]) -> None:
             values = np.empty((rows.stop - rows.start, self.width))
-            walk(sums=values, wants_leader=len(self.forest.n_classes) == 1)
+            walk(sums=values, wants_leader=self._stops_early)
             results[rows] = reduce(values)
 
         if self._is_few(matrix):

@@ -5,7 +5,7 @@ import numpy as np
 from quickwood.native.compress import store_selected
 from quickwood.native.lanes import LANES, count, lane_numbers, select
 from quickwood.native.memory import Span, prefetch, view
-from quickwood.native.moves import load, store
+from quickwood.native.moves import gather_words, load, store
 from quickwood.native.primitives import is_below
 from quickwood.native.routines import kernel
 from quickwood.nodes import KIND, LEAST_CLASS, LISTED, OFFSET, RECORD
@@ -115,6 +115,16 @@ def _pass_records(walk: Walk, n_walking: int, n_stopped: int) -> int:
         number = pairs.numbers[at]
         pairs.nodes[at], pairs.key_starts[at] = pairs.reached[number], pairs.rows[number] * walk.row_stride
     return n_walking
+
+
+@kernel
+def arrive(walk: Walk, n_pairs: int) -> None:
+    """`descend`, for pairs that start at their leaves."""
+    pairs, payloads = walk.pairs, view(walk.trees.nodes + (2 * walk.pairs.base + 1), np.uint8)
+    store(pairs.nodes, n_pairs, 0)
+    for at in range(0, n_pairs, LANES):
+        store(pairs.reached, at, load(pairs.nodes, at))
+        store(pairs.payloads, at, gather_words(payloads, pairs.nodes + at, 8))
 
 
 @kernel

@@ -5,7 +5,7 @@ import numpy as np
 from quickwood.native.compress import store_selected
 from quickwood.native.lanes import LANES, count, lane_numbers, larger, select, smaller
 from quickwood.native.memory import Span
-from quickwood.native.moves import load, store
+from quickwood.native.moves import load, load_two, store
 from quickwood.native.routines import kernel
 from quickwood.prediction.state import LEAVES, MOMENT_FIELDS, ORIGIN, OUT_OF_BAG, SPREAD, SQUARES, TOTAL, Walk
 
@@ -46,8 +46,10 @@ def _add_values(walk: Walk, tree: int, rows: Span[np.int32], payloads: Span[np.i
         own, values = sums + rows[pair] * width, table + payloads[pair] * width
         for at in range(0, whole_lanes, LANES):
             store(own, at, load(own, at) + load(values, at))
-        for at in range(whole_lanes, width):
-            own[at] += values[at]
+        for at in range(whole_lanes, width - 1, 2):
+            store(own, at, load_two(own, at) + load_two(values, at))
+        if width & 1:
+            own[width - 1] += values[width - 1]
         if SPREAD:
             _add_to_moments(walk, done + rows[pair], values)
 

@@ -16,7 +16,7 @@ from quickwood.prediction.encoding import encode_block
 from quickwood.prediction.sifting import sift
 from quickwood.prediction.spines import find_exits
 from quickwood.prediction.state import LEAVES, OUT_OF_BAG, RECORDS, SIFTED, SPARSE, TILE, Walk
-from quickwood.prediction.steps import descend
+from quickwood.prediction.steps import arrive, descend
 from quickwood.prediction.tallies import add_leaves, mark_settled
 
 _LINE_WORDS, _FETCHED_WORDS_PER_ROW, _MOST_FETCHED_WORDS = 16, 64, 1 << 20
@@ -82,7 +82,10 @@ def _walk_tile(walk: Walk, first_tree: int, end_tree: int, first: int, end: int,
     ends = walk.pairs.tree_ends
     for tree in range(first_tree, end_tree):
         ends[tree - first_tree + 1] = _start_pairs(walk, tree, first, end, skips, ends[tree - first_tree])
-    descend(walk, ends[end_tree - first_tree])
+    if walk.crown.is_whole_tree and end_tree == first_tree + 1:
+        arrive(walk, ends[1])
+    else:
+        descend(walk, ends[end_tree - first_tree])
     for tree in range(first_tree, end_tree):
         add_leaves(walk, tree, ends[tree - first_tree], ends[tree - first_tree + 1])
 
