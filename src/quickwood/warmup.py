@@ -27,6 +27,7 @@ def warm_up(announce: Callable[[str], None] = lambda step: None) -> None:
         kind = RandomForestClassifier if n_classes else RandomForestRegressor
         for has_gaps, leaf_size in itertools.product((False, True), _LEAF_SIZES):
             X, y = _data(n_classes, n_levels, has_gaps)
+            X[:, -1] += 1e12 * (leaf_size > 1)  # thresholds that float32 cannot hold are walked differently
             model = kind(40, min_samples_leaf=leaf_size, categorical_features=[*range(len(n_levels))], random_state=0)
             model.set_params(oob_score=True).fit(X, y)
             _use(copy.deepcopy(model), X, y)  # a copy is checked as a loaded file is
@@ -35,7 +36,8 @@ def warm_up(announce: Callable[[str], None] = lambda step: None) -> None:
 
 def _data(n_classes: int | None, n_levels: tuple[int, ...], has_gaps: bool) -> tuple[np.ndarray, np.ndarray]:
     random = np.random.default_rng(0)
-    X = random.integers((*n_levels, 2, 1000, 1000), size=(_N_ROWS, len(n_levels) + 3)).astype(np.float64)
+    n_values = (*n_levels, 2, *[1000] * 9)
+    X = random.integers(n_values, size=(_N_ROWS, len(n_values))).astype(np.float64)
     if has_gaps:
         X[::7] = np.nan
     return X, random.integers(n_classes or _N_ROWS, size=_N_ROWS)
@@ -45,6 +47,7 @@ def _use(model: Any, X: np.ndarray, y: np.ndarray) -> None:
     for rows in (X[:1], X.repeat(8, axis=0)):  # few rows take another route
         model.predict(rows)
         (model.predict_set if model._classes else model.predict_interval)(rows)
+    inspection.oob_curve(model, X, y)
     inspection.unbiased_importance(model, X, y)
     inspection.partial_dependence(model, X[:8], 0)
     inspection.shap_values(model, X[:1])
