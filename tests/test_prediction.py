@@ -90,9 +90,10 @@ def test_shallow_trees_give_a_batch_what_they_give_single_rows(depth):
     for levels in ([], [0], [0, 2]):
         forest = RandomForestClassifier(20, max_depth=depth, categorical_features=levels, random_state=0).fit(X, y // 1)
         singly = np.vstack([forest.predict_proba(rows) for rows in np.split(X, 35)])
+        leaves = np.column_stack([walk(tree.tree_, X) for tree in forest])
         for n_rows in (100, 129, 700):
             assert_array_equal(forest.predict_proba(X[:n_rows]), singly[:n_rows])
-        assert_array_equal(forest.apply(X), np.column_stack([walk(tree.tree_, X) for tree in forest]))
+            assert_array_equal(forest.apply(X[:n_rows]), leaves[:n_rows])
 
 
 @pytest.mark.parametrize("n_trees", [1, 2, 4, 30])
@@ -102,7 +103,7 @@ def test_stopping_once_the_class_is_settled_changes_no_label(n_trees, n_classes,
     X, y = make_data(0, 3000, 4)
     labels = np.digitize(y, np.quantile(y, np.arange(1, n_classes) / n_classes))
     forest = RandomForestClassifier(n_trees, min_samples_leaf=leaf_size, random_state=0).fit(X[:500], labels[:500])
-    for rows in (X, X[:60], X[:130]):
+    for rows in (X, X[:130], X[:200]):
         assert_array_equal(forest.predict(rows), forest.predict_proba(rows).argmax(axis=1))
 
 

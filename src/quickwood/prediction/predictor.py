@@ -37,11 +37,11 @@ from quickwood.prediction.workspace import NEVER, new_sieve, new_walk
 _FEWEST_BLOCK_KEYS, _MOST_BLOCK_KEYS = 1 << 17, 1 << 20
 _MOST_BLOCK_ROWS = 1 << 15
 _FEWEST_COLUMN_ROWS = 48
-_FEW_CELLS = 1 << 13
+_FEW_ROWS, _FEW_CELLS = 128, 1 << 13
 _STEPS_PER_CLASS = 16  # with fewer for each row, looking for a settled class costs more than it saves
 # Rough costs, in seconds.
 _STEP, _CELL, _THREAD_START = 1e-9, 2e-10, 6e-5
-_LONG = 0.02
+_LEAST_SHARED, _LONG = 2.2e-4, 0.02
 
 
 class Predictor:
@@ -56,8 +56,8 @@ class Predictor:
         self._row_seconds = forest.n_trees * depth * _STEP + forest.n_features * _CELL
         self._stops_early = len(forest.n_classes) == 1 and forest.n_trees * depth > _STEPS_PER_CLASS * self.width
         # At most this many rows are quickest through `few_values`.
-        self.few_rows = max(1, min(_FEWEST_COLUMN_ROWS, _FEW_CELLS // max(forest.n_features, self.width)))
-        self.few_rows = max(1, min(self.few_rows, int(2 * _THREAD_START / self._row_seconds)))
+        limits = _FEW_CELLS // max(forest.n_features, self.width), int(_LEAST_SHARED / self._row_seconds)
+        self.few_rows = max(1, min(_FEWEST_COLUMN_ROWS if is_sifted else _FEW_ROWS, *limits))
         self._local = threading.local()
 
     def values(self, matrix: Matrix, n_threads: int) -> np.ndarray:
@@ -174,7 +174,7 @@ class Predictor:
         if n_features != self.forest.n_features:
             raise ValueError(f"X has {n_features} features, but the forest has {self.forest.n_features}.")
         seconds = n_rows * self._row_seconds
-        n_threads = min(n_rows, threads_that_pay(n_threads, seconds, _THREAD_START))
+        n_threads = min(n_rows if seconds > _LEAST_SHARED else 1, threads_that_pay(n_threads, seconds, _THREAD_START))
         # Equal blocks, as many for each thread. A task is enough blocks to hide the Python around it.
         n_blocks = -(-n_rows // (self._most_block_rows(matrix) * n_threads)) * n_threads
         block_rows = -(-n_rows // n_blocks)
