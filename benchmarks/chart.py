@@ -25,7 +25,7 @@ def main():
             ax.plot(ratios, heights, marker, color=colour, label=peer, markersize=5.5)
         ax.axvline(1, color="0.3")
         ax.set(xscale="log", title=f"{task}: times as fast as each peer")
-        ticks = [1, 2, 4, 10, 30, 100]
+        ticks = [1, 2, 4, 10, 30, 100, 1000]
         ax.set_xticks(ticks, [f"{tick}x" for tick in ticks])
         ax.set_yticks(heights, table["workload"])
         ax.minorticks_off()
