@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from quickwood.cli.notes import Note, kind_notes
 from quickwood.cli.options import Columns, Reading, Task, flag_of
 from quickwood.cli.preparing import FitInput, prepare
@@ -65,9 +67,9 @@ def train(
             prepared = prepare(data, target, columns, reading)
         X, y, recipe = prepared.X, prepared.y, prepared.recipe
         model = _forest(prepared, parameters | {"n_jobs": n_jobs})
-        if tune:
-            _tune(model, prepared, parameters)
         split = recipe.split(prepared.split_values, model.random_state) if recipe.split_column else None
+        if tune:
+            _tune(model, prepared, parameters, split[0] if split else None)
         if scheduler:
             dask.fit(model, X, y, client)
         else:
@@ -98,10 +100,9 @@ def _forest(prepared: FitInput, parameters: dict[str, Any]) -> Any:
     return model
 
 
-def _tune(model: Any, prepared: FitInput, fixed: dict[str, Any]) -> None:
+def _tune(model: Any, prepared: FitInput, fixed: dict[str, Any], is_held: np.ndarray | None) -> None:
     X, y = prepared.X, prepared.y
-    if prepared.recipe.split_column:  # the rows that will give the score must have no say
-        is_held, _ = prepared.recipe.split(prepared.split_values, model.random_state)
+    if is_held is not None:  # the rows that will give the score must have no say
         X, y = X.filter(~is_held), y[~is_held]
     best = validation.tune(model, X, y, fixed)
     model.set_params(**best)

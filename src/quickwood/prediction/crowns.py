@@ -11,9 +11,8 @@ from quickwood.native.memory import view
 from quickwood.native.moves import QUADRUPLE, gather_words, load_quadruple, store
 from quickwood.native.primitives import bit_length
 from quickwood.native.routines import kernel
-from quickwood.nodes import LEAST_CLASS
 from quickwood.prediction.state import CROWN_LEVELS, MASKS, RECORDS, Walk
-from quickwood.prediction.trees import payload_of
+from quickwood.prediction.trees import is_record
 
 
 @kernel
@@ -43,7 +42,7 @@ def lay_out_crown(walk: Walk, tree: int, n_rows: int, skips: bool) -> None:
         crown.n_levels += 1
     goes_on = 0
     for slot in range(1 << crown.n_levels, 2 << crown.n_levels):
-        goes_on |= nodes[2 * crown.nodes[slot]] | (RECORDS and payload_of(nodes, crown.nodes[slot]) < LEAST_CLASS)
+        goes_on |= nodes[2 * crown.nodes[slot]] | (RECORDS and is_record(nodes, crown.nodes[slot]))
     crown.is_whole_tree = goes_on == 0
 
 
