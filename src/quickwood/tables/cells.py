@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 Cells: TypeAlias = pa.ChunkedArray
+BYTE_ORDER_MARK = "\ufeff"
 
 # What stands for "no value" among words, and the longer list of what does among numbers or dates.
 MISSING_IN_TEXT = ("?", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "<NA>", "#N/A", "\\N")
@@ -81,7 +82,7 @@ def tidied(cells: Cells) -> Cells:
 
 
 def tidied_text(text: str) -> str:
-    return unicodedata.normalize("NFC", text).replace("\N{NO-BREAK SPACE}", " ").strip()
+    return unicodedata.normalize("NFC", text).replace("\N{NO-BREAK SPACE}", " ").removeprefix(BYTE_ORDER_MARK).strip()
 
 
 def folded(text: str) -> str:

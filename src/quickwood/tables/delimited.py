@@ -17,18 +17,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from quickwood.tables.dialects import (
-    SAMPLE_ROWS,
-    Dialect,
-    find_dialect,
-    find_encoding,
-    open_bytes,
-    read_lines,
-    read_rows,
-)
+from quickwood.tables.dialects import SAMPLE_ROWS, Dialect, find_dialect, read_rows
 from quickwood.tables.layout import Expected, Row, find_layout, is_blank
 from quickwood.tables.names import distinct_names
 from quickwood.tables.options import Decision, Options, TableError, no_rows, shown
+from quickwood.tables.text import find_encoding, open_bytes, read_lines
 from quickwood.wording import counted
 
 _BLOCK_BYTES = 1 << 22

@@ -1,9 +1,6 @@
-"""From bytes to rows: compression, encoding and dialect."""
+"""From lines to rows: what separates the cells, and how they are quoted."""
 
-import codecs
 import csv
-import io
-import os
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -11,17 +8,11 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-import pyarrow as pa
-
-from quickwood.extras import require
 from quickwood.tables.options import Decision, Option, Options, TableError
+from quickwood.tables.text import read_lines
 
-_COMPRESSIONS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"BZh91AY": "bz2"}
 _DELIMITER_NAMES = {",": "commas", ";": "semicolons", "\t": "tabs", " ": "spaces"}
-_SAMPLE_BYTES, SAMPLE_ROWS, _LONGEST_CELL = 1 << 16, 200, 1_000_000
-# What spreadsheets write. Rarer encodings would only steal guesses from these.
-_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp932", "euc-kr", "gb18030"]
-_ENCODINGS += ["big5", "cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256"]
+SAMPLE_ROWS, _LONGEST_CELL = 200, 1_000_000
 
 
 @dataclass(frozen=True)
@@ -35,31 +26,6 @@ class Dialect:
             Decision(f"encoded as {self.encoding}", Option("encoding")),
             Decision(f"separated by {separators}", Option("delimiter")),
         ]
-
-
-def open_bytes(path: Path) -> pa.NativeFile:
-    """An open file, so that no library takes the name for a URL or a pattern."""
-    stream = pa.OSFile(os.fsencode(path))
-    start = stream.read(8)
-    stream.seek(0)
-    return pa.input_stream(
-        stream, next((name for magic, name in _COMPRESSIONS.items() if start.startswith(magic)), None)
-    )
-
-
-def read_lines(path: Path, file: str, encoding: str) -> Iterator[str]:
-    """Raises at the very line that is not in the encoding, and not at the block that holds it."""
-    codec = "utf-8-sig" if encoding == "utf-8" else encoding
-    with io.TextIOWrapper(open_bytes(path), codec, "surrogateescape", newline="") as lines:
-        number = 0
-        try:
-            for number, line in enumerate(lines, 1):  # noqa: B007
-                line.encode()
-                yield line
-        except UnicodeError as error:
-            raise TableError(
-                f"{file}, line {max(1, number)}: this is not {encoding} text.", Option("encoding")
-            ) from error
 
 
 def read_rows(path: Path, file: str, dialect: Dialect) -> Iterator[list[str]]:
@@ -79,35 +45,6 @@ def read_rows(path: Path, file: str, dialect: Dialect) -> Iterator[list[str]]:
         if "limit" in str(error):
             problem = f"a cell is longer than {csv.field_size_limit():,} characters, or its quote is never closed."
         raise TableError(f"{file}, row {number + 1}: {problem}") from error
-
-
-def find_encoding(path: Path, file: str, given: str | None, whole: bool = False) -> str:
-    """Judged by the first lines that are not ASCII, at the start of the file or, if `whole`, anywhere in it."""
-    if given is None:
-        with io.BufferedReader(open_bytes(path)) as stream:
-            lines = stream if whole else stream.readlines(_SAMPLE_BYTES)
-            sample = b"".join(islice((line for line in lines if not line.isascii() or b"\0" in line), 200))
-        if b"\0" not in sample and sample.decode(errors="ignore").encode() == sample:
-            return "utf-8"  # the detector takes longer to load than a small file takes to read
-        given = _likeliest_encoding(sample)
-        if given is None:
-            raise TableError(f"{file} is not text, Parquet or an Excel workbook.")
-    try:
-        "".encode(given)
-    except LookupError:
-        raise TableError(f"{file}: {given!r} is not the name of an encoding, as 'utf-8' or 'cp1252' is.") from None
-    name = codecs.lookup(given).name
-    return "utf-8" if name in ("ascii", "utf-8-sig") else name
-
-
-def _likeliest_encoding(sample: bytes) -> str | None:
-    """A few accents fit many code pages about equally, and then the Western one is the usual one.
-
-    chardet's own first choice reads £5 as Ł5, which would turn a column of prices into categories.
-    """
-    guesses = require("chardet", "cli").detect_all(sample, ignore_threshold=True, include_encodings=_ENCODINGS)
-    close = [guess["encoding"] for guess in guesses if 2 * guess["confidence"] >= guesses[0]["confidence"]]
-    return "cp1252" if "Windows-1252" in close and b"\0" not in sample else close[0]
 
 
 def find_dialect(path: Path, file: str, encoding: str, options: Options) -> Dialect:
