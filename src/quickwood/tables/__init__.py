@@ -1,4 +1,4 @@
-"""Reads CSV, TSV, Parquet and Excel files into Arrow tables that estimators take as they are."""
+"""Reads CSV, TSV, Parquet, Feather and Excel files into Arrow tables that estimators take as they are."""
 
 from quickwood.extras import require
 

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 Cells: TypeAlias = pa.ChunkedArray
 BYTE_ORDER_MARK = "\ufeff"
+ORDERED = pa.dictionary(pa.int32(), pa.string(), ordered=True)
 
 # What stands for "no value" among words, and the longer list of what does among numbers or dates.
 MISSING_IN_TEXT = ("?", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "<NA>", "#N/A", "\\N")
@@ -23,6 +24,19 @@ def texts(values: Iterable[str]) -> pa.Array:
     encoded = [value.encode() for value in values]
     offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
     return pa.Array.from_buffers(pa.string(), len(encoded), [None, *map(pa.py_buffer, (offsets, b"".join(encoded)))])
+
+
+def is_ordered(kind: pa.DataType) -> bool:
+    """Whether this is text whose levels have a declared order."""
+    return pa.types.is_dictionary(kind) and kind.ordered and "string" in str(kind.value_type)
+
+
+def plain(cells: Cells) -> Cells:
+    """The values of a dictionary. Arrow's own cast fails on Polars' views of strings."""
+    if not pa.types.is_dictionary(cells.type):
+        return cells
+    kind = pa.string() if pa.types.is_string_view(cells.type.value_type) else cells.type.value_type
+    return pa.chunked_array([chunk.dictionary.cast(kind).take(chunk.indices) for chunk in cells.chunks], kind)
 
 
 def nothing(like: Cells, kind: pa.DataType) -> Cells:

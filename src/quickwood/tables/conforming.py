@@ -9,6 +9,7 @@ from quickwood.tables.cells import (
     MISSING_IN_TEXT,
     MISSING_IN_VALUES,
     Cells,
+    is_ordered,
     n_present,
     nothing,
     replaced,
@@ -16,7 +17,7 @@ from quickwood.tables.cells import (
     without,
 )
 from quickwood.tables.levels import KnownLevels
-from quickwood.tables.options import Option, Options, TableError, shown
+from quickwood.tables.options import Options, TableError, shown
 from quickwood.tables.sources import Source
 from quickwood.tables.spellings import (
     Place,
@@ -27,7 +28,7 @@ from quickwood.tables.spellings import (
     number_readings,
     plain_readings,
 )
-from quickwood.tables.typed import as_text, kind_of, simplified
+from quickwood.tables.typed import as_text, in_declared_order, kind_by_type, simplified
 
 _TRUTHS = {
     spelled: digit for word, digit in (("true", "1"), ("false", "0")) for spelled in (word, word.title(), word.upper())
@@ -59,9 +60,11 @@ class ColumnReader:
         place = Place(self.source, self.name, offset)
         if self.kind == "empty":
             return nothing(cells, pa.float64())
+        if self.levels and is_ordered(cells.type):
+            return in_declared_order(cells, place, lambda levels: self.read(levels, offset))
         if self.source.typed:
             cells = simplified(cells, place, self.options.na)
-            if kind_of(cells) == {"instant": "date", "duration": "time"}.get(self.kind, self.kind) != "category":
+            if kind_by_type(cells) == {"instant": "date", "duration": "time"}.get(self.kind, self.kind) != "category":
                 return cells
             cells = as_text(cells, place)
         if self.levels:
@@ -88,9 +91,10 @@ class ColumnReader:
 
     def _values(self, raw: Cells, place: Place) -> Cells:
         cells, readings = self._readings(raw)
-        wanted = "a number" if self.kind == "number" else "a date"
-        fixes = [] if self.kind == "number" else [Option("date_format")]
-        place.refuse_odd(cells, next(iter(readings.values())), f"is not {wanted} as the model needs here", *fixes)
+        if self.kind == "number":
+            place.refuse_odd(cells, next(iter(readings.values())), "is not a number as the model needs here")
+        else:
+            place.refuse_odd_dates(cells, readings, "is not a date as the model needs here")
         self.spellings = list(readings)
         if disagreement(readings) is not None:
             readings = self._settled(readings)
@@ -109,6 +113,7 @@ class ColumnReader:
         peers = [own for own in self.siblings if own.kind == self.kind]
         for raw in () if self.looked_ahead else self.source.batches([own.at for own in peers]):
             for own, column in zip(peers, raw.columns, strict=True):
+                column = simplified(column, Place(self.source, own.name), ()) if self.source.typed else column
                 if len(own.spellings) > 1 and pa.types.is_string(column.type):
                     own.spellings = list(own._readings(column)[1])
             if len(self.spellings) == 1:

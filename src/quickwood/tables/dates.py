@@ -24,13 +24,7 @@ ORDERS = (DAY_FIRST, MONTH_FIRST, YEAR_FIRST)
 
 _ISO = r"\d{4}-\d\d-\d\d(?:[T ]\d\d(?::\d\d(?::\d\d(?:\.\d{1,9})?)?)?)?"
 _ISO_ZONED = _ISO + r"(?:Z|[-+]\d\d(?::?\d\d)?)"
-_TIMES = {
-    "": "",
-    r" \d\d?:\d\d": " %H:%M",
-    r" \d\d?:\d\d:\d\d": " %H:%M:%S",
-    r" \d\d?:\d\d ?[ap]m": " %I:%M %p",
-    r" \d\d?:\d\d:\d\d ?[ap]m": " %I:%M:%S %p",
-}
+_TIMES = {"": "", r" \d\d?:\d\d": " %H:%M", r" \d\d?:\d\d:\d\d": " %H:%M:%S"}
 # The shape of each date, once its separators are slashes, and its format.
 _ANY_ORDER = {
     r"\d{4}/\d\d?/\d\d?": "%Y/%m/%d",
@@ -43,18 +37,20 @@ _BY_ORDER = {
     MONTH_FIRST: {r"\d\d?/\d\d?/\d{4}": "%m/%d/%Y", r"\d\d?/\d\d?/\d\d": "%m/%d/%y"},
     YEAR_FIRST: {r"\d\d/\d\d/\d\d": "%y/%m/%d"},
 }
-_MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
+_MONTH = f"(?:{'|'.join(name[:3] for name in _MONTHS)})[a-z]*"
 _DATE_SHAPES = (
     r"\d{1,4}[-/]\d\d?[-/]\d\d?(?:\d\d)?|\d\d?\.\d\d?\.\d{4}|\d\d(?:\d\d)?\.\d\d\.\d\d"
     rf"|\d\d?[-. ]+{_MONTH}[-., ]+\d\d(?:\d\d)?|{_MONTH}[-. ]+\d\d?[-, ]+\d{{4}}"
 )
-_DATE_LIKE = rf"(?:{_DATE_SHAPES})(?:(?:T|,? )\d[-+\d:. ]*(?:[ap]m|Z|UTC)?)?"
+DATE_LIKE = rf"(?:{_DATE_SHAPES})(?:(?:T|,? )\d[-+\d:. ]*(?:[ap]m|Z|UTC)?)?"
 _CLOCK = r"(?P<hours>-?\d{1,6}):(?P<minutes>[0-5]\d)(?::(?P<seconds>[0-5]\d(?:\.\d+)?))? ?(?P<half>[ap]m)?"
 _DOTTED_CLOCK = r"(?:[01]\d|2[0-3])\.[0-5]\d\.[0-5]\d"
+CLOCK_LIKE = f"{_CLOCK}|{_DOTTED_CLOCK}"
 
 
 def look_like_dates(cells: Cells) -> Cells:
-    return matches(cells, _DATE_LIKE)
+    return matches(cells, DATE_LIKE)
 
 
 def plain_dates(cells: Cells) -> Cells | None:
@@ -85,13 +81,35 @@ def _by_order(cells: Cells, order: str) -> Cells:
     if order != DAY_FIRST:
         cells = only(cells, pc.invert(matches(cells, r"\d\d?\.\d.*" if order == MONTH_FIRST else r"\d\d[./].*")))
     cells = pc.replace_substring_regex(cells, r"^(\w+)[-/., ]+(\w+)[-/., ]+(\d+)(?:T|,? )?", r"\1/\2/\3 ")
-    cells = pc.utf8_rtrim_whitespace(cells)
+    cells = _in_24_hours(pc.utf8_rtrim_whitespace(cells))
     for date_shape, date_format in (_ANY_ORDER | _BY_ORDER[order]).items():
         if values.null_count and n_true(matches(cells, date_shape + "(?: .*)?")):
+            in_digits = _with_month_numbers(cells) if "%b" in date_format else cells
             for time_shape, time_format in _TIMES.items():
-                fitting = only(cells, matches(cells, date_shape + time_shape))
-                values = filled_in(values, _strptime(fitting, date_format + time_format))
+                fitting = only(in_digits, matches(cells, date_shape + time_shape))
+                values = filled_in(values, _strptime(fitting, date_format.replace("%b", "%m") + time_format))
     return values
+
+
+def _with_month_numbers(cells: Cells) -> Cells:
+    """Arrow's strptime is given digits only: on Windows, before release 27, it knows neither %b nor %p."""
+    cells = pc.ascii_lower(cells)
+    for number, name in enumerate(_MONTHS, 1):
+        if n_true(pc.match_substring(cells, name[:3])):
+            cells = pc.replace_substring_regex(cells, rf"\b(?:{name[:3]}|{name[:4]}|{name})/", f"{number}/")
+    return cells
+
+
+def _in_24_hours(cells: Cells) -> Cells:
+    """1:05 PM becomes 13:05. An hour above 12 keeps its AM or PM, and so fits no shape."""
+    if not n_true(pc.ends_with(cells, "m", ignore_case=True)):
+        return cells
+    parts = pc.extract_regex(cells, r"(?i)^(?P<day>\S+ )0?(?P<hour>[1-9]|1[0-2])(?P<rest>:[\d:]+) ?(?P<half>[ap])m$")
+    day, hour, rest, half = parts.flatten()
+    keys = texts(f"{hour}{half}" for half in "ap" for hour in (12, *range(1, 12)))
+    nothing_between = texts([""])[0]
+    hour = pc.index_in(pc.binary_join_element_wise(hour, pc.ascii_lower(half), nothing_between), keys)
+    return filled_in(pc.binary_join_element_wise(day, hour.cast(pa.string()), rest, nothing_between), cells)
 
 
 def _strptime(cells: Cells, spelling: str) -> Cells:
@@ -118,7 +136,7 @@ def _by_format(cells: Cells, spelling: str) -> Cells:
 
 
 def look_like_clocks(cells: Cells) -> Cells:
-    return matches(cells, f"{_CLOCK}|{_DOTTED_CLOCK}")
+    return matches(cells, CLOCK_LIKE)
 
 
 def parse_clocks(cells: Cells) -> Cells:

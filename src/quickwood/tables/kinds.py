@@ -87,13 +87,17 @@ def _values(cells: Cells, place: Place, options: Options, forced: bool) -> Guess
         probe = pa.chunked_array([own for at in range(0, len(present), step) for own in present[at : at + 100].chunks])
     if not forced and not n_true(pc.match_substring_regex(probe, r"\p{Nd}")):
         return None
-    if options.date_format and not forced and _are_most(dates.parse_dates(probe, options.date_format), probe):
+    if options.date_format and not forced and fits_date_format(probe, options):
         return _dates(cells, place, [options.date_format])
     if forced or any(n_true(numbers.are_numbers(numbers.in_ascii(probe), mark)) for mark in numbers.MARKS):
         return _numbers(cells, place, number_readings(cells, options.marks, place.source.has_points), forced) or _times(
             cells, probe, place, options
         )
     return _times(cells, probe, place, options)
+
+
+def fits_date_format(cells: Cells, options: Options) -> bool:
+    return bool(options.date_format and _are_most(dates.parse_dates(cells, options.date_format), cells))
 
 
 def _are_most(values: Cells, cells: Cells) -> bool:
@@ -120,9 +124,13 @@ def _numbers(cells: Cells, place: Place, readings: Readings, forced: bool) -> Gu
         are_levels = n_numbers <= _FEW_NUMBERS and n_odd >= max(5, total / 50) * n_words
         n_either = n_true(pc.or_(*(numbers.are_numbers(cells, mark) for mark in numbers.MARKS)))
         if not are_levels and (_is_most(n_either, total) or (n_words <= 3 and n_numbers > _FEW_NUMBERS)):
-            fixes = Option("numeric", place.name), Option("categorical", place.name)
-            like = "is not spelled like the other numbers" if n_either == total else "is not a number, unlike the rest"
-            place.refuse_odd(cells, values, like, *fixes)
+            fixes = [Option("numeric", place.name), Option("categorical", place.name)]
+            if n_either < total:
+                place.refuse_odd(cells, values, "is not a number, unlike the rest", *fixes)
+            # `numeric` would lose these numbers. Another decimal mark helps if the one given is wrong for all.
+            marks = [own for own in numbers.MARKS if n_true(numbers.are_numbers(cells, own)) == total]
+            fixes = [*(Option("decimal", own) for own in marks), fixes[1]]
+            place.refuse_odd(cells, values, "is not spelled like the other numbers", *fixes)
         return None
     if _why_codes(cells, values):
         return None
@@ -130,7 +138,13 @@ def _numbers(cells: Cells, place: Place, readings: Readings, forced: bool) -> Gu
     signs = pc.unique(pc.replace_substring_regex(priced, f"[^{numbers.CURRENCY[1:]}", "")).to_pylist()
     if len(signs) > 1:
         problem = f"is in another currency than {shown(priced[0].as_py())}"
-        raise place.error(cells, pc.match_substring(cells, signs[1]), problem, Option("numeric", place.name))
+        raise place.error(
+            cells,
+            pc.match_substring(cells, signs[1]),
+            problem,
+            Option("numeric", place.name),
+            Option("categorical", place.name),
+        )
     return guess
 
 
@@ -152,6 +166,5 @@ def _times(cells: Cells, probe: Cells, place: Place, options: Options) -> Guess 
 
 def _dates(cells: Cells, place: Place, orders: Sequence[str]) -> Guess:
     readings = date_readings(cells, orders)
-    fixes = Option("date_format"), Option("categorical", place.name)
-    place.refuse_odd(cells, next(iter(readings.values())), "is not a date like the rest", *fixes)
+    place.refuse_odd_dates(cells, readings, "is not a date like the rest", Option("categorical", place.name))
     return Guess("date", readings, cells)

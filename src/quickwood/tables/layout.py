@@ -4,15 +4,17 @@ import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from typing import Any
 
 from quickwood.tables.cells import MISSING_IN_VALUES, folded
+from quickwood.tables.dialects import Row
 from quickwood.tables.options import Decision, Option, Options, shown
+from quickwood.tables.repeats import Repeats
 from quickwood.wording import counted
 
-Row = list[str]
 _BLANK, _VALUE, _WORD = range(3)
+_MOST_REPEATED = 8  # rows above the data that are looked for again
 _LOOKS_LIKE_VALUE = re.compile(
     r"[-+\u2212$€£¥(. ]*\d[-+\d.,:/' \u00a0\u202f]*(?:[eET][-+\d:.]+Z?|[%€£)]|[AP]M)?|[-+]?inf(?:inity)?", re.IGNORECASE
 )
@@ -24,6 +26,7 @@ class Layout:
     start: int  # the number of rows above the data
     width: int
     decisions: list[Decision]
+    repeats: Repeats
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,7 @@ class _Sample:
         self.levels = levels
         self.rows = [[cell.strip() for cell in row] for row in rows]
         self.markers = {"", *MISSING_IN_VALUES, *options.na}
-        filled = [row for row in self.rows if any(row)]
+        filled = self._without_repeated_names([row for row in self.rows if any(row)])
         self.lower = lower = filled[len(filled) // 2 :][:50]
         self.width = max(Counter(map(len, lower)).items(), key=lambda item: item[::-1])[0]
         self.n_used = len({place for row in lower for place, cell in enumerate(row) if cell})
@@ -53,6 +56,19 @@ class _Sample:
         sorts = [Counter(self.sort(row[place]) for row in lower if place < len(row)) for place in range(self.width)]
         self.of_values = [place for place, count in enumerate(sorts) if count[_VALUE] > count[_WORD]]
         self.of_words = [place for place, count in enumerate(sorts) if count[_WORD] > count[_VALUE]]
+
+    def _without_repeated_names(self, rows: list[Row]) -> list[Row]:
+        """A header that comes again must not pass for levels that do. Its words are in no other row."""
+        copies = Counter(map(tuple, rows))
+        if len(copies) == len(rows):
+            return rows
+        counts = Counter(cell for row in copies for cell in set(row))
+        alone = {row for row, n in copies.items() if n > 1 and all(counts[cell] == 1 for cell in row if cell)}
+        alone = {row for row in alone if _VALUE not in map(self.sort, row)}
+        has_values = any(self.sort(cell) == _VALUE for cell in counts)
+        if not has_values and not any(len(alone) == 1 < len(row) and len(rows) > 3 * copies[row] for row in alone):
+            return rows  # among words only, a rare row of data can look the same
+        return [*map(list, alone), *(row for row in rows if tuple(row) not in alone)]
 
     def sort(self, cell: str) -> int:
         return _BLANK if cell in self.markers else _VALUE if _LOOKS_LIKE_VALUE.fullmatch(cell) else _WORD
@@ -91,10 +107,10 @@ class _Sample:
         return values if len(values) > 1 and all(left < right for left, right in pairwise(values)) else []
 
     def is_below_groups(self, row: Row, above: Row) -> bool:
-        """Whether the row has the names, and the one above it only the fewer names of their groups."""
+        """Whether the row has the names, and the one above it the fewer names of their groups, or a long title."""
         sorts = self.above_values(row)
         are_names = sorts[_WORD] > 0 and not sorts[_VALUE] and not self.n_recurring(row)
-        return are_names and self.is_full(row) and _n_distinct(row) > _n_distinct(above)
+        return are_names and self.is_full(row) and (_n_distinct(row) > _n_distinct(above) or len(above) > len(row))
 
     def is_units(self, row: Row) -> bool:
         """Words or dashes above the numbers and nowhere else, unlike a row of data with odd cells."""
@@ -117,6 +133,7 @@ def find_layout(rows: list[Row], options: Options, expected: Expected) -> Layout
     """`rows` are not all blank."""
     sample = _Sample(rows, options, expected.levels)
     filled = [at for at in range(options.skip or 0, len(rows)) if any(sample.rows[at])]
+    _add_cell_above_row_names(sample, filled, options)
     top, has_header = _find_top(sample, filled, options, {folded(name) for name in expected.names})
     below, decisions = [at for at in filled if at > top], []
     if (
@@ -137,7 +154,35 @@ def find_layout(rows: list[Row], options: Options, expected: Expected) -> Layout
     text = f"row {top + 1} is the header" if has_header else "no header, so the columns are column1, column2, ..."
     decisions.append(Decision(text, Option("header", not has_header)))
     header = sample.rows[top] if has_header else None
-    return Layout(header, start, sample.width, decisions)
+    heading = list(filter(any, sample.rows[:start]))[-_MOST_REPEATED:] if header else []
+    return Layout(header, start, sample.width, decisions, _repeats(sample, heading, header or [], start))
+
+
+def _add_cell_above_row_names(sample: _Sample, filled: list[int], options: Options) -> None:
+    """R's write.table gives its first column no cell in the header. That column is never blank, nor repeats."""
+    rows = sample.rows
+    at = next((at for at in filled if len(rows[at]) >= sample.width), 0) - 1
+    if options.header is False or at not in filled or len(rows[at]) != sample.width - 1 or not rows[at][-1]:
+        return
+    below = list(takewhile(rows[at].__ne__, filter(any, rows[at + 1 :])))
+    names = {row[0] for row in below}
+    is_title = sample.is_header(below[0]) if sample.of_values else sample.width == 2
+    if len(names) == len(below) and (len(names) > 1 or "1" in names) and not is_title:
+        rows[at] = ["", *rows[at]] if any(row[-1] for row in below) else rows[at]
+
+
+def _repeats(sample: _Sample, above: list[Row], header: Row, start: int) -> Repeats:
+    known, of_values = {",".join(row).casefold() for row in above}, set(sample.of_values)
+    data = [row for row in sample.rows[start:] if len(row) == sample.width and ",".join(row).casefold() not in known]
+
+    def is_own(cell: str, place: int) -> bool:
+        if place >= sample.width or sample.sort(cell) == _BLANK or (sample.width == 1 and not sample.of_values):
+            return False
+        if sample.sort(cell) == _VALUE:  # as 0, 1, 2 above fractions
+            return cell.isdecimal() and bool(data) and all("." in row[place] for row in data)
+        return place in of_values or all(row[place] != cell for row in data)
+
+    return Repeats(above, header, [[place for place, cell in enumerate(row) if is_own(cell, place)] for row in above])
 
 
 def _n_distinct(row: Row) -> int:

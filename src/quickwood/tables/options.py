@@ -1,11 +1,14 @@
 """What the caller may set, and how decisions and errors point to it."""
 
+import contextlib
 import re
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
+
+import pyarrow as pa
 
 from quickwood.tables.cells import MISSING_IN_VALUES
 
@@ -27,10 +30,11 @@ class Option:
         name = self.name.replace("_", "-")
         if self.value is None or isinstance(self.value, bool):
             return f"--no-{name}" if self.value is False else f"--{name}"
+        if isinstance(self.value, list):
+            return " ".join(Option(self.name, value).flag for value in self.value)
         text = str(self.value)
-        return (
-            f"--{name}{'=' if text.startswith('-') else ' '}{shlex.quote(text) if text.isprintable() else repr(text)}"
-        )
+        quoted = shlex.quote(text) if text.isprintable() else f"${text!r}"  # as bash and zsh take escapes
+        return f"--{name}{'=' if text.startswith('-') else ' '}{quoted}"
 
 
 @dataclass(frozen=True)
@@ -56,12 +60,37 @@ class TableError(ValueError):
     def __str__(self) -> str:
         return self._with([str(fix) for fix in self.fixes])
 
+    def add_to(self, name: str, given: Iterable[Any]) -> None:
+        """An option that takes a list is replaced when it is set, so the advice repeats what is there already."""
+        if given := list(given):
+            self.fixes = tuple(
+                Option(name, [*given, *several(fix.value)]) if fix.name == name else fix for fix in self.fixes
+            )
+
     def with_flags(self) -> str:
         """The message for someone at the command line."""
         return self._with([fix.flag for fix in self.fixes])
 
     def _with(self, fixes: list[str]) -> str:
         return f"{self.problem} Use {' or '.join(fixes)}." if fixes else self.problem
+
+
+class ColumnError(TableError):
+    """A column that cannot be read at all. Only where columns can be dropped does it become advice to do so."""
+
+    def __init__(self, problem: str, column: str) -> None:
+        super().__init__(problem)
+        self.args, self.column = (problem, column), column
+
+
+@contextlib.contextmanager
+def unreadable(file: str) -> Iterator[None]:
+    """Failures of the system or of Arrow inside the block name the file."""
+    try:
+        yield
+    except (OSError, EOFError, pa.ArrowException) as error:
+        reason = getattr(error, "strerror", None) or str(error)
+        raise TableError(f"{file} cannot be read: {' '.join(reason.split())[:200].rstrip('.')}.") from error
 
 
 @dataclass(frozen=True)
@@ -105,6 +134,10 @@ class Options:
     @property
     def missing_in_values(self) -> set[str]:
         return set(MISSING_IN_VALUES).difference(self.not_na)
+
+
+def bad_column(file: str, name: str, problem: str) -> ColumnError:
+    return ColumnError(f"{file}, column {shown(name)}: {problem}.", name)
 
 
 def no_rows(file: str) -> TableError:

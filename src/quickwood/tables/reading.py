@@ -9,15 +9,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from quickwood.tables import dates, numbers
-from quickwood.tables.cells import Cells, n_true
-from quickwood.tables.kinds import guess_kind
+from quickwood.tables.cells import Cells, is_ordered, n_true, plain, without
+from quickwood.tables.kinds import fits_date_format, guess_kind
 from quickwood.tables.layout import Expected
 from quickwood.tables.names import Finder, with_origin
-from quickwood.tables.options import Decision, Option, Options, TableError, no_rows, several, shown
+from quickwood.tables.options import ColumnError, Decision, Option, Options, TableError, no_rows, several, shown
 from quickwood.tables.rows import filled_rows, is_total
 from quickwood.tables.sources import Source, opened
 from quickwood.tables.spellings import Guess, Place, disagreement, narrowed
-from quickwood.tables.typed import as_text, kind_of, simplified
+from quickwood.tables.typed import as_text, in_declared_order, kind_of, simplified
 from quickwood.wording import counted
 
 Columns = Iterable[str | int] | str | int
@@ -30,9 +30,10 @@ _SPELLINGS = {
 
 
 def read_table(path: str | os.PathLike[str], **options: Any) -> pa.Table:
-    """A CSV, TSV, Parquet or Excel file as a table that estimators take as it is. The path "-" is standard input.
+    """A CSV, TSV, Parquet, Feather or Excel file, or a folder of Parquet files, as a table for the estimators.
 
-    It takes the options of `inspect_table`, and raises `TableError` where the file is faulty or ambiguous.
+    The path "-" is standard input. It takes the options of `inspect_table`, and raises `TableError` where the file
+    is faulty or ambiguous.
     """
     return inspect_table(path, **options)[0]
 
@@ -65,14 +66,24 @@ def inspect_table(
         forced = {finder.place(key): "number" for key in several(numeric)}
         forced |= {finder.place(key): "category" for key in several(categorical)}
         dropped = {finder.place(key) for key in several(drop)}
-        table, decisions = _typed_table(source, options, forced, dropped)
+        try:
+            table, decisions = _typed_table(source, options, forced, dropped)
+        except TableError as error:
+            if isinstance(error, ColumnError):
+                error.fixes = (Option("drop", error.column),)
+            for name, given in (("numeric", numeric), ("categorical", categorical), ("drop", drop)):
+                error.add_to(name, several(given))
+            raise
         return with_origin(table, source.names, source.file), [*source.decisions, *decisions]
 
 
 def _typed_table(
     source: Source, options: Options, forced: dict[int, str], dropped: set[int]
 ) -> tuple[pa.Table, list[Decision]]:
-    raw, decisions = source.read(), []
+    places = [at for at, named in enumerate(source.named) if at not in dropped and (named or not source.typed)]
+    if not places:
+        raise TableError(f"{source.file} has no columns left to read.")
+    raw, decisions = source.read(set(range(len(source.names))).difference(places)), []
     if not source.typed and is_total(raw):
         decisions.append(Decision(f"skipped row {source.row_number(len(raw) - 1)}, which holds totals"))
         raw = raw.slice(0, len(raw) - 1)
@@ -84,13 +95,8 @@ def _typed_table(
         place, cells = Place(source, source.names[at]), raw.column(at)
         if not source.typed:
             return guess_kind(cells, place, options, forced.get(at), filled)
-        cells = simplified(cells, place, options.na)
-        if forced.get(at) == "number" and kind_of(cells) == "category":
-            return guess_kind(cells, place, options, "number", None)
-        cells = as_text(cells, place) if forced.get(at) == "category" else cells
-        return Guess(kind_of(cells), {"": cells}, cells)
+        return _stored_guess(cells, place, options, forced.get(at))
 
-    places = [at for at in range(raw.num_columns) if at not in dropped and (source.named[at] or not source.typed)]
     with ThreadPoolExecutor(pa.cpu_count() if len(raw) > 20_000 else 1) as pool:
         guesses = dict(zip(places, pool.map(guess, places), strict=True))
     if void := [
@@ -109,6 +115,19 @@ def _typed_table(
         raise TableError(f"{source.file} has no columns left to read.")
     table = pa.Table.from_arrays(list(columns.values()), list(columns))
     return table if filled is None else table.filter(filled), decisions
+
+
+def _stored_guess(cells: Cells, place: Place, options: Options, forced: str | None) -> Guess:
+    """A stored type stands, unless an option says otherwise."""
+    if is_ordered(cells.type) and not forced:
+        cells = in_declared_order(cells, place, lambda levels: without(levels, options.na)[0])
+        return Guess(kind_of(cells), {"": cells}, cells)
+    cells = simplified(cells, place, options.na)
+    if forced == "category":
+        cells = as_text(cells, place)
+    elif kind_of(cells) == "category" and (forced or fits_date_format(cells.drop_null()[:1000], options)):
+        return guess_kind(cells, place, options, forced, None)
+    return Guess(kind_of(cells), {"": cells}, cells)
 
 
 def _settled(guess: Guess, place: Place, found: set[str], na: tuple[str, ...]) -> Cells:
@@ -132,7 +151,10 @@ def _decisions(guess: Guess, name: str, options: Options) -> list[Decision]:
         return [Decision("no values", None, name)]
     text, override = guess.kind, Option("categorical", name)
     if guess.kind == "category":
-        text, override = f"category with {counted(pc.count_distinct(values).as_py(), 'level')}", Option("numeric", name)
+        text, override = (
+            f"category with {counted(pc.count_distinct(plain(values)).as_py(), 'level')}",
+            Option("numeric", name),
+        )
     notes = [(text, override), *guess.notes]
     if len(guess.readings) == 1 and (spelling := _SPELLINGS.get(next(iter(guess.readings)))):
         notes.append(spelling)

@@ -5,7 +5,7 @@ import os
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import IO, Protocol
 
@@ -13,12 +13,11 @@ import pyarrow as pa
 
 from quickwood.tables.delimited import DelimitedSource
 from quickwood.tables.layout import Expected
-from quickwood.tables.names import distinct_names
-from quickwood.tables.options import Decision, Options, TableError
+from quickwood.tables.options import Decision, Options, TableError, unreadable
+from quickwood.tables.stored import STORED_STARTS, StoredSource, first_bytes
 from quickwood.tables.workbooks import copy_sheet
 
 _WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-_BATCH_CELLS = 1 << 21
 
 
 class Source(Protocol):
@@ -31,41 +30,13 @@ class Source(Protocol):
     @property
     def decisions(self) -> list[Decision]: ...
 
-    def read(self) -> pa.Table: ...
+    def read(self, unwanted: Collection[int]) -> pa.Table:
+        """All the columns. Those at the `unwanted` places may hold anything."""
 
     def batches(self, places: list[int]) -> Iterator[pa.Table]: ...
 
     def row_number(self, index: int) -> int:
         """The number that a person would see beside this row of data."""
-
-
-class ParquetSource:
-    typed = True
-    has_points = True
-
-    def __init__(self, path: Path, file: str) -> None:
-        import pyarrow.parquet
-
-        # An open file, because Arrow would take some names for URLs.
-        self._parquet = pyarrow.parquet.ParquetFile(pa.OSFile(os.fsencode(path)), buffer_size=1 << 20, pre_buffer=False)
-        self._stored = self._parquet.schema_arrow.names
-        self.file, self.names = file, distinct_names(self._stored)
-        self.named = [not name.startswith("__index_level_") for name in self.names]
-        self.decisions = [Decision("Parquet, so the columns keep their types")]
-
-    def read(self) -> pa.Table:
-        return self._parquet.read().rename_columns(self.names)
-
-    def batches(self, places: list[int]) -> Iterator[pa.Table]:
-        stored = [self._stored[place] for place in places]
-        repeats = len(set(self._stored)) < len(self._stored)
-        for batch in self._parquet.iter_batches(
-            max(1, _BATCH_CELLS // len(places)), columns=None if repeats else stored
-        ):
-            yield pa.Table.from_batches([batch]).select(places if repeats else stored)
-
-    def row_number(self, index: int) -> int:
-        return index + 1
 
 
 @contextlib.contextmanager
@@ -74,17 +45,17 @@ def opened(path: str | os.PathLike[str], options: Options, expected: Expected) -
     is_stdin = os.fspath(path) == "-"
     file = "standard input" if is_stdin else os.fspath(path)
     file = file if file.isprintable() else repr(file)
-    try:
-        with tempfile.TemporaryDirectory(prefix="quickwood-", ignore_cleanup_errors=True) as folder:
-            local = Path(path)
-            if is_stdin or not local.is_file():  # a pipe can be read only once
-                local = Path(folder, "piped")
-                with contextlib.nullcontext(sys.stdin.buffer) if is_stdin else open(path, "rb") as pipe:
-                    _save(pipe, local)
+    with unreadable(file), tempfile.TemporaryDirectory(prefix="quickwood-", ignore_cleanup_errors=True) as folder:
+        local = Path(path)
+        if is_stdin or not (os.path.isfile(path) or os.path.isdir(path)):  # a pipe can be read only once
+            local = Path(folder, "piped")
+            with contextlib.nullcontext(sys.stdin.buffer) if is_stdin else open(path, "rb") as pipe:
+                _save(pipe, local)
+        try:
             yield _recognised(local, file, options, Path(folder), expected)
-    except (OSError, EOFError, pa.ArrowException) as error:
-        reason = getattr(error, "strerror", None) or str(error)
-        raise TableError(f"{file} cannot be read: {' '.join(reason.split())[:200].rstrip('.')}.") from error
+        except TableError as error:
+            error.add_to("na", options.na)
+            raise
 
 
 def _save(pipe: IO[bytes], path: Path) -> None:
@@ -93,14 +64,13 @@ def _save(pipe: IO[bytes], path: Path) -> None:
 
 
 def _recognised(path: Path, file: str, options: Options, scratch: Path, expected: Expected) -> Source:
-    with path.open("rb") as stream:
-        start = stream.read(5)
+    start = b"" if path.is_dir() else first_bytes(path)
     if start.startswith(_WORKBOOK_STARTS):
         copy = scratch / "sheet.csv"
         decisions = copy_sheet(path, file, options, copy)
         return DelimitedSource(copy, file, options, scratch, expected, decisions)
     if options.sheet is not None:
         raise TableError(f"{file} is not a workbook, so it has no sheet {options.sheet!r}.")
-    if start == b"PAR1\x15":  # a column of a text file may be named PAR1
-        return ParquetSource(path, file)
+    if path.is_dir() or start.startswith(STORED_STARTS):
+        return StoredSource(path, file)
     return DelimitedSource(path, file, options, scratch, expected)

@@ -46,8 +46,20 @@ class Place:
             others = n_true(odd) - 1
             more = f" (and so for {counted(others, 'more cell')})" * (others > 0)
             distinct = pc.unique(cells.filter(odd))
-            marker = [Option("na", distinct[0].as_py())] if len(distinct) <= 3 else []
-            raise self.error(cells, odd, problem + more, *marker, *fixes)
+            # A number as a marker would also blank the cells that spell it the other way.
+            if len(distinct) <= 3 and not any(n_true(numbers.are_numbers(distinct, mark)) for mark in numbers.MARKS):
+                fixes = (Option("na", distinct.to_pylist() if len(distinct) > 1 else distinct[0].as_py()), *fixes)
+            raise self.error(cells, odd, problem + more, *fixes)
+
+    def refuse_odd_dates(self, cells: Cells, readings: Readings, problem: str, *fixes: Option) -> None:
+        """Offers another format only where one could help: none reads a mixture, or 30 February."""
+        values = next(iter(readings.values()))
+        if values.null_count > cells.null_count:
+            fitting = [own for own in dates.ORDERS if dates.parse_dates(cells, own).null_count == cells.null_count]
+            formats = [Option("date_format", own) for own in fitting]
+            if not fitting and not n_present(values) and n_true(pc.match_substring_regex(cells, r"\d")):
+                formats = [Option("date_format")]
+            self.refuse_odd(cells, values, problem, *formats, *fixes)
 
     def refuse_ambiguous(self, cells: Cells, readings: Readings) -> None:
         if (differ := disagreement(readings)) is not None:

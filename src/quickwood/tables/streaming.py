@@ -89,7 +89,9 @@ def _feature_places(source: Source, finder: Finder, schema: "Schema", options: O
         raise TableError(f"{source.file} has {width} columns, but the model takes {len(names)}, by position.")
     if not any(source.named):
         problem = f"{source.file} has no header, so its columns cannot be matched to the model's by name."
-        raise TableError(problem, Option("header", width != len(names)))
+        if width != len(names):
+            raise TableError(f"{problem} Add a row of names.")
+        raise TableError(f"{problem} It may have them in the model's order.", Option("header", False))
     absent = [
         name
         for name, place in zip(names, places, strict=True)

@@ -17,8 +17,9 @@ from quickwood.tables.options import Option, TableError, shown
 _COMPRESSIONS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"BZh91AY": "bz2"}
 _BLOCK_BYTES, _SAMPLE_BLOCKS, _MOST_OFFERED = 1 << 16, 8, 4
 _CLOSE = 0.7  # of the best confidence
+_FOR_SIGNS = "cp1252"  # where no word tells the code page
 _WORD = re.compile(rb"[@-~\x80-\xff]{2,}")
-_UNIT = re.compile("[£€°µ][A-Za-z]|m[²³]|[Nn][°º]".encode("cp1252"))
+_UNIT = re.compile("[£€°µ][A-Za-z]|m[²³]|[Nn][°º]".encode(_FOR_SIGNS))
 
 
 def open_bytes(path: Path) -> pa.NativeFile:
@@ -79,7 +80,7 @@ def _detected(sample: bytes, file: str) -> str:
         encoding_era=chardet.EncodingEra.MODERN_WEB,
         prefer_superset=True,
         compat_names=False,
-        empty_input_encoding="cp1252",
+        empty_input_encoding=_FOR_SIGNS,
         no_match_encoding=None,
     )
     best, confidence = guesses[0]["encoding"], guesses[0]["confidence"]
@@ -94,4 +95,5 @@ def _detected(sample: bytes, file: str) -> str:
         spelled = max(([word.decode(own, "replace") for own in close] for word in words), key=lambda own: len({*own}))
         problem = f"{file} is not UTF-8, and a word in it could be {' or '.join(map(shown, spelled))}."
         raise TableError(problem, *(Option("encoding", own) for own in close))
-    return best
+    # Words such as café fit several code pages, so they say nothing of the signs either.
+    return _FOR_SIGNS if words and b" ".join(words).decode(_FOR_SIGNS, "replace") in readings else best

@@ -1,26 +1,32 @@
 """Columns that come with a type, as Parquet's do."""
 
+import contextlib
+import graphlib
+from collections.abc import Callable
+from itertools import pairwise
+
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from quickwood.tables import dates, numbers
-from quickwood.tables.cells import Cells, only, without
-from quickwood.tables.options import Option, TableError, shown
+from quickwood.tables.cells import ORDERED, Cells, only, plain, texts, without
+from quickwood.tables.options import Option, TableError, bad_column, shown
 from quickwood.tables.spellings import Place
 
 
 def kind_of(cells: Cells) -> str:
-    if cells.null_count == len(cells):
-        return "empty"
-    if pa.types.is_string(cells.type):
+    return "empty" if cells.null_count == len(cells) else kind_by_type(cells)
+
+
+def kind_by_type(cells: Cells) -> str:
+    if pa.types.is_string(cells.type) or cells.type == ORDERED:
         return "category"
     return "date" if pa.types.is_timestamp(cells.type) else "time" if pa.types.is_duration(cells.type) else "number"
 
 
 def simplified(cells: Cells, place: Place, na: tuple[str, ...]) -> Cells:
     """As text, numbers, timestamps or durations, with null in place of the markers in `na`."""
-    if pa.types.is_dictionary(cells.type):
-        cells = cells.cast(cells.type.value_type)
+    cells = plain(cells)
     kind, types = cells.type, pa.types
     if types.is_date(kind):
         return cells.cast(dates.NAIVE)
@@ -40,7 +46,29 @@ def simplified(cells: Cells, place: Place, na: tuple[str, ...]) -> Cells:
 
 def as_text(cells: Cells, place: Place) -> Cells:
     try:
-        return cells.cast(pa.string())
+        return plain(cells).cast(pa.string())
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
-        problem = f"{place.source.file}, column {shown(place.name)}: the type {shown(cells.type)} is not supported."
-        raise TableError(problem, Option("drop", place.name)) from error
+        raise bad_column(place.source.file, place.name, f"the type {shown(cells.type)} is not supported") from error
+
+
+def in_declared_order(stored: Cells, place: Place, read: Callable[[Cells], Cells]) -> Cells:
+    """An ordered column with one list of levels, used or not. `read` gives each level its spelling, or null."""
+    declared = [read(pa.chunked_array([chunk.dictionary.cast(pa.string())])) for chunk in stored.chunks]
+    lists = dict.fromkeys(tuple(pc.unique(own).drop_null().to_pylist()) for own in declared)
+    # Each file of a folder may declare only some of the levels.
+    order = graphlib.TopologicalSorter[str]({level: () for own in lists for level in own})
+    for lower, upper in (pair for own in lists for pair in pairwise(own)):
+        order.add(upper, lower)
+    levels: list[str] = []
+    with contextlib.suppress(graphlib.CycleError):
+        order.prepare()
+    while len(ready := order.get_ready()) == 1:
+        levels += ready
+        order.done(*ready)
+    if len(levels) < len({level for own in lists for level in own}):
+        problem = f"{place.source.file}, column {shown(place.name)}: its parts declare no one order of the levels."
+        raise TableError(problem, Option("categorical", place.name))
+    known = texts(levels)
+    codes = (pc.index_in(own, known).take(chunk.indices) for own, chunk in zip(declared, stored.chunks, strict=True))
+    chunks = [pa.DictionaryArray.from_arrays(chunk, known, ordered=True) for own in codes for chunk in own.chunks]
+    return pa.chunked_array(chunks, ORDERED)
