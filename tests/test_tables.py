@@ -77,6 +77,7 @@ UNTIDY = {
     "separator after all rows": CLEAN.replace("\n", ",\n").replace("count,", "count"),
     "totals": CLEAN + "Total,1281.75,18\n",
     "markers": CLEAN.replace(",,", ",#DIV/0!,"),
+    "padded with zeros": CLEAN.replace("Zürich,,", "Zürich\0,,"),
     "letter case": CLEAN.replace("España,1300", "españa ,1300"),
 }
 

@@ -78,6 +78,11 @@ def test_a_doubtful_encoding_is_refused(saved):
     assert read_table(path, encoding="cp1252")["a"].to_pylist() == ["España"]
 
 
+def test_joined_files_in_two_encodings_are_refused(saved):
+    path = saved("a,b\nZürich,1\n".encode() + "Zürich,2\n".encode("cp1252"))
+    assert "line 3: this is not utf-8" in str(refusal(read_table, path))
+
+
 CARS = {"mpg": [18.5, 15, 9], "cyl": [8, 4, 6], "name": ["red van", "old\tgrey estate", "cab"]}
 
 
@@ -103,7 +108,11 @@ def test_runs_of_spaces_and_tabs(saved, text):
         ("net price\tn\n1 234\t1\n2 345\t2\n", 1234),
         ("Sales 2024\na\tb\n1\t2\n3\t4\n", 1),
         ("a\tb\tc\n1\t\t2\n3\t\t4\n", 1),
-        ("Sales\n1, 2\n3, 4\n", "any"),
+        ("Sales of 2024\n1, 5, 2\n3, 4, 1\n", 1),
+        ("phone\tid\n555 1234\t1\n556 9876\t2\n", "555 1234"),
+        ("full name\tphone no\nAl Ng\t555 1234\nBo Li\t555 9876\n", "Al Ng"),
+        ("lat lon,id\n51.5 0.1,1\n48.8 2.3,2\n", "51.5 0.1"),
+        ("Report 2024\nNew York,5\nLos Angeles,6\n", "New York"),
         ("day\n31 Jan 2024\n1 Feb 2024\n", dt.datetime(2024, 1, 31)),
         ("price\n1 234\n2 345\n", 1234),
         ("room\nHall 1\nHall 2\n", "Hall 1"),
@@ -112,7 +121,7 @@ def test_runs_of_spaces_and_tabs(saved, text):
 )
 def test_spaces_inside_cells_stay(saved, text, first):
     table = read_table(saved(text))
-    assert len(table) == 2 and first in ("any", table[0][0].as_py())
+    assert len(table) == 2 and table[0][0].as_py() == first
 
 
 def write_table(columns, row_names, quote, sep, na, dec="."):
@@ -158,6 +167,17 @@ def test_a_backslash_in_standard_csv_stays(saved):
 )
 def test_r_writes_one_column(saved, text):
     assert read_table(saved(text))["x"].to_pylist() == [0.5, 7]
+
+
+@pytest.mark.parametrize("row_names", [None, ["1", "2"]])
+@pytest.mark.parametrize("first", [[dt.datetime(2024, 1, 2, 10), dt.datetime(2024, 1, 3, 9, 30)], ["a", "b"]])
+def test_r_writes_times_without_quotes_or_only_words(saved, row_names, first):
+    columns = {"t": first, "kind": ["x", "z"]}
+    assert read_table(saved(write_table(columns, row_names, True, " ", "NA"))).select([*columns]).to_pydict() == columns
+
+
+def test_a_title_above_two_columns_is_no_header(saved):
+    assert read_table(saved("Sales in 2024\nYork,5\nHull,6\n")).column_names == ["column1", "column2"]
 
 
 def test_r_writes_one_row(saved):

@@ -1,5 +1,6 @@
 """Small operations on Arrow columns, without `pa.array` or `to_numpy`, which import pandas if it is installed."""
 
+import string
 import unicodedata
 from collections.abc import Iterable
 from typing import TypeAlias
@@ -92,11 +93,11 @@ def tidied(cells: Cells) -> Cells:
     if not pc.all(pc.string_is_ascii(cells), min_count=0).as_py():
         distinct = pc.unique(cells).drop_null().to_pylist()
         cells = replaced(cells, {text: new for text in distinct if (new := tidied_text(text)) != text})
-    return pc.utf8_trim_whitespace(cells)
+    return pc.ascii_trim(cells, string.whitespace + "\0")  # fixed-width exports pad with zeros
 
 
 def tidied_text(text: str) -> str:
-    return unicodedata.normalize("NFC", text).replace("\N{NO-BREAK SPACE}", " ").removeprefix(BYTE_ORDER_MARK).strip()
+    return unicodedata.normalize("NFC", text).replace("\N{NO-BREAK SPACE}", " ").strip("\0" + BYTE_ORDER_MARK).strip()
 
 
 def folded(text: str) -> str:

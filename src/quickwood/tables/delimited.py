@@ -63,7 +63,11 @@ class DelimitedSource:
         self.names, self.named = distinct_names(header), list(map(bool, header))
         self._block_bytes = max(_BLOCK_BYTES, 1024 * len(header))
         lines = list(islice(read_lines(path, file, self._dialect.encoding), len(head)))
-        if self._dialect.in_runs or any(self._dialect.delimiter + ' "' in line for line in lines):
+        if (
+            self._dialect.in_runs
+            or self._dialect.has_bare_times
+            or any(self._dialect.delimiter + ' "' in line for line in lines)
+        ):
             self._make_regular()
         elif any("\n" in cell or "\r" in cell for row in head[: self._layout.start] for cell in row):
             self._make_regular()  # Arrow counts the rows to skip as lines

@@ -17,6 +17,7 @@ _DELIMITER_NAMES = {",": "commas", ";": "semicolons", "\t": "tabs", " ": "spaces
 SAMPLE_ROWS, _LONGEST_CELL = 200, 1_000_000
 _QUOTED = r'"(?:[^"]|"")*+"'
 _QUOTED_OR_TAB = re.compile(rf"(?<!\S)({_QUOTED})|\t")
+_QUOTED_OR_TIME = re.compile(rf"(?<!\S)(?:({_QUOTED})|\d{{4}}-\d\d-\d\d \d\d:\d\d:[\d.]+(?!\S))")
 _NUMBER = r"[-+]?[.,]?\d[\d.,]*(?:[eE][-+]?\d+)?"
 _ONE_VALUE = re.compile(rf"-?\d{{1,3}}(?: \d{{3}})+(?:[.,]\d+)?|{DATE_LIKE}|{CLOCK_LIKE}", re.IGNORECASE)
 _SEVERAL_VALUES = re.compile(rf'^{_NUMBER}(?: {_NUMBER})+$|\S  +\S|\S "')
@@ -27,6 +28,7 @@ class Dialect:
     encoding: str = "utf-8"
     delimiter: str = ","
     in_runs: bool = False  # whether any run of spaces and tabs is one separator
+    has_bare_times: bool = False  # whether the space between a date and its time, without quotes, is none
 
     def decisions(self) -> list[Decision]:
         separators = _DELIMITER_NAMES.get(self.delimiter, repr(self.delimiter))
@@ -38,7 +40,9 @@ class Dialect:
 
 def read_rows(path: Path, file: str, dialect: Dialect) -> Iterator[Row]:
     """Slower than Arrow, but it takes rows of any length and notices a stray quote."""
-    rows = _rows(read_lines(path, file, dialect.encoding), dialect.delimiter, dialect.in_runs, strict=True)
+    lines = read_lines(path, file, dialect.encoding)
+    lines = map(_with_quoted_times, lines) if dialect.has_bare_times else lines
+    rows = _rows(lines, dialect.delimiter, dialect.in_runs, strict=True)
     number = 0
     try:
         for number, row in enumerate(rows, 1):  # noqa: B007
@@ -74,6 +78,10 @@ def _rows(lines: Iterable[str], delimiter: str, in_runs: bool = False, strict: b
     return csv.reader(lines, delimiter=delimiter, skipinitialspace=in_runs or delimiter != " ", strict=strict)
 
 
+def _with_quoted_times(line: str) -> str:
+    return _QUOTED_OR_TIME.sub(lambda own: own[1] or f'"{own[0]}"', line)
+
+
 def find_dialect(path: Path, file: str, encoding: str, options: Options) -> Dialect:
     csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
     below = islice(read_lines(path, file, encoding), options.skip, None)
@@ -82,8 +90,12 @@ def find_dialect(path: Path, file: str, encoding: str, options: Options) -> Dial
         raise TableError(f"{file} is empty{f' below row {options.skip}' if options.skip else ''}.")
     if re.match(r'\s*(?:\[?\{"|[\[{]\s*$|<\?xml|<!doctype|<html|%PDF)', lines[0], re.IGNORECASE):
         raise TableError(f"{file} starts with {lines[0][:20]!r}, so it is not CSV, Parquet or an Excel workbook.")
-    delimiter = options.delimiter or _likeliest_delimiter(lines)
-    return Dialect(encoding, delimiter, delimiter == " " and not _has_single_spaces(lines))
+    timed = lines
+    if re.match(f'{_QUOTED} "', lines[0]) and _evenness(_split(lines, " ")) < 1:  # R quotes its names, but not times
+        timed = list(map(_with_quoted_times, lines))
+        timed = timed if _is_even(_split(timed, " "), timed) else lines
+    delimiter = options.delimiter or _likeliest_delimiter(timed)
+    return Dialect(encoding, delimiter, delimiter == " " and not _has_single_spaces(timed), timed != lines)
 
 
 def _split(lines: list[str], delimiter: str, in_runs: bool = False) -> list[Row]:
@@ -116,16 +128,23 @@ def _likeliest_delimiter(lines: list[str]) -> str:
         return best
     top = next(at for at, line in enumerate(lines) if best in line)
     lines = lines if re.search(r"\d", lines[top]) else lines[top:]  # a title above the header says nothing
-    rows = _split(lines, best)
-    has_more = 2 * sum(any(map(_holds_several, row)) for row in rows) >= len(rows)
-    is_doubtful = has_more or len(rows[0]) == 1 or (best == "\t" and _evenness(rows) < 1)
-    spaced = _split(lines, " ", in_runs=True)
-    pads = best != "\t" and any(cell.endswith(best) for cell in spaced[-1])
-    return " " if is_doubtful and not pads and (_is_even(spaced, lines) or _has_single_spaces(lines)) else best
+    return " " if _spaces_do_better(lines, best) else best
+
+
+def _spaces_do_better(lines: list[str], rival: str) -> bool:
+    """As where a tab stands for some of the spaces, or commas are only decimal ones."""
+    rows, spaced, text = _split(lines, rival), _split(lines, " ", in_runs=True), "".join(lines)
+    for cell in (cell for row in spaced for cell in row if rival in cell):
+        if not re.fullmatch(r"-?\d+,\d+(?:e[-+]\d+)?", cell) and f'"{cell}"' not in text:
+            return False
+    if _evenness(rows) < 1:
+        return _is_even(spaced, lines) or _has_single_spaces(lines)
+    cells = [cell.strip() for row in rows[1:] for cell in row if " " in cell.strip() and f'"{cell}"' not in text]
+    return _evenness(spaced) == 1 and bool(cells) and all(map(_holds_several, cells))
 
 
 def _holds_several(cell: str) -> bool:
-    return " " in cell and bool(_SEVERAL_VALUES.search(cell.strip())) and not _ONE_VALUE.fullmatch(cell.strip())
+    return bool(_SEVERAL_VALUES.search(cell)) and not _ONE_VALUE.fullmatch(cell)
 
 
 def _is_spaced(lines: list[str]) -> bool:

@@ -93,7 +93,8 @@ class _Sample:
         if sorts[_WORD] and sorts[_WORD] >= sorts[_VALUE]:
             return True
         if most_recur or not sorts[_VALUE]:
-            return not most_recur and not self.of_values
+            is_index = self.of_values == [0] and not row[0] and all(row[1:])  # as pandas and R write one
+            return not most_recur and (is_index or not self.of_values)
         # Columns may be named by numbers that rise: positions, years or wavelengths.
         names = self._rising(row)
         if not names or 2 * sum(bool(self._rising(own)) for own in self.lower) > len(self.lower):
@@ -167,6 +168,7 @@ def _add_cell_above_row_names(sample: _Sample, filled: list[int], options: Optio
     below = list(takewhile(rows[at].__ne__, filter(any, rows[at + 1 :])))
     names = {row[0] for row in below}
     is_title = sample.is_header(below[0]) if sample.of_values else sample.width == 2
+    is_title |= sample.width == 2 and " " in rows[at][0] and "1" not in names
     if len(names) == len(below) and (len(names) > 1 or "1" in names) and not is_title:
         rows[at] = ["", *rows[at]] if any(row[-1] for row in below) else rows[at]
 

@@ -73,6 +73,8 @@ def _detected(sample: bytes, file: str) -> str:
     """
     chardet = require("chardet", "cli")
     words = [word for word in dict.fromkeys(_WORD.findall(sample)) if not (word.isascii() or _UNIT.fullmatch(word))]
+    if 3 * sum(len(word) > 4 and _is_utf8(word) for word in words) > len(words):
+        return "utf-8"  # but for some lines, which reading will refuse
     sample = sample if b"\0" in sample else b"".join(word + b"\n" for word in words)  # zeros: UTF-16, or no text
     guesses = chardet.detect_all(
         sample,
