@@ -1,5 +1,6 @@
 """Small operations on Arrow columns, without `pa.array` or `to_numpy`, which import pandas if it is installed."""
 
+import string
 import unicodedata
 from collections.abc import Iterable
 from typing import TypeAlias
@@ -9,6 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 Cells: TypeAlias = pa.ChunkedArray
+BYTE_ORDER_MARK = "\ufeff"
+ORDERED = pa.dictionary(pa.int32(), pa.string(), ordered=True)
 
 # What stands for "no value" among words, and the longer list of what does among numbers or dates.
 MISSING_IN_TEXT = ("?", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "<NA>", "#N/A", "\\N")
@@ -22,6 +25,19 @@ def texts(values: Iterable[str]) -> pa.Array:
     encoded = [value.encode() for value in values]
     offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
     return pa.Array.from_buffers(pa.string(), len(encoded), [None, *map(pa.py_buffer, (offsets, b"".join(encoded)))])
+
+
+def is_ordered(kind: pa.DataType) -> bool:
+    """Whether this is text whose levels have a declared order."""
+    return pa.types.is_dictionary(kind) and kind.ordered and "string" in str(kind.value_type)
+
+
+def plain(cells: Cells) -> Cells:
+    """The values of a dictionary. Arrow's own cast fails on Polars' views of strings."""
+    if not pa.types.is_dictionary(cells.type):
+        return cells
+    kind = pa.string() if pa.types.is_string_view(cells.type.value_type) else cells.type.value_type
+    return pa.chunked_array([chunk.dictionary.cast(kind).take(chunk.indices) for chunk in cells.chunks], kind)
 
 
 def nothing(like: Cells, kind: pa.DataType) -> Cells:
@@ -77,11 +93,11 @@ def tidied(cells: Cells) -> Cells:
     if not pc.all(pc.string_is_ascii(cells), min_count=0).as_py():
         distinct = pc.unique(cells).drop_null().to_pylist()
         cells = replaced(cells, {text: new for text in distinct if (new := tidied_text(text)) != text})
-    return pc.utf8_trim_whitespace(cells)
+    return pc.ascii_trim(cells, string.whitespace + "\0")  # fixed-width exports pad with zeros
 
 
 def tidied_text(text: str) -> str:
-    return unicodedata.normalize("NFC", text).replace("\N{NO-BREAK SPACE}", " ").strip()
+    return unicodedata.normalize("NFC", text).replace("\N{NO-BREAK SPACE}", " ").strip("\0" + BYTE_ORDER_MARK).strip()
 
 
 def folded(text: str) -> str:

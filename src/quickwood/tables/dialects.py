@@ -1,33 +1,34 @@
-"""From bytes to rows: compression, encoding and dialect."""
+"""From lines to rows: what separates the cells, and how they are quoted."""
 
-import codecs
 import csv
-import io
-import os
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
 
-import pyarrow as pa
-
-from quickwood.extras import require
+from quickwood.tables.dates import CLOCK_LIKE, DATE_LIKE
 from quickwood.tables.options import Decision, Option, Options, TableError
+from quickwood.tables.text import read_lines
 
-_COMPRESSIONS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"BZh91AY": "bz2"}
+Row = list[str]
 _DELIMITER_NAMES = {",": "commas", ";": "semicolons", "\t": "tabs", " ": "spaces"}
-_SAMPLE_BYTES, SAMPLE_ROWS, _LONGEST_CELL = 1 << 16, 200, 1_000_000
-# What spreadsheets write. Rarer encodings would only steal guesses from these.
-_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp932", "euc-kr", "gb18030"]
-_ENCODINGS += ["big5", "cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256"]
+SAMPLE_ROWS, _LONGEST_CELL = 200, 1_000_000
+_QUOTED = r'"(?:[^"]|"")*+"'
+_QUOTED_OR_TAB = re.compile(rf"(?<!\S)({_QUOTED})|\t")
+_QUOTED_OR_TIME = re.compile(rf"(?<!\S)(?:({_QUOTED})|\d{{4}}-\d\d-\d\d \d\d:\d\d:[\d.]+(?!\S))")
+_NUMBER = r"[-+]?[.,]?\d[\d.,]*(?:[eE][-+]?\d+)?"
+_ONE_VALUE = re.compile(rf"-?\d{{1,3}}(?: \d{{3}})+(?:[.,]\d+)?|{DATE_LIKE}|{CLOCK_LIKE}", re.IGNORECASE)
+_SEVERAL_VALUES = re.compile(rf'^{_NUMBER}(?: {_NUMBER})+$|\S  +\S|\S "')
 
 
 @dataclass(frozen=True)
 class Dialect:
     encoding: str = "utf-8"
     delimiter: str = ","
+    in_runs: bool = False  # whether any run of spaces and tabs is one separator
+    has_bare_times: bool = False  # whether the space between a date and its time, without quotes, is none
 
     def decisions(self) -> list[Decision]:
         separators = _DELIMITER_NAMES.get(self.delimiter, repr(self.delimiter))
@@ -37,77 +38,48 @@ class Dialect:
         ]
 
 
-def open_bytes(path: Path) -> pa.NativeFile:
-    """An open file, so that no library takes the name for a URL or a pattern."""
-    stream = pa.OSFile(os.fsencode(path))
-    start = stream.read(8)
-    stream.seek(0)
-    return pa.input_stream(
-        stream, next((name for magic, name in _COMPRESSIONS.items() if start.startswith(magic)), None)
-    )
-
-
-def read_lines(path: Path, file: str, encoding: str) -> Iterator[str]:
-    """Raises at the very line that is not in the encoding, and not at the block that holds it."""
-    codec = "utf-8-sig" if encoding == "utf-8" else encoding
-    with io.TextIOWrapper(open_bytes(path), codec, "surrogateescape", newline="") as lines:
-        number = 0
-        try:
-            for number, line in enumerate(lines, 1):  # noqa: B007
-                line.encode()
-                yield line
-        except UnicodeError as error:
-            raise TableError(
-                f"{file}, line {max(1, number)}: this is not {encoding} text.", Option("encoding")
-            ) from error
-
-
-def read_rows(path: Path, file: str, dialect: Dialect) -> Iterator[list[str]]:
+def read_rows(path: Path, file: str, dialect: Dialect) -> Iterator[Row]:
     """Slower than Arrow, but it takes rows of any length and notices a stray quote."""
     lines = read_lines(path, file, dialect.encoding)
-    if dialect.delimiter == " ":
-        lines = (line.strip(" \r\n") + "\n" for line in lines)
-    rows = csv.reader(lines, delimiter=dialect.delimiter, skipinitialspace=True, strict=True)
+    lines = map(_with_quoted_times, lines) if dialect.has_bare_times else lines
+    rows = _rows(lines, dialect.delimiter, dialect.in_runs, strict=True)
     number = 0
     try:
         for number, row in enumerate(rows, 1):  # noqa: B007
             yield row
     except csv.Error as error:
-        problem = (
-            f"a quoted cell does not end where it should ({error}). Close the quote, or double a quote in the text."
-        )
+        where = f"{file}, row {number + 1}"
         if "limit" in str(error):
             problem = f"a cell is longer than {csv.field_size_limit():,} characters, or its quote is never closed."
-        raise TableError(f"{file}, row {number + 1}: {problem}") from error
+            raise TableError(f"{where}: {problem}") from error
+        problem = f"a quoted cell does not end where it should ({error})."
+        advice = "Put the whole cell in quotes, and double each quote inside it."
+        if not number:
+            raise TableError(
+                f"{where}: {problem} {advice} Or the cells have another separator.", Option("delimiter")
+            ) from error
+        raise TableError(f"{where}: {problem} {advice}") from error
 
 
-def find_encoding(path: Path, file: str, given: str | None, whole: bool = False) -> str:
-    """Judged by the first lines that are not ASCII, at the start of the file or, if `whole`, anywhere in it."""
-    if given is None:
-        with io.BufferedReader(open_bytes(path)) as stream:
-            lines = stream if whole else stream.readlines(_SAMPLE_BYTES)
-            sample = b"".join(islice((line for line in lines if not line.isascii() or b"\0" in line), 200))
-        if b"\0" not in sample and sample.decode(errors="ignore").encode() == sample:
-            return "utf-8"  # the detector takes longer to load than a small file takes to read
-        given = _likeliest_encoding(sample)
-        if given is None:
-            raise TableError(f"{file} is not text, Parquet or an Excel workbook.")
-    try:
-        "".encode(given)
-    except LookupError:
-        raise TableError(f"{file}: {given!r} is not the name of an encoding, as 'utf-8' or 'cp1252' is.") from None
-    name = codecs.lookup(given).name
-    return "utf-8" if name in ("ascii", "utf-8-sig") else name
+def _rows(lines: Iterable[str], delimiter: str, in_runs: bool = False, strict: bool = False) -> Iterator[Row]:
+    between = re.escape(" \t" if in_runs else delimiter)
+    well_quoted = re.compile(rf'(?: *(?:{_QUOTED}|[^"{between}]*+)(?:[{between}]|\s*$))*+').fullmatch
+
+    def standard(line: str) -> str:
+        if '\\"' in line and not well_quoted(line) and well_quoted(doubled := line.replace('\\"', '""')):
+            line = doubled  # R's write.table puts a backslash before a quote in text, but not before a backslash
+        if in_runs:
+            line = line.strip(" \t\r\n") + "\n"
+            if "\t" in line:
+                line = _QUOTED_OR_TAB.sub(lambda own: own[1] or " ", line) if '"' in line else line.replace("\t", " ")
+        return line
+
+    lines = (standard(line) if in_runs or "\\" in line else line for line in lines)
+    return csv.reader(lines, delimiter=delimiter, skipinitialspace=in_runs or delimiter != " ", strict=strict)
 
 
-def _likeliest_encoding(sample: bytes) -> str | None:
-    """A few accents fit many code pages about equally, and then the Western one is the usual one.
-
-    chardet's own first choice reads £5 as Ł5, which would turn a column of prices into categories.
-    """
-    guesses = require("chardet", "cli").detect_all(sample, ignore_threshold=True, include_encodings=_ENCODINGS)
-    close = [guess["encoding"] for guess in guesses if 2 * guess["confidence"] >= guesses[0]["confidence"]]
-    return "cp1252" if "Windows-1252" in close and b"\0" not in sample else close[0]
+def _with_quoted_times(line: str) -> str:
+    return _QUOTED_OR_TIME.sub(lambda own: own[1] or f'"{own[0]}"', line)
 
 
 def find_dialect(path: Path, file: str, encoding: str, options: Options) -> Dialect:
@@ -118,7 +90,26 @@ def find_dialect(path: Path, file: str, encoding: str, options: Options) -> Dial
         raise TableError(f"{file} is empty{f' below row {options.skip}' if options.skip else ''}.")
     if re.match(r'\s*(?:\[?\{"|[\[{]\s*$|<\?xml|<!doctype|<html|%PDF)', lines[0], re.IGNORECASE):
         raise TableError(f"{file} starts with {lines[0][:20]!r}, so it is not CSV, Parquet or an Excel workbook.")
-    return Dialect(encoding, options.delimiter or _likeliest_delimiter(lines))
+    timed = lines
+    if re.match(f'{_QUOTED} "', lines[0]) and _evenness(_split(lines, " ")) < 1:  # R quotes its names, but not times
+        timed = list(map(_with_quoted_times, lines))
+        timed = timed if _is_even(_split(timed, " "), timed) else lines
+    delimiter = options.delimiter or _likeliest_delimiter(timed)
+    return Dialect(encoding, delimiter, delimiter == " " and not _has_single_spaces(timed), timed != lines)
+
+
+def _split(lines: list[str], delimiter: str, in_runs: bool = False) -> list[Row]:
+    try:
+        return list(_rows(lines, delimiter, in_runs))
+    except csv.Error:
+        return [[]]
+
+
+def _evenness(rows: list[Row]) -> float:
+    """The share of rows with the usual number of cells, if that is more than one."""
+    widths = [len(row) for at, row in enumerate(rows) if not at or row != rows[0]]
+    ((usual, _),) = Counter(widths[len(widths) // 2 :]).most_common(1)
+    return widths.count(usual) / len(widths) if usual > 1 else 0
 
 
 def _likeliest_delimiter(lines: list[str]) -> str:
@@ -126,19 +117,60 @@ def _likeliest_delimiter(lines: list[str]) -> str:
 
     The sniffers of DuckDB, CleverCSV and Python take `1,5;2,5` or `Lee, K;Ng, A` for commas, without an error.
     """
-
-    def evenness(delimiter: str) -> float:
-        try:
-            rows = csv.reader((line.strip(" \r\n") for line in lines), delimiter=delimiter, skipinitialspace=True)
-            widths = list(map(len, rows))
-        except csv.Error:
-            return 0
-        ((usual, _),) = Counter(widths[len(widths) // 2 :]).most_common(1)
-        return widths.count(usual) / len(widths) if usual > 1 else 0
-
-    if "," not in lines[0] and all(re.fullmatch(r"-?\d+(?:,\d+)?\s*", line) for line in lines[1:]):
+    if "," not in lines[0] and all(re.fullmatch(r"-?\d+(?:,\d+)?\s*", line) for line in lines if line != lines[0]):
         return ";"  # one column, perhaps with decimal commas
-    best = max("\t;|,", key=evenness)
-    if evenness(best):
+    between_names = re.match(rf'{_QUOTED}([!#-/:-@\\^`~])"', lines[0])
+    splits = {own: _split(lines, own) for own in (between_names[1] if between_names else "") + "\t;|,"}
+    best = max(splits, key=lambda own: _evenness(splits[own]))
+    if not _evenness(splits[best]):
+        return " " if _is_spaced(lines) else ","
+    if not any(" " in line or "\t\t" in line for line in lines):
         return best
-    return " " if evenness(" ") == 1 and re.search(r"(?:^| )-?[\d.]+\s", "".join(lines)) else ","
+    top = next(at for at, line in enumerate(lines) if best in line)
+    lines = lines if re.search(r"\d", lines[top]) else lines[top:]  # a title above the header says nothing
+    return " " if _spaces_do_better(lines, best) else best
+
+
+def _spaces_do_better(lines: list[str], rival: str) -> bool:
+    """As where a tab stands for some of the spaces, or commas are only decimal ones."""
+    rows, spaced, text = _split(lines, rival), _split(lines, " ", in_runs=True), "".join(lines)
+    for cell in (cell for row in spaced for cell in row if rival in cell):
+        if not re.fullmatch(r"-?\d+,\d+(?:e[-+]\d+)?", cell) and f'"{cell}"' not in text:
+            return False
+    if _evenness(rows) < 1:
+        return _is_even(spaced, lines) or _has_single_spaces(lines)
+    cells = [cell.strip() for row in rows[1:] for cell in row if " " in cell.strip() and f'"{cell}"' not in text]
+    return _evenness(spaced) == 1 and bool(cells) and all(map(_holds_several, cells))
+
+
+def _holds_several(cell: str) -> bool:
+    return bool(_SEVERAL_VALUES.search(cell)) and not _ONE_VALUE.fullmatch(cell)
+
+
+def _is_spaced(lines: list[str]) -> bool:
+    """Whether spaces separate columns, and not the words of a single one. Numbers and quotes tell."""
+    if all(_ONE_VALUE.fullmatch(line.strip()) for line in lines[1:] or lines) and len(lines[0].split()) < 2:
+        return False
+    rows, words = _split(lines, " ", in_runs=True), " ".join(lines).split()
+    n_telling = sum(bool(re.fullmatch(rf'{_NUMBER}|".*|.*"', word)) for word in words)
+    if _is_even(rows, lines) or _has_single_spaces(lines):
+        return n_telling > 0
+    return _evenness(rows) >= 0.5 and 2 * n_telling > len(words)  # below a title, or with a faulty row
+
+
+def _is_even(rows: list[Row], lines: list[str]) -> bool:
+    """Whether all rows have one width, but for a header that has no cell above R's row names."""
+    header, below = rows[0], [row for row in rows if row != rows[0]]
+    if not below or any(len(row) != len(header) + 1 for row in below):
+        return _evenness(rows) == 1
+    names = [row[0] for row in takewhile(header.__ne__, rows[1:])]
+    has_numbers = any(re.fullmatch(_NUMBER, cell) for row in below for cell in row[1:])
+    return len(set(names)) == len(names) and (lines[0].startswith('"') or below[0][0] == "1" or has_numbers)
+
+
+def _has_single_spaces(lines: list[str]) -> bool:
+    """Whether two spaces have an empty cell between them, as where R writes missing values as nothing."""
+    single, runs = _split(lines, " "), _split(lines, " ", in_runs=True)
+    if any("\t" in line for line in lines) or not _is_even(single, lines):
+        return False
+    return not _is_even(runs, lines) or (single == runs and lines[0].startswith('"'))
