@@ -2,12 +2,12 @@
 
 import os
 from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from quickwood.parallel import map_each
 from quickwood.tables import dates, numbers
 from quickwood.tables.cells import Cells, n_true
 from quickwood.tables.kinds import guess_kind
@@ -91,8 +91,7 @@ def _typed_table(
         return Guess(kind_of(cells), {"": cells}, cells)
 
     places = [at for at in range(raw.num_columns) if at not in dropped and (source.named[at] or not source.typed)]
-    with ThreadPoolExecutor(pa.cpu_count() if len(raw) > 20_000 else 1) as pool:
-        guesses = dict(zip(places, pool.map(guess, places), strict=True))
+    guesses = dict(zip(places, map_each(guess, places, pa.cpu_count() if len(raw) > 20_000 else 1), strict=True))
     if void := [
         at for at in places if guesses[at].kind == "empty" and not source.named[at] and not guesses[at].markers
     ]:
