@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -64,6 +65,72 @@ def test_ctrl_c_stops_a_fit_in_the_middle_of_a_tree():
     with pytest.raises(KeyboardInterrupt):
         forest.fit(chain[:, None], chain % 2)
     assert_array_equal(forest.predict(X), before)
+
+
+LATE_WORK = """
+def work():
+    import numpy as np
+    from quickwood import RandomForestRegressor
+    from quickwood.inspection import shap_values
+    from quickwood.tables import read_table
+
+    X = np.random.default_rng(0).random((20_000, 5))
+    model = RandomForestRegressor(8, max_depth=6, n_jobs=2).fit(X, X[:, 0])
+    print(len(model.predict(X)), len(shap_values(model, X[:500]).values), len(read_table("examples/penguins.csv")))
+
+def after_main():
+    threading.main_thread().join()
+    work()
+"""
+
+
+@pytest.mark.parametrize(
+    ("start", "n_times"),
+    [
+        ("import quickwood; threading.Thread(target=after_main).start()", 1),
+        ("atexit.register(work)", 1),  # even quickwood is first imported then
+        ("work(); atexit.register(work); threading.Thread(target=after_main).start()", 3),
+    ],
+)
+def test_work_goes_on_after_the_main_thread_has_ended(start, n_times, monkeypatch):
+    monkeypatch.chdir(Path(__file__).parents[1])
+    assert output_of(python(f"import atexit, threading{LATE_WORK}{start}")) == "20000 500 344\n" * n_times
+
+
+def test_a_destructor_at_exit_does_not_wait_for_threads_that_have_stopped():
+    code = """if True:
+        from quickwood.parallel import map_each
+        class Last:
+            def __del__(self, map_each=map_each):
+                print(map_each(abs, [-1, -2], 2))
+        last = Last()
+        map_each(abs, [-1, -2], 2)"""
+    assert output_of(python(code)) == "[1, 2]\n"
+
+
+def test_the_caller_does_the_work_if_no_thread_can_start(monkeypatch):
+    def refuse(thread):
+        raise RuntimeError("can't start new thread")
+
+    expected = fit_and_predict()
+    monkeypatch.setattr(parallel, "_pool", parallel._Pool)
+    monkeypatch.setattr(threading.Thread, "start", refuse)
+    assert_array_equal(fit_and_predict(), expected)
+    done = []
+    parallel.run_workers(done.extend, 3, 2, long=True)
+    assert done == [0, 1, 2]
+
+
+def test_a_thread_hands_over_its_error_and_keeps_no_data():
+    def fail(data):
+        parallel.run_workers(lambda tasks: data[9], 2, 2, long=True)
+
+    data = np.zeros(1)
+    alive = weakref.ref(data)
+    with pytest.raises(IndexError):
+        fail(data)
+    del data
+    assert alive() is None
 
 
 def test_one_row_starts_no_thread(monkeypatch):

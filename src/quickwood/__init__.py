@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from quickwood.lazy import on_first_use
+from quickwood.lazy import import_executors, on_first_use
 
 if TYPE_CHECKING:
     from quickwood.data.schema import UnseenLevelWarning as UnseenLevelWarning
@@ -31,3 +31,4 @@ _HOMES = {
 }
 __all__ = list(_HOMES)
 __getattr__, __dir__ = on_first_use(globals(), _HOMES)
+import_executors()

@@ -4,9 +4,11 @@ import functools
 import itertools
 import math
 import os
+import queue
+import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, wait
 from typing import Any, TypeVar
 
 import joblib
@@ -17,9 +19,39 @@ Result = TypeVar("Result")
 _MOST_THREADS = 1024
 
 
-@functools.cache
-def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(_MOST_THREADS, thread_name_prefix="quickwood")
+class _Pool:
+    """Daemon threads. Unlike an executor's, they still take work once the main thread has ended."""
+
+    def __init__(self) -> None:
+        self._idle: list[queue.SimpleQueue[Any]] = []  # the inbox of each thread that has no job
+
+    def start(self, job: Callable[[], None], future: Future[None]) -> bool:
+        """Returns False if no thread can be had: the system has no more, or Python is shutting down."""
+        if sys.is_finalizing():
+            return False
+        try:
+            inbox = self._idle.pop()
+        except IndexError:
+            inbox = queue.SimpleQueue()
+            try:
+                threading.Thread(target=self._serve, args=(inbox,), name="quickwood", daemon=True).start()
+            except RuntimeError:
+                return False
+        inbox.put((job, future))
+        return True
+
+    def _serve(self, inbox: queue.SimpleQueue[Any]) -> None:
+        while True:
+            job, future = inbox.get()
+            if future.set_running_or_notify_cancel():
+                job()
+            del job  # it holds its caller's data
+            self._idle.append(inbox)  # before the caller wakes, which may want a thread again
+            if future.running():
+                future.set_result(None)
+
+
+_pool = functools.cache(_Pool)
 
 
 @functools.cache
@@ -74,29 +106,34 @@ def run_workers(worker: Callable[[Tasks], None], n_tasks: int, n_threads: int, *
 
     If one task may be `long`, the calling thread only waits, so that it is free to take signals.
     """
-    tasks = Tasks(n_tasks)
+    tasks, errors = Tasks(n_tasks), []
 
     def guarded() -> None:
         try:
             worker(tasks)
-        except BaseException:
+        except BaseException as error:
             tasks.stop[0] = 1
-            raise
+            errors.append(error)
 
-    futures = []
+    futures: list[Future[None]] = []
     try:
         for _ in range(min(n_threads, n_tasks) - (not long)):
-            futures.append(_pool().submit(guarded))
-        if not long:
+            futures.append(Future())
+            if not _pool().start(guarded, futures[-1]):
+                futures.pop()
+                break
+        if not long or (n_tasks and not futures):
             worker(tasks)
         for future in futures:
             while not future.done():
                 wait([future], timeout=0.1)  # on Windows a wait without a limit ignores Ctrl-C
-            future.result()
     except BaseException:
         tasks.stop[0] = 1
-        wait(futures)
+        wait([future for future in futures if not future.cancel()])
         raise
+    if errors:
+        del errors[1:]
+        raise errors.pop()  # left in the list, its traceback would hold itself and the caller's data
 
 
 def run_each(task: Callable[[int], None], n_tasks: int, n_threads: int) -> None:
