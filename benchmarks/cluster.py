@@ -89,8 +89,8 @@ def estimate(ranking, per_tree, bytes_out, bytes_back):
     )
     print("| workers | rank | send | grow | return | total | speed-up over one thread |\n" + "|---" * 7 + "|")
     for n_workers in (10, 100):
-        # Two hops reach the first worker. Then each holder serves two more at a time, over its one link.
-        sending = (2 + 2 * math.ceil(math.log(n_workers, 3))) * bytes_out / NETWORK
+        # Two hops reach the first worker. Then each holder serves ten more at a time, over its one link.
+        sending = (2 + 10 * math.ceil(math.log(n_workers, 11))) * bytes_out / NETWORK
         growing = math.ceil(ESTIMATED_TREES / n_workers) * per_tree
         steps = [ranking, sending, growing, ESTIMATED_TREES * bytes_back / NETWORK]
         cells = " | ".join(f"{step:.1f} s" for step in [*steps, sum(steps)])

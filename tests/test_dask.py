@@ -1,11 +1,13 @@
 """Forests on a real cluster of worker processes."""
 
+import asyncio
 import os
 import pickle
 import signal
 import socket
 import threading
 import time
+from collections import Counter
 
 import numpy as np
 import pandas as pd
@@ -16,9 +18,10 @@ from sklearn.exceptions import NotFittedError
 
 pytest.importorskip("distributed")
 
+import dask
 import dask.array as da
 import dask.dataframe as dd
-from distributed import Client, LocalCluster, WorkerPlugin
+from distributed import Client, LocalCluster, Worker, WorkerPlugin
 
 import quickwood
 from quickwood import ExtraTreesClassifier, QuantileForestRegressor, RandomForestClassifier, RandomForestRegressor
@@ -112,7 +115,7 @@ def test_data_in_memory_give_the_local_forest(client, model):
 
 
 def test_sparse_data_give_the_local_forest(client):
-    X, y = sparse.random_array((N_ROWS, 200), density=0.01, format="csr", rng=0), numbers()[1]
+    X, y = sparse.random_array((N_ROWS, 200), density=0.01, format="csr", random_state=0), numbers()[1]
     local = forest(oob_score=True).fit(X, y)
     assert_same(fit(forest(oob_score=True), X, y), local)
     lazy = da.from_array(sparse.csr_matrix(X), chunks=(250, 200), asarray=False)
@@ -274,6 +277,62 @@ def test_data_and_model_reach_each_worker_once(client):
         before = sum(arrivals())
         predict(model, given).compute()
         assert 1 <= sum(arrivals()) - before <= 2
+
+
+@pytest.fixture
+def slow_client(monkeypatch):
+    """Four workers whose copies take several rounds of the memory manager. `copies` counts those of the data."""
+    copies = Counter()
+
+    def slowed(fetch, keys_at):
+        async def slowly(worker, *args, **options):
+            keys = args[keys_at] if args else options["who_has"]
+            copies.update(worker.address for key in keys if "Prepared" in str(key))
+            if max(copies.values(), default=0) < 3:  # so that a fit that keeps copying fails, and does not hang
+                await asyncio.sleep(0.2)
+            return await fetch(worker, *args, **options)
+
+        return slowly
+
+    monkeypatch.setattr(Worker, "gather", slowed(Worker.gather, 0))
+    monkeypatch.setattr(Worker, "gather_dep", slowed(Worker.gather_dep, 1))
+    settings = {"active-memory-manager.interval": "20ms", "work-stealing": False}
+    options = TWO_WORKERS | {"n_workers": 4, "threads_per_worker": 1, "memory_limit": "64GB"}
+    with (
+        dask.config.set({f"distributed.scheduler.{name}": value for name, value in settings.items()}),
+        LocalCluster(processes=False, protocol="tcp", **options) as workers,
+        Client(workers, set_as_default=False) as client,
+    ):
+        client.copies = copies
+        yield client
+
+
+@pytest.mark.parametrize("n_estimators", [4, 40, "auto"])
+def test_on_a_slow_network_each_worker_gets_one_copy_and_keeps_none(slow_client, n_estimators):
+    X, model = numbers(n_features=3)[0], forest(n_estimators=n_estimators)
+    y = X[:, 0] > 0
+    assert_same(fit(clone(model), X, y, slow_client), model.fit(X, y))
+    assert list(slow_client.copies.values()) == [1, 1, 1]  # the fourth has it from the client
+    for _ in range(500):
+        time.sleep(0.02 * bool(slow_client.cluster.scheduler.tasks))
+    assert not slow_client.cluster.scheduler.tasks
+
+
+def test_dask_knows_the_size_of_a_model_that_it_moves(client):
+    class Sizes(WorkerPlugin):
+        def setup(self, worker):
+            self.worker, worker.largest = worker, 0
+
+        def transition(self, key, start, finish, **_):
+            if finish == "memory":
+                self.worker.largest = max(self.worker.largest, self.worker.state.tasks[key].nbytes)
+
+    X, y = numbers()
+    model = forest().fit(X, y)
+    client.register_plugin(Sizes(), name="sizes")
+    predict(model, da.from_array(X[:60], chunks=(10, 6))).compute()
+    client.unregister_worker_plugin("sizes")
+    assert max(client.run(lambda dask_worker: dask_worker.largest).values()) > model._forest.nodes.nbytes
 
 
 def test_a_task_uses_one_thread_whatever_n_jobs_says(client):

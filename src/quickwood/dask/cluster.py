@@ -1,6 +1,7 @@
 """Reaches a cluster, checks that it can do the work, and collects results from it."""
 
 import contextlib
+import itertools
 import queue
 import warnings
 from collections import Counter
@@ -8,10 +9,13 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+import dask
 from dask.utils import funcname
 from distributed import Client, get_client
 from distributed.comm import get_address_host
+from distributed.protocol import serialize
 from distributed.system import MEMORY_LIMIT
+from distributed.utils import nbytes
 
 import quickwood
 from quickwood.dask.memory import room_within
@@ -26,6 +30,7 @@ class Cluster:
 
     client: Any
     workers: list[tuple[int, int]]  # for each: its threads, and the bytes that a fit may use
+    addresses: list[str]
 
     @property
     def n_threads(self) -> int:
@@ -35,6 +40,30 @@ class Cluster:
     def room_per_thread(self) -> int:
         """On the tightest worker, since any task may land there."""
         return min(room // n_threads for n_threads, room in self.workers)
+
+    def send(self, data: Any) -> tuple[Any, list[Any]]:
+        """A future of the data, and futures that keep its copies. A worker fetches one for its first task on it.
+
+        Dask's memory manager drops a copy for which no task waits, so each gets a task that no worker can run.
+        For the same reason `scatter(broadcast=True)` never ends where a copy takes longer than the manager's round.
+        """
+        (sent,) = self.client.scatter([data], hash=False)
+        never = {"resources": {"quickwood-never": 1}, "pure": False}
+        return sent, self.client.map(_keep_copy, [sent] * len(self.workers), **never)
+
+    def spread(self, function: Callable[..., Any], sent: Any, items: list[Any]) -> list[Any]:
+        """A delayed `function(sent, item)` for each item, on all the workers."""
+        task = dask.delayed(SameVersion(function))
+        if len(items) > 2 * self.n_threads:  # so many tasks wait on the scheduler, for any thread that is free
+            return [task(sent, item) for item in items]
+        # Fewer would all go to the worker that has the data.
+        threads = zip(self.addresses, self.workers, strict=True)
+        turns = sorted((turn, address) for address, (n_threads, _) in threads for turn in range(n_threads))
+        tasks = []
+        for item, (_, address) in zip(items, itertools.cycle(turns)):
+            with dask.annotate(workers=[address], allow_other_workers=True):
+                tasks.append(task(sent, item))
+        return tasks
 
     def results(self, tasks: list[Any]) -> Iterator[tuple[int, Any]]:
         """Run delayed tasks, and give each one's number and result as it finishes. Leaving cancels the rest."""
@@ -112,7 +141,7 @@ def checked_cluster(client: Any) -> Cluster:
         (n_threads, room_within(limit or on_host // neighbours[get_address_host(address)]))
         for address, (n_threads, limit, on_host) in found.items()
     ]
-    return Cluster(client, workers)
+    return Cluster(client, workers, list(found))
 
 
 def _current_client() -> Any:
@@ -124,6 +153,10 @@ def _current_client() -> Any:
 
 def _resources(dask_worker: Any) -> tuple[int, int | None, int]:
     return dask_worker.state.nthreads, dask_worker.memory_manager.memory_limit, MEMORY_LIMIT
+
+
+def _keep_copy(data: Any) -> None:
+    """Only its name matters, on the dashboard."""
 
 
 def _is_stalled(dask_worker: Any) -> bool:
@@ -167,3 +200,13 @@ class SameVersion:
     def __call__(self, *args: Any) -> Any:
         _refuse_other_version("A worker", quickwood.__version__, self.version)
         return self.function(*args)
+
+
+class Sized:
+    """A value that many tasks share. Dask takes any object for a few bytes, and would move it about as if it were."""
+
+    def __init__(self, value: Any) -> None:
+        self.value, self.size = value, sum(map(nbytes, serialize(value, on_error="raise")[1]))
+
+    def __sizeof__(self) -> int:
+        return self.size

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from dask import delayed
 
-from quickwood.dask.cluster import Cluster, SameVersion
+from quickwood.dask.cluster import Cluster, SameVersion, Sized
 from quickwood.dask.survey import Survey
 from quickwood.data.schema import Schema
 from quickwood.forest import PARTS, Forest
@@ -31,7 +31,7 @@ class PartitionedOutOfBag(OutOfBag):
         return min(4 * super()._most_trees(forest), self.cluster.room_per_thread // (4 * tree_bytes))
 
     def _add(self, forest: Forest, in_bag: np.ndarray, n_threads: int) -> None:
-        shared, tasks = delayed((forest, self.schema), traverse=False), []
+        shared, tasks = delayed(Sized((forest, self.schema)), traverse=False), []
         spans = [slice(first, end) for first, end in itertools.pairwise(self.survey.starts.tolist())]
         for block, rows in zip(self.survey.checked_blocks(), spans, strict=True):
             bits = in_bag[:, rows.start // 8 : rows.stop // 8 + 1]
@@ -55,8 +55,8 @@ class _Totals:
         self.sums, self.n_votes, self.moments = sums, n_votes, moments
 
 
-def _vote(block: Any, shared: tuple[Forest, Schema], bits: np.ndarray, first_bit: int, earlier: _Totals) -> _Totals:
-    (forest, schema), totals = shared, copy.deepcopy(earlier)  # a task may run twice, so it changes no input
+def _vote(block: Any, shared: Sized, bits: np.ndarray, first_bit: int, earlier: _Totals) -> _Totals:
+    (forest, schema), totals = shared.value, copy.deepcopy(earlier)  # a task may run twice, so it changes no input
     n_bits = first_bit + len(totals.sums) + 8 * SPARE_BYTES
     unpacked = (np.unpackbits(own, count=n_bits, bitorder="little") for own in bits)
     in_bag = np.array([np.packbits(own[first_bit:], bitorder="little") for own in unpacked])

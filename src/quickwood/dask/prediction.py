@@ -14,7 +14,7 @@ from distributed import get_client
 from sklearn.utils.validation import check_is_fitted
 
 from quickwood.dask.blocks import in_whole_rows
-from quickwood.dask.cluster import SameVersion, check_versions
+from quickwood.dask.cluster import SameVersion, Sized, check_versions
 from quickwood.estimators.base import TreeModel
 
 _BY_CLASS = ("predict_proba", "predict_log_proba", "predict_set")
@@ -41,7 +41,7 @@ def predict(model: Any, X: Any, method: str = "predict", **options: Any) -> Any:
     # One row of missing values shows the result's shape, and raises at once what every partition would.
     is_frame, example = isinstance(X, dd.DataFrame), getattr(model, method)(_blank_row(X), **options)
     empty = _as_one(example)[:0]
-    run, shared = partial(_predict_block, method, options, empty), delayed(model, traverse=False)
+    run, shared = partial(_predict_block, method, options, empty), delayed(Sized(model), traverse=False)
     result = _over_frame(run, shared, X, empty) if is_frame else _over_array(run, shared, X, empty)
     if not isinstance(example, list):
         return _labelled(result, _names(model, method, options, empty))
@@ -67,8 +67,8 @@ def _as_one(result: Any) -> np.ndarray:
     return np.hstack(result) if isinstance(result, list) else result
 
 
-def _predict_block(method: str, options: dict[str, Any], empty: np.ndarray, block: Any, model: Any) -> Any:
-    values = _as_one(getattr(model, method)(block, **options)) if block.shape[0] else empty
+def _predict_block(method: str, options: dict[str, Any], empty: np.ndarray, block: Any, model: Sized) -> Any:
+    values = _as_one(getattr(model.value, method)(block, **options)) if block.shape[0] else empty
     return _indexed(values, block.index) if isinstance(block, pd.DataFrame) else values
 
 

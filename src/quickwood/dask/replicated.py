@@ -6,9 +6,8 @@ from concurrent.futures import CancelledError
 from typing import Any
 
 import numpy as np
-from dask import delayed
 
-from quickwood.dask.cluster import Cluster, SameVersion, checked_cluster
+from quickwood.dask.cluster import Cluster, checked_cluster
 from quickwood.engine.prepared import Prepared
 from quickwood.engine.problem import Problem, Settings
 from quickwood.engine.training import grow_forest
@@ -27,6 +26,7 @@ class ReplicatedGrower(ThreadGrower):
         super().__init__(problem, settings, n_threads)
         self.cluster = cluster
         self.copies: Any = None
+        self.keepers: list[Any] = []
 
     def grow(self, seeds: np.ndarray, progress: Callable[[int], None]) -> Forest:
         n_for_size = math.ceil(len(seeds) * self.prepared.most_entries / _MOST_BATCH_ROWS)
@@ -45,12 +45,16 @@ class ReplicatedGrower(ThreadGrower):
 
     def _grow_missing(self, batches: list[np.ndarray], grown: list[Any], progress: Callable[[int], None]) -> None:
         if self.copies is None:
-            (self.copies,) = self.cluster.client.scatter([self.prepared], broadcast=True, hash=False)
+            self.copies, self.keepers = self.cluster.send(self.prepared)
         missing = [number for number, forest in enumerate(grown) if forest is None]
-        tasks = [delayed(SameVersion(_grow_trees))(self.copies, batches[number]) for number in missing]
-        for at, forest in self.cluster.results(tasks):
-            grown[missing[at]] = forest
-            progress(forest.n_trees)
+        tasks = self.cluster.spread(_grow_trees, self.copies, [batches[number] for number in missing])
+        try:
+            for at, forest in self.cluster.results(tasks):
+                grown[missing[at]] = forest
+                progress(forest.n_trees)
+        except BaseException:
+            self.keepers.clear()  # a traceback that is kept must not keep the copies
+            raise
 
 
 def _grow_trees(prepared: Prepared, seeds: np.ndarray) -> Forest:
