@@ -143,6 +143,34 @@ def test_the_onnx_model_follows_the_standard_and_not_just_one_runtime():
     assert {opset.domain: opset.version for opset in exported.opset_import}["ai.onnx.ml"] == 5
 
 
+def tree_attributes_of(model):
+    return {own.name: onnx.helper.get_attribute_value(own) for own in to_onnx(model).graph.node[0].attribute}
+
+
+@pytest.mark.parametrize("cells_at_once", [1, 10**6])
+def test_no_root_has_two_children_of_one_number(cells_at_once, monkeypatch):
+    """ONNX Runtime 1.21 to 1.23 would take that root for a leaf."""
+    monkeypatch.setattr(structure.arrays, "_CELLS_AT_ONCE", cells_at_once)
+    X, random = np.arange(30.0)[:, None], np.random.default_rng(0)
+    models = [qw.DecisionTreeRegressor().fit(X, np.repeat(steps, 10)) for steps in ([1, 2, 9], [9, 2, 1])]
+    for seed in range(30):
+        model = qw.RandomForestClassifier(4, max_depth=3, random_state=seed)
+        models.append(model.fit(X, random.integers(3, size=30)))
+    for model in models:
+        trees = tree_attributes_of(model)
+        assert all(
+            trees["nodes_truenodeids"][root] != trees["nodes_falsenodeids"][root] for root in trees["tree_roots"]
+        )
+        assert_exports_agree(model, X)
+
+
+def test_not_every_split_of_an_export_is_on_levels():
+    """ONNX Runtime 1.21 and 1.22 would give wrong answers."""
+    X = pd.DataFrame({"level": list("abcd") * 10})
+    trees = tree_attributes_of(qw.DecisionTreeRegressor().fit(X, [1, 5, 2, 9] * 10))
+    assert set(onnx.numpy_helper.to_array(trees["nodes_modes"])[trees["tree_roots"]]) == {0, 6}
+
+
 def test_a_tree_thousands_deep():
     X, y = ladder()
     model = qw.DecisionTreeClassifier().fit(X, y)

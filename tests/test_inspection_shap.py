@@ -13,7 +13,7 @@ from quickwood.structure import LEVELS, Structure
 
 def expectation(structure, node, row, known):
     if structure.is_leaf[node]:
-        return structure.leaf_values[node]
+        return structure.values[node]
     left, feature, value = structure.left[node], structure.features[node], row[structure.features[node]]
     if feature not in known:
         children = [structure.weights[at] * expectation(structure, at, row, known) for at in (left, left + 1)]

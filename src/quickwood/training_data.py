@@ -7,6 +7,7 @@ leaves with exactly the counts and the values that the leaves hold, which other 
 from typing import Any, NoReturn, overload
 
 import numpy as np
+from scipy import sparse
 
 from quickwood.data.targets import as_table, class_numbers, numeric_targets
 from quickwood.estimators.base import TreeModel
@@ -104,11 +105,12 @@ def _values_agree(structure: Structure, nodes: np.ndarray, targets: np.ndarray, 
     """With weights, each leaf must hold its rows' mean. Without, something between their extremes."""
     values, n_classes = structure.leaf_values, structure.forest.n_classes
     if n_classes:
-        cells = nodes[:, None] * values.shape[1] + (targets + class_starts(n_classes))
-        shares = None if weights is None else (weights / np.bincount(nodes, weights)[nodes]).repeat(len(n_classes))
-        found = np.bincount(cells.ravel(), shares, values.size).reshape(values.shape)
-        return bool(found[values > _ROUNDING].all() if weights is None else np.abs(found - values).max() <= _ROUNDING)
-    for own, held in zip(targets.T, values.T, strict=True):
+        cells = nodes.repeat(len(n_classes)), (targets + class_starts(n_classes)).ravel()
+        shares = np.ones(len(nodes)) if weights is None else weights / np.bincount(nodes, weights)[nodes]
+        gaps = (values - sparse.csr_array((shares.repeat(len(n_classes)), cells), values.shape)).data
+        # Without weights each row counts as 1, which is at least any share.
+        return bool(((gaps if weights is None else np.abs(gaps)) <= _ROUNDING).all())
+    for own, held in zip(targets.T, values.toarray().T, strict=True):
         slack = _ROUNDING * np.abs(own) + np.finfo(float).tiny
         if weights is None:
             low, high = (np.bincount(nodes, side) for side in (own - slack <= held[nodes], own + slack >= held[nodes]))

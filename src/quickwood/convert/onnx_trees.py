@@ -27,11 +27,11 @@ class _Layers:
 
     def add_trees(self, part: Structure) -> None:
         sets, roots = level_sets(part), []
-        leaves, targets = np.nonzero(part.leaf_values)
-        ranks = np.arange(len(leaves)) - np.searchsorted(leaves, leaves)
-        for rank in range(ranks.max(initial=0) + 1):
-            weights, target_of, own = np.zeros(part.size), np.zeros(part.size, np.int64), ranks == rank
-            weights[leaves[own]], target_of[leaves[own]] = part.leaf_values[leaves[own], targets[own]], targets[own]
+        values, sizes = part.leaf_values, np.diff(part.leaf_values.indptr)
+        for rank in range(sizes.max(initial=1)):
+            weights, target_of, own = np.zeros(part.size), np.zeros(part.size, np.int64), np.flatnonzero(sizes > rank)
+            places = values.indptr[own] + rank
+            weights[own], target_of[own] = values.data[places], values.indices[places]
             needed = part.sum_upwards((weights != 0).astype(np.float64)) > 0
             needed[part.forest.node_starts[:-1]] |= rank == 0
             roots.append(self._add_layer(part, sets, needed, weights, target_of))
@@ -50,8 +50,13 @@ class _Layers:
         true_is_right, on_levels = sets.go_right[splits], part.kinds[splits] == LEVELS
         children = np.where(is_split[splits], part.left[splits] + np.stack([true_is_right, ~true_is_right]), splits)
         is_end = ~is_split[children]
-        ids = np.where(is_end, self.n_leaves + is_end.cumsum().reshape(2, -1) - 1, numbers[children])
-        self._count(len(splits), int(is_end.sum()), int((sets.sizes[splits[on_levels]] + 2).sum()))
+        # ONNX Runtime before 1.24 takes a root for a leaf if a leaf and a branch under it have the same number.
+        # Each tree has one leaf more than it has splits, so such leaves, put last, have numbers that no split has.
+        is_last = is_end & ~is_end[::-1] & (part.parents[splits] < 0)
+        places = np.concatenate([np.flatnonzero(is_end & ~is_last), np.flatnonzero(is_last)])
+        ids, ends = numbers[children], children.take(places)
+        ids.put(places, self.n_leaves + np.arange(len(ends)))
+        self._count(len(splits), len(ends), int((sets.sizes[splits[on_levels]] + 2).sum()))
         for name, piece in {
             "nodes_featureids": np.maximum(part.features[splits], 0),
             "nodes_modes": np.where(on_levels, _MEMBER, _AT_MOST).astype(np.uint8),
@@ -61,12 +66,25 @@ class _Layers:
             "nodes_falsenodeids": ids[1],
             "nodes_trueleafs": is_end[0].view(np.int8),
             "nodes_falseleafs": is_end[1].view(np.int8),
-            "leaf_targetids": targets[children[is_end]],
-            "leaf_weights": weights[children[is_end]],
+            "leaf_targetids": targets[ends],
+            "leaf_weights": weights[ends],
             "membership_values": _memberships(part, sets, splits[on_levels], children[1, on_levels]),
         }.items():
             self.pieces[name].append(piece)
         return numbers[part.forest.node_starts[:-1]]
+
+    def add_idle_tree(self) -> None:
+        """One split at a threshold, which adds 0 on both sides."""
+        for name, piece in {
+            **dict.fromkeys(["nodes_featureids", "nodes_splits", "nodes_missing_value_tracks_true"], (0,)),
+            **dict.fromkeys(["nodes_trueleafs", "nodes_falseleafs"], (1,)),
+            **dict.fromkeys(["leaf_targetids", "leaf_weights"], (0, 0)),
+            "nodes_modes": (_AT_MOST,),
+            "nodes_truenodeids": (self.n_leaves,),
+            "nodes_falsenodeids": (self.n_leaves + 1,),
+            "tree_roots": (self.n_splits,),
+        }.items():
+            self.pieces[name].append(np.array(piece, self.pieces[name][0].dtype))
 
     def _count(self, n_splits: int, n_leaves: int, n_members: int) -> None:
         self.n_splits += n_splits
@@ -94,5 +112,8 @@ def tree_attributes(parts: Iterable[Structure]) -> dict[str, np.ndarray]:
     layers = _Layers()
     for part in parts:
         layers.add_trees(part)
+    # ONNX Runtime before 1.23 misreads an ensemble whose splits are all on levels.
+    if all((modes == _MEMBER).all() for modes in layers.pieces["nodes_modes"]):
+        layers.add_idle_tree()
     arrays = {name: np.concatenate(layers.pieces.pop(name)) for name in list(layers.pieces)}
     return {name: array for name, array in arrays.items() if len(array)}

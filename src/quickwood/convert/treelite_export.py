@@ -5,6 +5,7 @@ Treelite's builder takes several calls for each node, and its `set_field` never 
 
 import itertools
 import json
+import math
 import struct
 from collections.abc import Iterator
 from typing import Any
@@ -75,8 +76,8 @@ def _runs(sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _trees(part: Structure, sets: LevelSets) -> Iterator[bytes]:
-    values = part.forest.by_output(part.values).reshape(part.size, -1)
-    has_vector = part.is_leaf & (part.forest.width > 1)
+    forest, has_vector = part.forest, part.is_leaf & (part.forest.width > 1)
+    vectors = forest.by_output(part.leaf_values[part.is_leaf].toarray()) if forest.width > 1 else np.empty((0, 1))
     left = left_within_trees(part).astype(np.int32)
     on_numbers, on_levels = part.kinds == THRESHOLD, part.kinds == LEVELS
     of_nodes = (
@@ -85,17 +86,18 @@ def _trees(part: Structure, sets: LevelSets) -> Iterator[bytes]:
         left + ~part.is_leaf,
         np.maximum(part.features, -1).astype(np.int32),
         part.missing_left,
-        values[:, 0] * (part.is_leaf & ~has_vector),
+        np.zeros(part.size) if forest.width > 1 else part.leaf_values.toarray().ravel(),
         np.where(on_numbers, part.thresholds, 0),
         on_numbers * _AT_MOST,
         sets.go_right,
     )
-    for start, end in itertools.pairwise(part.forest.node_starts.tolist()):
+    for tree, (start, end) in enumerate(itertools.pairwise(forest.node_starts.tolist())):
         own, present = slice(start, end), np.ones(end - start, bool)
-        vectors = values[own].compress(has_vector[own], axis=0).ravel()
-        yield struct.pack("=i?", end - start, on_levels[own].any()) + _arrays(
+        leaves = slice(*forest.leaf_starts[tree : tree + 2])
+        yield struct.pack("=i?", end - start, on_levels[own].any())
+        yield _arrays(
             *(array[own] for array in of_nodes),
-            *(vectors, *_runs(has_vector[own] * values.shape[1])),
+            *(vectors[leaves].ravel(), *_runs(has_vector[own] * math.prod(vectors.shape[1:]))),
             *(sets.members(start + np.flatnonzero(on_levels[own])), *_runs(sets.sizes[own])),
             *(part.counts[own], present, part.weights[own], present),
             *(b"", b""),  # no gains

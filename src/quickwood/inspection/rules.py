@@ -29,7 +29,8 @@ def export_text(
     for name, limit in (("max_depth", max_depth), ("max_levels", max_levels), ("digits", digits)):
         if limit is not None and not (isinstance(limit, Integral) and limit >= 1):
             raise ValueError(f"{name} must be None or a whole number of at least 1, got {limit!r}.")
-    structure, names, lines = Structure(forest.trees(tree, tree + 1)), output_names(model), []
+    structure, lines = Structure(forest.trees(tree, tree + 1)), []
+    outcomes = _outcomes(structure, output_names(model), np.inf if max_depth is None else max_depth)
     waiting = [(0, 0, "always")]
     while waiting:
         node, depth, rule = waiting.pop()
@@ -39,19 +40,34 @@ def export_text(
             waiting += [(structure.left[node] + 1, depth + 1, right), (structure.left[node], depth + 1, left)]
         if depth or not goes_on:
             indent = "|   " * min(depth - 1, _DEEPEST_INDENT) + f"[{depth}] " * (depth - 1 > _DEEPEST_INDENT)
-            lines.append(indent + printable(rule if goes_on else f"{rule}: {_outcome(structure, names, node)}"))
+            lines.append(indent + printable(rule if goes_on else f"{rule}: {outcomes[node]}"))
     return "\n".join(lines) + "\n"
 
 
-def _outcome(structure: Structure, names: list[str], node: int) -> str:
-    values, first, parts = structure.values[node].tolist(), 0, []
-    for size in structure.forest.n_classes:
-        leader = max(range(first, first + size), key=values.__getitem__)
-        parts.append(f"{names[leader]} {values[leader]:.0%}")
-        first += size
-    rows = f"{structure.counts[node]} row{'s' * int(structure.counts[node] != 1)}"
-    summary = ", ".join(parts or [f"{value:.6g}" for value in values])
-    return f"{summary} ({rows}{'' if structure.is_leaf[node] else ', split further'})"
+def _outcomes(structure: Structure, names: list[str], max_depth: float) -> dict[int, str]:
+    """What each node at which the text stops predicts."""
+    ends = np.flatnonzero((structure.depths == max_depth) | (structure.is_leaf & (structure.depths < max_depth)))
+    outcomes, (leaders, values) = {}, _leaders(structure, ends)
+    for node, own_leaders, own_values in zip(ends.tolist(), leaders.T.tolist(), values.T.tolist(), strict=True):
+        summary = ", ".join(
+            f"{names[leader]} {value:.0%}" if structure.forest.n_classes else f"{value:.6g}"
+            for leader, value in zip(own_leaders, own_values, strict=True)
+        )
+        rows = f"{structure.counts[node]} row{'s' * int(structure.counts[node] != 1)}"
+        outcomes[node] = f"{summary} ({rows}{'' if structure.is_leaf[node] else ', split further'})"
+    return outcomes
+
+
+def _leaders(structure: Structure, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """As (outputs, nodes), the first column that holds the output's largest value, and that value."""
+    sizes = structure.forest.output_sizes
+    output_of, shape = np.repeat(np.arange(len(sizes)), sizes), (len(sizes), len(nodes))
+    leaders, largest = np.zeros(shape, np.int64), np.full(shape, -np.inf)
+    for first, block in structure.value_blocks():
+        for column, values in enumerate(block[nodes].T, first):
+            leads = values > largest[output_of[column]]
+            leaders[output_of[column], leads], largest[output_of[column], leads] = column, values[leads]
+    return leaders, largest
 
 
 def _rules(structure: Structure, schema: Schema, node: int, max_levels: int | None, digits: int | None) -> list[str]:

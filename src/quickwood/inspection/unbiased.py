@@ -17,7 +17,8 @@ class _Check(Struct):
     n_trees: int
     n_rows: int
     n_outputs: int
-    width: int
+    first: int  # the first column of this block of values
+    width: int  # of the block
     is_classifier: int
     node_starts: Span[np.int64]
     left: Span[np.int64]
@@ -39,10 +40,9 @@ def _sum_leaves(job: _Check) -> int:
                 sums[job.width] += 1
                 for output in range(job.n_outputs):
                     target = job.targets[row * job.n_outputs + output]
-                    if job.is_classifier:
-                        sums[np.int64(target)] += 1
-                    else:
-                        sums[output] += target - job.values[root * job.width + output]
+                    column = (np.int64(target) if job.is_classifier else output) - job.first
+                    if 0 <= column < job.width:
+                        sums[column] += 1.0 if job.is_classifier else target - job.values[root * job.width + column]
     return 0
 
 
@@ -62,30 +62,30 @@ def _gain(job: _Check, left: int) -> float:
 @routine
 def _check_splits(job: _Check) -> int:
     for node in range(job.node_starts[job.n_trees]):
-        job.gains[node] = _gain(job, job.left[node]) if job.left[node] >= 0 else 0.0
+        job.gains[node] += _gain(job, job.left[node]) if job.left[node] >= 0 else 0.0
     return 0
 
 
 def _scores(part: Structure, leaves: np.ndarray, targets: np.ndarray) -> np.ndarray:
     """The gains by feature, as (trees that left some row out, features)."""
-    forest, sums, gains = part.forest, np.zeros((part.size, part.forest.width + 1)), np.empty(part.size)
+    forest, gains = part.forest, np.zeros(part.size)
     job = _Check(
         n_trees=forest.n_trees,
         n_rows=len(targets),
         n_outputs=forest.n_outputs,
-        width=forest.width,
         is_classifier=bool(forest.n_classes),
         node_starts=forest.node_starts,
         left=part.left,
-        values=part.values,
         leaves=leaves,
         targets=targets,
-        sums=sums,
         gains=gains,
     )
-    _sum_leaves(job)
-    sizes = part.sum_upwards(sums)[forest.node_starts[:-1], -1]
-    _check_splits(job)
+    for first, values in part.value_blocks():
+        sums = np.zeros((part.size, values.shape[1] + 1))
+        job.fill(first=first, width=values.shape[1], values=values, sums=sums)
+        _sum_leaves(job)
+        sizes = part.sum_upwards(sums)[forest.node_starts[:-1], -1]
+        _check_splits(job)
     return part.sum_by_feature(gains)[sizes > 0] / (sizes[sizes > 0, None] * forest.n_outputs)
 
 

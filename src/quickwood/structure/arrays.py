@@ -1,7 +1,8 @@
 """`Structure`: the arrays themselves, each worked out when it is first read."""
 
+from collections import deque
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -14,12 +15,13 @@ from quickwood.prediction.records import rows_going_left
 from quickwood.prediction.trees import trees_of
 from quickwood.structure.paths import path_matrix
 from quickwood.structure.sums import Summing, derive_statistics, sum_by_feature, sum_upwards
-from quickwood.structure.unpacking import NO_FORM, unpack_links, unpack_tests
+from quickwood.structure.unpacking import NO_FORM, unpack_leaf_values, unpack_links, unpack_tests
 
 LEAF, THRESHOLD, LEVELS, COMBINATION = range(4)  # what `Structure.kinds` holds
 _KIND_OF_FORM = np.full(nodes.COMBINED + 2, LEVELS, np.int8)
 _KIND_OF_FORM[[nodes.WIDE, nodes.COMBINED, NO_FORM]] = THRESHOLD, COMBINATION, LEAF
 _CELLS_AT_ONCE, CACHED_CELLS = 1 << 21, 1 << 17
+_BLOCK_WIDTH = 64  # columns of values at a time: enough to pay for a pass over the nodes
 
 
 def _member(group: str, name: str) -> Any:
@@ -43,7 +45,9 @@ class Structure:
 
     @cached_property
     def _statistics(self) -> dict[str, np.ndarray]:
-        return derive_statistics(self.forest, self._packed)
+        """With `values` only if one block holds them."""
+        first, arrays = deque(derive_statistics(self.forest, self._packed, _BLOCK_WIDTH), maxlen=1).pop()
+        return {name: array for name, array in arrays.items() if name != "values" or first == 0}
 
     left = _member("_links", "left")  # -1 for a leaf
     parents = _member("_links", "parents")  # -1 for a root
@@ -111,15 +115,27 @@ class Structure:
         table[self._leaves] = self.forest.leaf_counts
         return self.sum_upwards(table).astype(np.int64)
 
-    @property
+    @cached_property
     def values(self) -> np.ndarray:
-        """(nodes, width): what each node would predict as a leaf."""
-        return self.forest.values if self.forest.criterion == "absolute_error" else self._statistics["values"]
+        """(nodes, width): what each node would predict as a leaf. With many classes it dwarfs the forest."""
+        if self.forest.criterion == "absolute_error":
+            return self.forest.values
+        if self.forest.width <= _BLOCK_WIDTH:
+            return self._statistics["values"]
+        return next(derive_statistics(self.forest, self._packed, self.forest.width))[1]["values"]
+
+    def value_blocks(self) -> Iterator[tuple[int, np.ndarray]]:
+        """`values` in bounded memory: some columns at a time, each block after the number of its first."""
+        if self.forest.criterion == "absolute_error" or self.forest.width <= _BLOCK_WIDTH:
+            yield 0, self.values
+        else:
+            for first, block in derive_statistics(self.forest, self._packed, _BLOCK_WIDTH):
+                yield first, block["values"]
 
     @cached_property
-    def leaf_values(self) -> np.ndarray:
-        """`values`, with zeros for the splits."""
-        return np.where(self.is_leaf[:, None], self.values, 0.0)
+    def leaf_values(self) -> Any:
+        """`values` as a CSR array, in which the splits have none."""
+        return unpack_leaf_values(self._packed, self.size)
 
     @cached_property
     def gains(self) -> np.ndarray:
@@ -133,13 +149,15 @@ class Structure:
 
     @cached_property
     def impurities(self) -> np.ndarray:
-        forest, values = self.forest, self.values
+        forest = self.forest
         if forest.criterion == "absolute_error":
             return forest.impurities.astype(np.float64)
         if forest.criterion == "gini":
-            return np.einsum("ij,ij->i", values, np.maximum(1 - values, 0)) / forest.n_outputs
+            terms = (np.einsum("ij,ij->i", own, np.maximum(1 - own, 0)) for _, own in self.value_blocks())
+            return reduce(np.add, terms) / forest.n_outputs
         if forest.criterion == "entropy":
-            return np.abs(xlogy(values, values).sum(axis=1)) / (forest.n_outputs * np.log(2))
+            terms = (xlogy(own, own).sum(axis=1) for _, own in self.value_blocks())
+            return np.abs(reduce(np.add, terms)) / (forest.n_outputs * np.log(2))
         totals, leaves = self.gains.copy(), self._leaves
         rows = forest.value_starts[self.trees[leaves]] + forest.nodes[leaves, 1]
         totals[leaves] = forest.impurities[rows] * self.weights[leaves]

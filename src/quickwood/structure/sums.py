@@ -4,11 +4,12 @@ Children come after their parent, so one pass backwards meets them first.
 """
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
 from quickwood.forest import Forest
-from quickwood.native.lanes import larger
+from quickwood.native.lanes import larger, smaller
 from quickwood.native.memory import Span, Struct
 from quickwood.native.routines import Flag, kernel, routine, variant_of
 from quickwood.prediction.trees import (
@@ -29,9 +30,11 @@ class _Statistics(Struct):
     trees: Trees
     leaf_weights: Span[np.float64]
     unit: float  # of a gain
+    first: int  # the first column of this block of values
+    width: int  # of the block
     weights: Span[np.float64]
-    values: Span[np.float64]  # zeros to begin with
-    gains: Span[np.float64]
+    values: Span[np.float64]  # (nodes, width), zeros to begin with
+    gains: Span[np.float64]  # until the last block, the sum of distances so far
 
 
 @kernel
@@ -42,9 +45,9 @@ def _divergence(child: float, parent: float) -> float:
 @kernel
 def _merge_children(job: _Statistics, node: int, left: int) -> None:
     """A split gains the weighted distance of its children's values from its own."""
-    width, left_weight, right_weight = job.trees.width, job.weights[left], job.weights[left + 1]
+    width, left_weight, right_weight = job.width, job.weights[left], job.weights[left + 1]
     job.weights[node] = weight = left_weight + right_weight
-    left_share, right_share, gain = left_weight / weight, right_weight / weight, 0.0
+    left_share, right_share, gain = left_weight / weight, right_weight / weight, job.gains[node] if job.first else 0.0
     values, children = job.values + node * width, job.values + left * width
     for output in range(width):
         first, second = children[output], children[width + output]
@@ -53,7 +56,9 @@ def _merge_children(job: _Statistics, node: int, left: int) -> None:
             gain += _divergence(first, mean) * left_weight + _divergence(second, mean) * right_weight
         else:
             gain += (first - second) * (first - second)
-    job.gains[node] = larger(0.0, gain if _DIVERGENCE else gain * left_share * right_weight) * job.unit
+    if job.first + width == job.trees.width:
+        gain = larger(0.0, gain if _DIVERGENCE else gain * left_share * right_weight) * job.unit
+    job.gains[node] = gain
 
 
 @routine
@@ -69,18 +74,24 @@ def _derive_statistics(job: _Statistics) -> int:
             n_leaves -= 1
             job.weights[node], job.gains[node] = job.leaf_weights[n_leaves], 0.0
             first, end = leaf_outputs(trees, node)
-            for output in range(first, end):
-                job.values[node * trees.width + output] = leaf_value(trees, tree, node, output)
+            for output in range(larger(first, job.first), smaller(end, job.first + job.width)):
+                job.values[node * job.width + output - job.first] = leaf_value(trees, tree, node, output)
     return 0
 
 
-def derive_statistics(forest: Forest, trees: Trees) -> dict[str, np.ndarray]:
-    """Each node's weight, its rows' mean values, and its split's gain. Absolute error has other values and gains."""
+def derive_statistics(forest: Forest, trees: Trees, step: int) -> Iterator[tuple[int, dict[str, np.ndarray]]]:
+    """Each node's weight, its rows' mean values, and its split's gain. Absolute error has other values and gains.
+
+    The values come in blocks of `step` columns, each after the number of its first. The last completes the gains.
+    """
     size, unit = len(forest.nodes), 1 / forest.n_outputs / (math.log(2) if forest.criterion == "entropy" else 1)
-    arrays = {"weights": np.empty(size), "values": np.zeros((size, forest.width)), "gains": np.empty(size)}
+    arrays = {"weights": np.empty(size), "gains": np.empty(size)}
     job = _Statistics(trees=trees, leaf_weights=forest.leaf_weights.astype(np.float64), unit=unit, **arrays)
-    _derive_statistics(job, variant_of({_DIVERGENCE: forest.criterion in ("entropy", "poisson")}))
-    return arrays
+    for first in range(0, forest.width, step):
+        values = np.zeros((size, min(step, forest.width - first)))
+        job.fill(first=first, width=values.shape[1], values=values)
+        _derive_statistics(job, variant_of({_DIVERGENCE: forest.criterion in ("entropy", "poisson")}))
+        yield first, arrays | {"values": values}
 
 
 class Summing(Struct):

@@ -1,13 +1,25 @@
-"""Spells out how a forest's nodes hang together, and what each split tests."""
+"""Spells out how a forest's nodes hang together, what each split tests, and what each leaf holds."""
+
+from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from quickwood.native.floats import from_single_bits
-from quickwood.native.lanes import first_lane, ints, select
+from quickwood.native.lanes import first_lane, ints, select, smaller
 from quickwood.native.memory import Span, Struct, view
 from quickwood.native.routines import kernel, routine
 from quickwood.nodes import BODY, COMBINED, KIND, MASKED, MISSING_LEFT, RECORD, RECORD_FEATURE, SIGN, WIDE
-from quickwood.prediction.trees import Trees, is_record, left_offset, linked_feature, payload_of, record_at
+from quickwood.prediction.trees import (
+    Trees,
+    is_record,
+    leaf_outputs,
+    leaf_value,
+    left_offset,
+    linked_feature,
+    payload_of,
+    record_at,
+)
 
 UNDEFINED = -2  # a leaf's feature and threshold, as in scikit-learn
 NO_FORM = -1
@@ -88,3 +100,35 @@ def unpack_tests(trees: Trees, size: int) -> dict[str, np.ndarray]:
     arrays = {name: np.empty(size, dtype) for name, (dtype,) in _Tests.dtypes.items()}
     _unpack_tests(_Tests(trees=trees, **arrays))
     return arrays
+
+
+class _LeafValues(Struct):
+    trees: Trees
+    room: int  # for values. One spare place follows, and takes those that do not fit.
+    starts: Span[np.int64]
+    columns: Span[np.int64]
+    values: Span[np.float64]
+
+
+@routine
+def _unpack_leaf_values(job: _LeafValues) -> int:
+    """Returns how many are not 0."""
+    trees, size = job.trees, 0
+    for tree in range(trees.n_trees):
+        for node in range(trees.node_starts[tree], trees.node_starts[tree + 1]):
+            if not left_offset(trees, tree, node):
+                first, end = leaf_outputs(trees, node)
+                for output in range(first, end):
+                    value, place = leaf_value(trees, tree, node, output), smaller(size, job.room)
+                    job.columns[place], job.values[place] = output, value
+                    size += value != 0
+            job.starts[node + 1] = size
+    return size
+
+
+def unpack_leaf_values(trees: Trees, size: int) -> Any:
+    starts, room, needed = np.zeros(size + 1, np.int64), -1, size
+    while needed > room:
+        room, columns, values = needed, np.empty(needed + 1, np.int64), np.empty(needed + 1)
+        needed = _unpack_leaf_values(_LeafValues(trees=trees, room=room, starts=starts, columns=columns, values=values))
+    return sparse.csr_array((values[:needed], columns[:needed], starts), (size, trees.width))
