@@ -309,7 +309,7 @@ def slow_client(monkeypatch):
 
 @pytest.mark.parametrize("n_estimators", [4, 40, "auto"])
 def test_on_a_slow_network_each_worker_gets_one_copy_and_keeps_none(slow_client, n_estimators):
-    X, model = numbers(n_features=3)[0], forest(n_estimators=n_estimators)
+    X, model = numbers()[0][:, :1], forest(n_estimators=n_estimators)
     y = X[:, 0] > 0
     assert_same(fit(clone(model), X, y, slow_client), model.fit(X, y))
     assert list(slow_client.copies.values()) == [1, 1, 1]  # the fourth has it from the client
