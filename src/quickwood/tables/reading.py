@@ -2,12 +2,12 @@
 
 import os
 from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from quickwood.parallel import map_each
 from quickwood.tables import dates, numbers
 from quickwood.tables.cells import Cells, is_ordered, n_true, plain, without
 from quickwood.tables.kinds import fits_date_format, guess_kind
@@ -97,8 +97,7 @@ def _typed_table(
             return guess_kind(cells, place, options, forced.get(at), filled)
         return _stored_guess(cells, place, options, forced.get(at))
 
-    with ThreadPoolExecutor(pa.cpu_count() if len(raw) > 20_000 else 1) as pool:
-        guesses = dict(zip(places, pool.map(guess, places), strict=True))
+    guesses = dict(zip(places, map_each(guess, places, pa.cpu_count() if len(raw) > 20_000 else 1), strict=True))
     if void := [
         at for at in places if guesses[at].kind == "empty" and not source.named[at] and not guesses[at].markers
     ]:
