@@ -47,7 +47,10 @@ def two_workers(memory_limit):
 
 
 def same_forest(first, second):
-    return all(np.array_equal(getattr(first._forest, part), getattr(second._forest, part)) for part in PARTS)
+    return all(
+        np.array_equal(getattr(first._current().forest, part), getattr(second._current().forest, part))
+        for part in PARTS
+    )
 
 
 def verdict(met):

@@ -85,7 +85,7 @@ def fit_memory(n_rows, n_features, n_classes, dtype):
     model = (quickwood.RandomForestClassifier if n_classes else quickwood.RandomForestRegressor)(4)
     model.fit(X[:20_000], y[:20_000])
     growth = peak_growth(model.fit, X, y)
-    size = sum(part.nbytes for part in vars(model._forest).values() if isinstance(part, np.ndarray))
+    size = sum(part.nbytes for part in vars(model._current().forest).values() if isinstance(part, np.ndarray))
     allowed = 3 * 4 * X.size + 64 * n_rows * min(4, joblib.cpu_count())
     return (growth - size) / 1e6, allowed / 1e6, resident("VmHWM") / 1e9
 
@@ -160,7 +160,7 @@ def growth():
     def measure(n_rows=50_000, n_features=20, n_classes=4, n_trees=20):
         X, y = make_data(n_rows, n_features, n_classes)
         model = quickwood.RandomForestClassifier(n_trees).fit(X, y)
-        return np.array([best_time(model.fit, X, y), best_time(model.predict, X), model._forest.nodes.nbytes])
+        return np.array([best_time(model.fit, X, y), best_time(model.predict, X), model._current().forest.nodes.nbytes])
 
     base = measure()
     print("| ten times the | fit time | predict time | nodes |\n|---|---|---|---|")

@@ -96,7 +96,7 @@ def file_figures(ours, theirs, folder):
         with pickle_path.open("rb") as file:
             pickle.load(file)
 
-    n_nodes, their_nodes = len(ours._forest.nodes), sum(tree.tree_.node_count for tree in theirs)
+    n_nodes, their_nodes = len(ours._current().forest.nodes), sum(tree.tree_.node_count for tree in theirs)
     loading, unpickling = best_time(quickwood.load, model_path, budget=0.2), best_time(unpickle, most=5)
     _, held, _ = traced_bytes(lambda: quickwood.load(model_path, memory_map=False))
     return {

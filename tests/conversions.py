@@ -58,7 +58,10 @@ def beside(values, dtype):
 
 def rows_at_thresholds(model, X, dtype):
     """For each numeric split, a row of X that reaches it, moved onto the threshold and to either side."""
-    structure, paths = Structure(model._forest), Structure(model._forest).paths(model._leaves(X)).tocsc()
+    structure, paths = (
+        Structure(model._current().forest),
+        Structure(model._current().forest).paths(model._current().leaves(X)).tocsc(),
+    )
     splits = np.flatnonzero((structure.kinds == THRESHOLD) & np.isfinite(structure.thresholds))
     rows = X[paths.indices[paths.indptr[splits]]].astype(dtype)
     moved = np.stack([rows] * 3)

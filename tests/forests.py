@@ -104,6 +104,6 @@ def fit(name):
 
 def digest(model):
     """Of every split and every leaf's value. Impurities are left out, since they take a logarithm from the system."""
-    forest = model._forest
+    forest = model._current().forest
     parts = (forest.nodes, forest.records, forest.values, forest.leaf_counts, forest.leaf_weights, forest.node_starts)
     return hashlib.sha256(b"".join(part.tobytes() for part in parts)).hexdigest()[:16]

@@ -38,7 +38,7 @@ def test_training_rows_reach_the_nodes_that_counted_them(model, n_levels):
     X, y = make_frame(n_levels, noise=2)
     X = X.assign(level=X.level.where(np.arange(len(X)) % 11 > 0), z=X.x.abs())
     model.set_params(random_state=n_levels).fit(X, y if isinstance(model, RandomForestRegressor) else y // 2)
-    encoded = model._schema.encode(X).values
+    encoded = model._current().schema.encode(X).values
     for tree, drawn in zip(model, model.estimators_samples_, strict=True):
         reached = rows_by_node(tree.tree_, encoded, np.unique(drawn))
         assert_array_equal([len(reached[node]) for node in range(len(reached))], tree.tree_.n_node_samples)
@@ -95,7 +95,7 @@ def test_an_id_column_is_not_learned_from(n_repeats):
     with_ids = RandomForestRegressor(30, random_state=0).fit(X.assign(id=ids), y)
     assert with_ids.feature_importances_[-1] < 0.005
     assert with_ids.score(test.assign(id="new"), truth) > plain.score(test, truth) - 0.005
-    assert len(with_ids._forest.records) < len(with_ids._forest.nodes) / 10
+    assert len(with_ids._current().forest.records) < len(with_ids._current().forest.nodes) / 10
 
 
 def test_an_unseen_level_follows_the_rare_levels_with_one_warning():

@@ -165,11 +165,11 @@ def test_text_from_the_data_stays_text(run):
 @pytest.mark.parametrize("write", ["to_csv", "to_parquet"])
 def test_evaluate_tells_training_rows_from_new_ones_for_any_labels(run, labels, write):
     frame = FRAME.assign(sex=np.where(FRAME["sex"] == "male", *labels))
-    getattr(frame[::2], write)("old", index=False), getattr(frame[1::3], write)("new", index=False)
+    getattr(frame[::2], write)("old", index=False), getattr(frame[1::2], write)("new", index=False)
     fitted = run("fit", "old", "--target", "sex", "--task", "classification", "--trees", 30, "-o", "model", "--json")
     old, new = (run("evaluate", "model", name, "--json") for name in ("old", "new"))
     assert (old["scored_on"], old["metrics"], new["scored_on"]) == ("out-of-bag", fitted["metrics"], "new")
-    right = read(run("predict", "model", "new"))["prediction"] == frame["sex"][1::3].to_numpy()
+    right = read(run("predict", "model", "new"))["prediction"] == frame["sex"][1::2].to_numpy()
     assert new["metrics"]["accuracy"]["value"] == right.mean()
 
 

@@ -19,8 +19,8 @@ from sklearn.exceptions import NotFittedError
 import quickwood as qw
 from quickwood import nodes, structure
 from quickwood.convert import encode, from_sklearn, onnx_trees, to_onnx, to_sklearn, to_treelite, treelite_export
-from quickwood.convert.level_sets import level_sets
 from quickwood.proximity import UnsupervisedForest
+from quickwood.structure.level_sets import level_sets
 
 pytestmark = pytest.mark.filterwarnings("ignore::quickwood.UnseenLevelWarning")
 
@@ -42,7 +42,7 @@ def assert_exports_agree(model, X):
     reloaded = treelite.Model.deserialize_bytes(to_treelite(model).serialize_bytes())
     padded, sizes = (
         treelite.gtil.predict(reloaded, floats, nthread=1),
-        model._forest.n_classes or [1] * model.n_outputs_,
+        model._current().forest.n_classes or [1] * model.n_outputs_,
     )
     np.testing.assert_array_equal(np.hstack([padded[:, at, :size] for at, size in enumerate(sizes)]), expected)
 
@@ -87,7 +87,7 @@ def test_levels_times_and_missing_values(model, kind, monkeypatch):
     monkeypatch.setattr(structure.arrays, "_CELLS_AT_ONCE", 20_000)  # several parts
     X, y = mixed_frame(900, 0)
     model.set_params(random_state=0).fit(X, target(kind, y))
-    assert {nodes.MASKED, nodes.LISTED, nodes.HASHED} <= set(structure.Structure(model._forest).forms)
+    assert {nodes.MASKED, nodes.LISTED, nodes.HASHED} <= set(structure.Structure(model._current().forest).forms)
     assert_exports_agree(model, pd.concat([X, mixed_frame(3000, 1, n_new=3)[0]]))
 
 
@@ -102,12 +102,12 @@ def test_masks_that_are_kept_in_records():
     """Training does this only where a child is too far away for a link, which takes a huge tree."""
     X, y = mixed_frame(200, 0)
     model = qw.DecisionTreeRegressor().fit(X[["few"]], y)
-    part, packed, expected = model.tree_.structure, model._forest.nodes.copy(), model.predict(X)
+    part, packed, expected = model.tree_.structure, model._current().forest.nodes.copy(), model.predict(X)
     words = [np.full(part.size, nodes.MASKED), part.features, part.left - np.arange(part.size), part.missing_left]
     records = np.column_stack([*words, packed[:, 1]])[part.splits].astype(np.int32).ravel()
     packed[part.splits, 0], packed[part.splits, 1] = 0, nodes.RECORD + 5 * np.arange(len(part.splits))
     changes = {"nodes": packed, "records": records, "record_starts": np.array([0, len(records)])}
-    model._adopt(dataclasses.replace(model._forest, **changes), model._schema, [])
+    model._become(dataclasses.replace(model._fitted, forest=dataclasses.replace(model._current().forest, **changes)))
     np.testing.assert_array_equal(model.predict(X), expected)
     assert_exports_agree(model, mixed_frame(200, 1, n_new=2)[0])
 
@@ -128,7 +128,7 @@ def test_a_split_that_only_sets_missing_levels_apart(n_levels):
 
 def test_hashed_splits_list_only_the_levels_that_reach_them():
     X, y = mixed_frame(900, 0)
-    part = structure.Structure(qw.RandomForestRegressor(8, random_state=0).fit(X[["noise"]], y)._forest)
+    part = structure.Structure(qw.RandomForestRegressor(8, random_state=0).fit(X[["noise"]], y)._current().forest)
     hashed = np.flatnonzero(part.forms == nodes.HASHED)
     whole_sides = sum((part.levels_left(node) != part.levels_left(node)[-1]).sum() for node in hashed)
     assert 0 < level_sets(part).sizes[hashed].sum() < whole_sides / 5

@@ -1,5 +1,6 @@
 """`from_sklearn` and `to_sklearn`, against scikit-learn itself."""
 
+import dataclasses
 import pickle
 
 import numpy as np
@@ -86,11 +87,14 @@ def test_a_forest_from_sklearn_has_a_form_in_8_byte_nodes():
     X, y = numbers()
     theirs = ensemble.RandomForestRegressor(3, random_state=0).fit(X, y)
     ours = from_sklearn(theirs)
-    queries, narrow = rows_at_thresholds(ours, X, np.float64), for_rounded_input(ours._forest)
+    queries, narrow = rows_at_thresholds(ours, X, np.float64), for_rounded_input(ours._current().forest)
     assert len(narrow.records) == 0
-    ours._adopt(narrow, ours._schema, [])
+    ours._become(dataclasses.replace(ours._fitted, forest=narrow))
     np.testing.assert_array_equal(ours.predict(queries.astype(np.float32)), theirs.predict(queries))
-    assert for_rounded_input(qw.DecisionTreeRegressor().fit(2**40 + np.arange(9)[:, None], y[:9])._forest) is None
+    assert (
+        for_rounded_input(qw.DecisionTreeRegressor().fit(2**40 + np.arange(9)[:, None], y[:9])._current().forest)
+        is None
+    )
 
 
 def test_from_sklearn_takes_infinities_as_the_extremes():
@@ -110,7 +114,7 @@ def test_from_sklearn_keeps_names_parameters_and_scores(tmp_path):
     ours = qw.load(tmp_path / "model")
     assert type(ours) is qw.RandomForestClassifier
     assert (ours.max_depth, ours.max_samples, ours.oob_score_) == (4, 0.5, theirs.oob_score_)
-    assert ours._bags.n_rows == len(X)
+    assert ours._current().bags.n_rows == len(X)
     np.testing.assert_array_equal(ours.predict(X[list("dcba")]), theirs.predict(X))
     assert ours.predict(X.iloc[5].to_dict()) == theirs.predict(X[5:6])
     assert clone(ours).fit(X, y > 0).score(X, y > 0) > 0.7

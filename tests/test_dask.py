@@ -80,8 +80,10 @@ def forest(kind=RandomForestClassifier, **options):
 
 def assert_same(model, local):
     for part in (*PARTS, *STARTS, "seeds"):
-        np.testing.assert_array_equal(getattr(model._forest, part), getattr(local._forest, part), strict=True)
-    assert model._schema.to_json() == local._schema.to_json()
+        np.testing.assert_array_equal(
+            getattr(model._current().forest, part), getattr(local._current().forest, part), strict=True
+        )
+    assert model._current().schema.to_plain() == local._current().schema.to_plain()
     assert vars(model).keys() == vars(local).keys()
     for name, value in vars(local).items():
         if isinstance(value, np.ndarray | float):
@@ -165,7 +167,7 @@ def test_categories_that_differ_between_partitions_share_one_list_of_levels(clie
     y = np.array([1, 0] * 20 + [0, 1, 1] * 20)
     for replicate in (True, False):
         model = fit(forest(), X, y, replicate=replicate)
-        assert model._schema.levels == {0: [1, 3, 5, 7]}
+        assert model._current().schema.levels == {0: [1, 3, 5, 7]}
         np.testing.assert_array_equal(predict(model, X).compute(), y)
 
 

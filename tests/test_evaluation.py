@@ -7,6 +7,7 @@ import pytest
 from scipy.stats import norm
 from sklearn import metrics
 
+import quickwood
 from quickwood import DecisionTreeClassifier, ExtraTreesClassifier, RandomForestClassifier, RandomForestRegressor
 from quickwood.evaluation import Predictions, assess, curves, evaluate, validation
 from quickwood.evaluation.coverage import interval_coverage
@@ -103,7 +104,8 @@ def test_new_rows_are_judged_as_predicted():
 
 @pytest.mark.parametrize("oob_score", [True, False])
 @pytest.mark.parametrize("rows", [slice(None, None, -1), slice(200)])
-def test_training_rows_in_another_order_or_in_part_are_doubted(rows, oob_score):
+def test_without_a_fingerprint_training_rows_show_by_their_score(rows, oob_score, monkeypatch):
+    monkeypatch.setattr("quickwood.fitted.fingerprint.Fingerprint.share_seen", lambda *_: 0)
     X, y = noisy()
     judged = assess(forest(oob_score=oob_score).fit(X, y > 0), X[rows], y[rows] > 0)
     assert "training rows" in judged.doubts[0]
@@ -177,3 +179,28 @@ def test_interval_coverage_is_near_nominal_and_shows_a_shift():
     for judged in (assess(model, X, y), assess(model, new_X, new_y)):
         assert [row.reached for row in interval_coverage(judged)] == pytest.approx([0.8, 0.9, 0.95], abs=0.03)
     assert interval_coverage(assess(model, new_X, new_y + 2))[1].reached < 0.6
+
+
+@pytest.mark.parametrize("n_rows", [300, 20_000])
+@pytest.mark.parametrize("kind", [quickwood.RandomForestRegressor, quickwood.DecisionTreeRegressor])
+def test_training_rows_are_recognised_in_any_order_and_among_others(kind, n_rows, tmp_path):
+    rng = np.random.default_rng(0)
+    X, y = rng.random((2 * n_rows, 4)), rng.normal(size=2 * n_rows)
+    kind(max_depth=3).fit(X[:n_rows], y[:n_rows]).save(tmp_path / "model.qw")
+    model = quickwood.load(tmp_path / "model.qw")
+    assert (tmp_path / "model.qw").stat().st_size < 50_000
+    for rows in (np.arange(n_rows)[::-1], np.arange(n_rows // 2), rng.permutation(2 * n_rows)[: n_rows // 2]):
+        with pytest.raises(ValueError, match=r"training (rows|data)"):
+            assess(model, np.nextafter(X[rows], 2), y[rows])
+    assert assess(model, X[n_rows:], y[n_rows:]).predictions.source == "new"
+
+
+@pytest.mark.parametrize("n_values", [2, 6, 12, 40])
+def test_new_rows_that_equal_training_rows_by_chance_are_still_new(n_values):
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        X, y = rng.integers(n_values, size=(6000, 3)), rng.integers(2, size=6000)
+        model = quickwood.RandomForestClassifier(4, random_state=0).fit(X[:3000], y[:3000])
+        assert assess(model, X[3000:], y[3000:]).predictions.source == "new"
+        with pytest.raises(ValueError, match="These are training rows"):
+            assess(model, X[2999::-1], y[2999::-1])

@@ -103,7 +103,7 @@ def test_a_shorter_or_reordered_category_list_changes_nothing(fitted):
     [
         (lambda X: X.drop(columns="town"), "lacks the column 'town'"),
         (lambda X: X.iloc[0].drop("n").to_dict(), "lacks the column 'n'"),
-        (lambda X: X.assign(size="1.5"), "'size' held numbers at fit time, but now holds text.*'1.5'"),
+        (lambda X: X.assign(size="1.5 m"), "'size' held numbers at fit time, but now holds text.*'1.5 m'"),
         (lambda X: X.iloc[0].to_dict() | {"size": "big"}, "'size' held numbers"),
         (lambda X: X.assign(n=pd.Timestamp("2020")), "'n' held numbers.*dates"),
         (lambda X: X.assign(town=1), "'town' held text.*now holds 1"),

@@ -16,7 +16,9 @@ X, TARGETS = mixed_frame(300)
 
 def check_against_brute_force(model, X, result):
     points = [dict(zip(result.feature_names, own, strict=True)) for own in itertools.product(*result.grid_values)]
-    values = model._values(pd.concat([X.assign(**point) for point in points])).reshape(len(points), len(X), -1)
+    values = (
+        model._current().values(pd.concat([X.assign(**point) for point in points])).reshape(len(points), len(X), -1)
+    )
     expected = values.T.reshape(result.individual.shape)
     assert np.ptp(expected, axis=-1).any()
     assert np.array_equal(result.individual, expected)

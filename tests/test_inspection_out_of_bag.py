@@ -38,7 +38,7 @@ def trees_and_rows(model, n_rows):
 
 
 def losses(model, predicted, y):
-    errors = predicted != y if model._classes else (predicted - y) ** 2
+    errors = predicted != y if model._current().classes else (predicted - y) ** 2
     return errors.reshape(len(y), -1).mean(axis=1)
 
 
@@ -68,7 +68,7 @@ def check_permutations(model, X, y, result, groups, seed=0):
     by_tree = np.array([own.mean(axis=1) for own in rises])
     np.testing.assert_allclose(result.importances_mean, by_tree.mean(axis=0), atol=1e-12)
     np.testing.assert_allclose(result.importances_std, by_tree.std(axis=0), atol=1e-12)
-    if model._classes and y.ndim == 1:
+    if model._current().classes and y.ndim == 1:
         by_class = [np.hstack(rises)[:, y[np.hstack(all_rows)] == name].mean(axis=1) for name in model.classes_]
         np.testing.assert_allclose(result.class_importances.T, by_class, atol=1e-12)
 
@@ -92,7 +92,9 @@ def test_groups_move_together_through_combined_features():
 def test_unbiased_importance_equals_a_loop_over_splits(fitted):
     model, y = fitted
     table = y.reshape(len(y), -1)
-    amounts = np.hstack([table[:, [at]] == own for at, own in enumerate(model._classes)] or [table]).astype(float)
+    amounts = np.hstack([table[:, [at]] == own for at, own in enumerate(model._current().classes)] or [table]).astype(
+        float
+    )
     scores = np.zeros((len(model), X.shape[1]))
     for score, (tree, rows) in zip(scores, trees_and_rows(model, len(X)), strict=True):
         passes, own = tree.decision_path(X.iloc[rows]).toarray().T == 1, tree.tree_.structure
@@ -119,14 +121,22 @@ def test_noise_scores_zero_however_many_values_it_has():
 @pytest.mark.filterwarnings("ignore:Some inputs do not have OOB")
 def test_the_curve_equals_the_error_of_each_smaller_forest(fitted):
     model, y = fitted
-    curve, sums, n_votes = oob_curve(model, X, y), np.zeros((len(X), model._forest.width)), np.zeros((len(X), 1))
+    curve, sums, n_votes = (
+        oob_curve(model, X, y),
+        np.zeros((len(X), model._current().forest.width)),
+        np.zeros((len(X), 1)),
+    )
     for number, (tree, rows) in enumerate(trees_and_rows(model, len(X))):
-        values, is_hard = tree._values(X.iloc[rows]), getattr(model, "voting", "") == "hard"
+        values, is_hard = tree._current().values(X.iloc[rows]), getattr(model, "voting", "") == "hard"
         sums[rows] += np.eye(3)[values.argmax(axis=1)] if is_hard else values
         n_votes[rows] += 1
         seen = n_votes[:, 0] > 0
         means = sums[seen] / n_votes[seen]
-        errors = losses(model, (model._labels(means) if model._classes else means).reshape(y[seen].shape), y[seen])
+        errors = losses(
+            model,
+            (model._current().labels(means) if model._current().classes else means).reshape(y[seen].shape),
+            y[seen],
+        )
         assert (curve.errors[number], curve.n_rows[number]) == pytest.approx((errors.mean(), seen.sum()))
         if curve.class_names:
             assert curve.class_errors[number] == pytest.approx([errors[y[seen] == at].mean() for at in model.classes_])

@@ -57,10 +57,10 @@ def test_values_equal_subset_enumeration(model, target):
     X.loc[1, "few"], X.loc[2, "many"], X.loc[3, ["few", "many", "gaps"]] = "new", "new", None
     result = shap_values(model, X[:21])
     for row in (0, 1, 2, 3, 20):
-        expected = enumerated(model._predictor().forest, result.data[row])
+        expected = enumerated(model._current().predictor.forest, result.data[row])
         np.testing.assert_allclose(result.values[row].reshape(X.shape[1], -1), expected, atol=1e-12)
     totals = result.base_values + result.values.sum(axis=1)
-    np.testing.assert_allclose(totals.reshape(21, -1), model._values(X[:21]), atol=1e-12)
+    np.testing.assert_allclose(totals.reshape(21, -1), model._current().values(X[:21]), atol=1e-12)
 
 
 @pytest.mark.parametrize("n_classes", [0, 2, 6])
@@ -74,7 +74,7 @@ def test_values_equal_the_shap_package(n_classes):
     assert model[0].get_depth() == 20
     trees = []
     for tree in model:
-        own = Structure(tree._forest)
+        own = Structure(tree._current().forest)
         right = np.where(own.is_leaf, -1, own.left + 1)
         trees.append(
             {

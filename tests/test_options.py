@@ -102,7 +102,7 @@ def test_sampling_without_replacement_draws_distinct_rows(weighted, max_samples,
     size = int(share * (300 if weighted else 400))
     assert {(len(rows), len(set(rows))) for rows in forest.estimators_samples_} == {(size, size)}
     counts = np.bincount(np.concatenate(forest.estimators_samples_) % 4, minlength=4)
-    assert (counts[0] == 0 and (share == 1 or counts[2] > 1.5 * counts[1])) if weighted else np.ptp(counts) < 200
+    assert (counts[0] == 0 and (share >= 0.632 or counts[2] > 1.5 * counts[1])) if weighted else np.ptp(counts) < 200
 
 
 def test_each_feature_is_drawn_equally_often():

@@ -72,7 +72,7 @@ def test_a_block_that_is_sifted_reaches_the_leaves_that_single_rows_do():
     forest = RandomForestRegressor(8, max_features=2, categorical_features=[0, 1, 2], oob_score=True, random_state=0)
     with pytest.warns(UserWarning, match="OOB"):
         forest.fit(X, y)
-    assert {nodes.WIDE, nodes.MASKED, nodes.LISTED, nodes.HASHED} <= set(Structure(forest._forest).forms)
+    assert {nodes.WIDE, nodes.MASKED, nodes.LISTED, nodes.HASHED} <= set(Structure(forest._current().forest).forms)
     queries = np.where(rng.random(X.shape) < 0.05, 1000, X)[:2000]
     singly = np.vstack([forest.apply(rows) for rows in np.split(queries, 100)])
     assert_array_equal(forest.apply(queries), singly)

@@ -18,7 +18,7 @@ import quickwood
 from quickwood.matrix import Matrix
 from quickwood.proximity import UnsupervisedForest, embed, memory, outlier_scores, proximity
 from quickwood.proximity.meetings import Meetings
-from quickwood.proximity.unsupervised import with_synthetic_rows
+from quickwood.proximity.unsupervised import Synthetic
 
 
 def naive_proximity(model, X, Y=None, oob=False):
@@ -235,7 +235,7 @@ def test_the_map_shows_each_label_as_text():
 
 def test_synthetic_rows_keep_the_marginals_and_lose_the_dependence():
     ids = 2**60 + np.arange(2000)
-    both = with_synthetic_rows(Matrix.from_numbers(np.column_stack([ids, ids])), 0)
+    both = Synthetic(0).added_to(Matrix.from_numbers(np.column_stack([ids, ids])))
     cells = both.values.astype(np.int64) + both.remainders - 2**60
     np.testing.assert_array_equal(cells[:2000, 0], np.arange(2000))
     np.testing.assert_allclose(np.sort(cells[2000:], axis=0), cells[:2000], atol=100)
@@ -247,7 +247,7 @@ def test_the_unsupervised_forest_is_a_classifier_of_real_against_synthetic_rows(
     parameters = {"n_estimators": 40, "random_state": 3, "oob_score": True, "min_samples_leaf": 0.01}
     model = UnsupervisedForest(**parameters).fit(X)
     twin = quickwood.RandomForestClassifier(**parameters)
-    twin.fit(with_synthetic_rows(Matrix(X), 3).values, [0] * 150 + [1] * 150)
+    twin.fit(Synthetic(3).added_to(Matrix(X)).values, [0] * 150 + [1] * 150)
     np.testing.assert_array_equal(model.apply(X), twin.apply(X))
     assert model.oob_score_ == twin.oob_score_ > 0.8
     grown = UnsupervisedForest(**parameters | {"n_estimators": 25, "warm_start": True}).fit(X)

@@ -18,9 +18,9 @@ OUTPUT_COUNTS = ("n_nodes", "n_values", "n_records", "n_leaves", "top_count", "t
 
 
 def assert_same_forest(one, other):
-    for name, array in vars(one._forest).items():
+    for name, array in vars(one._current().forest).items():
         if isinstance(array, np.ndarray):
-            assert_array_equal(array, getattr(other._forest, name), err_msg=name, strict=True)
+            assert_array_equal(array, getattr(other._current().forest, name), err_msg=name, strict=True)
 
 
 def mixed_data(n_rows, is_messy):

@@ -42,9 +42,9 @@ def path(tmp_path):
     return tmp_path / "model.qw"
 
 
-def through_file(model, path):
+def through_file(model, path, **options):
     model.save(path)
-    return quickwood.load(path)
+    return quickwood.load(path, **options)
 
 
 def through_joblib(model, path):
@@ -85,8 +85,11 @@ def test_a_loaded_model_has_all_that_the_fitted_one_had(path):
     model.notes = {"by": "Zoë", "$": (1, np.float32(0.1), np.nan), 3: [np.arange(6).reshape(2, 3).T, np.array(2)]}
     loaded = through_file(model, path)
     assert vars(loaded).keys() == vars(model).keys()
-    assert (vars(loaded._schema), loaded._bags.n_rows) == (vars(copy.deepcopy(model)._schema), 400)
-    for name in vars(model).keys() - {"_forest", "_schema", "_bags", *model._caches}:
+    assert (vars(loaded._current().schema), loaded._current().bags.n_rows) == (
+        vars(copy.deepcopy(model)._current().schema),
+        400,
+    )
+    for name in vars(model).keys() - {"_fitted", *model._caches}:
         assert_same(getattr(loaded, name), getattr(model, name))
     assert loaded.oob_decision_function_.flags.writeable
     assert_same(loaded[3].predict(frame), model[3].predict(frame))
@@ -248,7 +251,7 @@ def test_at_most_twenty_bytes_a_node(path, n_classes):
     y = random.integers(0, n_classes, len(X)) if n_classes else random.normal(size=len(X))
     model = (RandomForestClassifier if n_classes else RandomForestRegressor)(random_state=0).fit(X, y)
     model.save(path)
-    assert max(path.stat().st_size, len(pickle.dumps(model))) <= 20 * len(model._forest.nodes)
+    assert max(path.stat().st_size, len(pickle.dumps(model))) <= 20 * len(model._current().forest.nodes)
 
 
 def test_equal_models_give_equal_files(path):
@@ -296,15 +299,15 @@ def test_the_walker_reads_the_shared_pages_of_the_file(path, memory_map):
     with open("/proc/self/maps") as maps:
         spans = [line.split()[0].split("-") for line in maps if str(path) in line and " r--s " in line]
     for name in ("nodes", "values", "records"):
-        address = model._predictor().trees.held[name].ctypes.data
+        address = model._current().predictor.trees.held[name].ctypes.data
         assert any(int(first, 16) <= address < int(end, 16) for first, end in spans) == memory_map
 
 
 @pytest.mark.skipif(os.name != "posix", reason="Windows does not let a mapped file change")
 def test_a_file_in_use_may_be_replaced_but_writing_into_it_is_noticed(path):
     model = RandomForestClassifier(3).fit(X, Y)
-    first = through_file(model, path)
-    second = through_file(RandomForestClassifier(3).fit(X, 1 - Y), path)
+    first = through_file(model, path, memory_map=True)
+    second = through_file(RandomForestClassifier(3).fit(X, 1 - Y), path, memory_map=True)
     tree, expected = second[0], second.predict(X)
     os.utime(path, (1, 1))
     assert_same(second.predict(X), expected)

@@ -23,8 +23,8 @@ class Altered:
     """A committed model to change at will. It is written with a checksum that matches."""
 
     def __init__(self, name):
-        self.tree = Structure(quickwood.load(FOLDER / f"{name}.qw")._forest)
-        self.arrays = {key: array.copy() for key, array in read_arrays(FOLDER / f"{name}.qw").items()}
+        self.tree = Structure(quickwood.load(FOLDER / f"{name}.qw")._current().forest)
+        self.arrays = {key: array.copy() for key, array in read_arrays(FOLDER / f"{name}.qw")[0].items()}
         self.description = json.loads(self.arrays["description"].tobytes())
         self.nodes, self.bits = self.arrays["forest.nodes"], nodes.column_bits(self.tree.forest.n_features)
 
@@ -33,7 +33,8 @@ class Altered:
         return self.arrays["forest.records"][self.tree.records[node] :]
 
     def assert_refused(self, path, cause):
-        write_arrays(path, self.arrays | {"description": np.frombuffer(json.dumps(self.description).encode(), "u1")})
+        description = np.frombuffer(json.dumps(self.description).encode(), "u1")
+        write_arrays(path, self.arrays | {"description": description}, "1")
         with pytest.raises(ValueError, match=cause):
             quickwood.load(path)
 
@@ -62,7 +63,7 @@ def test_the_message_names_the_cause(path):
         content[:100]: "truncated",
         content + b"\0": "bytes after",
         content[:-1] + b"?": "checksum",
-        content.replace(b'"quickwood_format":"1"', b'"quickwood_format":"2"'): "format '2'.*Upgrade",
+        content.replace(b'"quickwood_format":"1"', b'"quickwood_format":"9"'): "format '9'.*Upgrade",
         b"species,island\n" * 9: "not a quickwood model",
         (FOLDER / "warm_weighted.pickle").read_bytes(): "If it is a pickle",
         safetensors.numpy.save({"weights": np.ones(3)}): "safetensors file, but not",
@@ -200,11 +201,11 @@ def test_a_subclass_checks_its_own_state(path):
 
 def test_a_pickle_is_checked_too():
     model = quickwood.load(FOLDER / "forest_regressor.qw")
-    content, words = pickle.dumps(model), model._forest.nodes.tobytes()
+    content, words = pickle.dumps(model), model._current().forest.nodes.tobytes()
     with pytest.raises(ValueError, match="Cannot unpickle this RandomForestRegressor: in tree 0"):
         pickle.loads(content.replace(words, bytes(8) + words[8:]))
-    with pytest.raises(ValueError, match=r"format '2'.*Upgrade"):
-        type(model)().__setstate__(model.__getstate__() | {"quickwood_format": "2"})
+    with pytest.raises(ValueError, match=r"format '9'.*Upgrade"):
+        type(model)().__setstate__(model.__getstate__() | {"quickwood_format": "9"})
 
 
 def test_random_changes_are_refused_or_harmless_with_bounds_checked():

@@ -6,11 +6,11 @@ import pickletools
 import numpy as np
 import pytest
 import safetensors.numpy
-from models.write import HERE, answers, frame_of, recipes
+from models.write import HERE, IMPUTED, answers, frame_of, recipes
 
 import quickwood
 from quickwood import nodes
-from quickwood.store.model_file import ESTIMATORS
+from quickwood.estimators.saving import ESTIMATORS
 from quickwood.structure import Structure
 
 FILES = sorted([*HERE.glob("format-*/*.qw"), *HERE.glob("format-*/*.pickle")])
@@ -32,15 +32,21 @@ def test_a_committed_model_answers_as_it_did(path):
             np.testing.assert_array_equal(found[name], expected, err_msg=name, strict=True)
 
 
+@pytest.mark.parametrize("folder", sorted(HERE.glob("format-*")), ids=lambda path: path.name)
+def test_a_committed_imputer_fills_as_it_did(folder):
+    filled = read(folder / "imputer.pkl").transform(frame_of(np.load(folder / "inputs.npz"))[IMPUTED])
+    assert filled.to_csv(index=False, lineterminator="\n") == (folder / "imputer.csv").read_text("utf-8")
+
+
 def test_the_committed_models_cover_each_estimator_and_kind_of_node():
     models, seen = [read(path) for path in FILES], set()
     exported = {name for name in quickwood.__all__ if name.endswith(("Classifier", "Regressor"))}
     assert {type(model).__name__ for model in models} == set(ESTIMATORS) >= exported
     assert {path.stem for path in FILES} >= recipes(None).keys()
     for model in models:
-        tree = Structure(model._forest)
+        tree = Structure(model._current().forest)
         seen |= set(tree.forms[tree.records >= 0].tolist())
-        short, payloads = ~tree.is_leaf & (tree.records < 0), model._forest.nodes[:, 1]
+        short, payloads = ~tree.is_leaf & (tree.records < 0), model._current().forest.nodes[:, 1]
         kinds = {
             "mask": short & np.isnan(tree.thresholds),
             "threshold": short & ~np.isnan(tree.thresholds),
@@ -55,7 +61,7 @@ def test_the_committed_models_cover_each_estimator_and_kind_of_node():
 
 def test_safetensors_itself_reads_a_model_file():
     path = HERE / "format-1/forest_classifier.qw"
-    np.testing.assert_array_equal(safetensors.numpy.load_file(path)["forest.nodes"], read(path)._forest.nodes)
+    np.testing.assert_array_equal(safetensors.numpy.load_file(path)["forest.nodes"], read(path)._current().forest.nodes)
 
 
 @pytest.mark.parametrize("path", FILES, ids=lambda path: path.name)

@@ -41,7 +41,6 @@ def refusal(read, *arguments, **options):
         ("cp1252", "München Köln Düsseldorf"),
         ("cp1252", "Orléans Besançon Nîmes"),
         ("cp1252", "café"),
-        ("cp1252", "5°C 7°F 3µg 2m² é"),
         ("cp1253", "Αθήνα Πάτρα Βόλος"),
         ("cp1254", "İstanbul İzmir Muğla"),
         ("cp1255", "חיפה ירושלים אילת"),
@@ -62,9 +61,13 @@ def test_code_pages(saved, encoding, words):
 
 
 @pytest.mark.parametrize("price", ["£5", "€5", "5 €", "¥5"])
-@pytest.mark.parametrize("item", ["tea", "café"])
-def test_a_price_in_windows_1252(saved, price, item):
-    assert read_table(saved(f"item,price\n{item},{price}\n".encode("cp1252")))["price"].to_pylist() == [5]
+def test_a_price_in_windows_1252(saved, price):
+    assert read_table(saved(f"item,price\ntea,{price}\n".encode("cp1252")))["price"].to_pylist() == [5]
+
+
+@pytest.mark.parametrize("row", ["café,£5", "5°C,3µg"])
+def test_signs_that_the_words_do_not_settle_are_refused(saved, row):
+    assert "--encoding cp1252" in refusal(read_table, saved(f"a,b\n{row}\n".encode("cp1252"))).with_flags()
 
 
 def test_words_far_below_a_sign_decide_the_encoding(saved):

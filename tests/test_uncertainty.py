@@ -12,7 +12,7 @@ from sklearn.exceptions import NotFittedError
 
 import quickwood
 from quickwood import ExtraTreesRegressor, RandomForestClassifier, RandomForestRegressor
-from quickwood.estimators.conformal import spread_floor
+from quickwood.fitted.calibration import spread_floor
 
 
 def noisy(n_rows, seed=0):
@@ -94,8 +94,8 @@ def test_intervals_cover_new_rows_and_follow_the_noise(kind):
 def test_a_spread_that_says_nothing_about_the_error_is_nearly_ignored():
     rng = np.random.default_rng(0)
     spreads, noise = rng.lognormal(size=5000), np.abs(rng.normal(size=5000))
-    assert spread_floor(noise, spreads, 1) == 4 * np.median(spreads)
-    assert spread_floor(noise * spreads, spreads, 1) == np.median(spreads) / 4
+    assert spread_floor(noise, spreads, None, 1) == 4 * np.median(spreads)
+    assert spread_floor(noise * spreads, spreads, None, 1) == np.median(spreads) / 4
 
 
 def test_per_class_sets_cover_the_rare_class():
@@ -171,14 +171,18 @@ def test_the_same_bits_however_the_forest_was_grown_or_kept(new_model, data, met
 @for_both_tasks
 def test_a_damaged_calibration_is_refused(new_model, data, method):
     model = new_model().fit(*data(50))
-    arrays = {name: value for name, value in vars(model).items() if name[0] == name[-1] == "_" and np.ndim(value)}
-    assert len(arrays) >= 2
-    for name, array in arrays.items():
-        for damaged in (array[..., 1:], array[None], -1 - array, None):
-            setattr(model, name, damaged)
+    state = model.__getstate__()
+    (part,) = state["quickwood_fitted"]["parts"].values()
+    scores = [own for own in part.values() if isinstance(own, dict)]
+    arrays = [(own, name) for own in (part, *scores) for name in own if getattr(own[name], "size", 0)]
+    assert len(arrays) >= 3
+    for own, name in arrays:
+        array = own[name]
+        for own[name] in (array[1:], array[None], array * np.nan, None):
             with pytest.raises(ValueError, match="Cannot unpickle"):
-                pickle.loads(pickle.dumps(model))
-        setattr(model, name, array)
+                type(model)().__setstate__(state)
+        own[name] = array
+    type(model)().__setstate__(state)
 
 
 def test_auto_size_is_calibrated_like_a_fit_of_that_size():
@@ -277,3 +281,15 @@ def test_one_tree_has_no_spread_to_calibrate():
         model = regressor(n_estimators=1).fit(*noisy(100))
     with pytest.raises(ValueError, match="more rows or trees"):
         model.predict_interval(noisy(5)[0])
+
+
+@pytest.mark.parametrize("usual", [0, 7.5])
+@pytest.mark.parametrize("coverage", [0.8, 0.9])
+def test_rows_on_which_trees_disagree_have_their_own_coverage(usual, coverage):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(12_000, 4))
+    y = usual + np.where(X[:, 1] > 1.4, rng.lognormal(3 + X[:, 0], 1), 0)
+    low, high = regressor().fit(X[:6000], y[:6000]).predict_interval(X[6000:], coverage).T
+    is_covered, is_usual = (low <= y[6000:]) & (y[6000:] <= high), y[6000:] == usual
+    assert is_covered[~is_usual].mean() == pytest.approx(coverage, abs=0.06)
+    assert (low == high)[is_usual].mean() > 0.95

@@ -12,13 +12,12 @@ from test_uncertainty import noisy
 
 import quickwood
 from quickwood import QuantileForestRegressor, RandomForestRegressor
-from quickwood.estimators import quantile
 
 QUANTILES = [0.5, 0, 0.1, 1, 0.25, 0.1]
 
 
 def forest(n_estimators=12, **parameters):
-    return QuantileForestRegressor(n_estimators, **{"random_state": 0} | parameters)
+    return QuantileForestRegressor(n_estimators, **{"random_state": 0, "min_samples_leaf": 1} | parameters)
 
 
 def meinshausen(shared, y, weights, quantiles):
@@ -44,7 +43,7 @@ def test_common_check(estimator, check):
 @pytest.mark.parametrize("is_weighted", [False, True])
 @pytest.mark.parametrize("decimals", [0, 9])
 def test_quantiles_equal_a_direct_computation(parameters, is_weighted, decimals, monkeypatch):
-    monkeypatch.setattr(quantile, "_PAIRS_AT_ONCE", 20_000)
+    monkeypatch.setattr("quickwood.fitted.quantiles._PAIRS_AT_ONCE", 20_000)
     (X, y), (queries, _) = noisy(5000), noisy(30, 1)
     y, weights = y.round(decimals), np.arange(5000) % 4 * 0.3 if is_weighted else np.ones(5000)
     model = forest(**parameters).fit(X, y, weights)
@@ -113,7 +112,7 @@ def test_the_same_bits_however_the_forest_was_grown_kept_or_asked(tmp_path, monk
     for other in (*copies, warm, forest(n_jobs=3).fit(X, y, weights)):
         np.testing.assert_array_equal(other.predict(X, QUANTILES), expected)
         np.testing.assert_array_equal(other.oob_quantiles(0.3), model.oob_quantiles(0.3))
-    monkeypatch.setattr(quantile, "_PAIRS_AT_ONCE", 10_000)
+    monkeypatch.setattr("quickwood.fitted.quantiles._PAIRS_AT_ONCE", 10_000)
     for queries in (X, sparse.csr_array(X), X[:1]):
         np.testing.assert_array_equal(model.predict(queries, QUANTILES), expected[: queries.shape[0]])
 
@@ -161,16 +160,29 @@ def test_what_cannot_be_answered_is_refused():
 @pytest.mark.parametrize("name", ["rows", "targets", "weights", "ranks", "running", "ends"])
 @pytest.mark.parametrize("damage", [lambda array: array[1:], lambda array: array.astype(np.int8), lambda _: None])
 def test_a_model_whose_tables_do_not_match_its_trees_is_refused(name, damage):
-    model = forest().fit(*noisy(50), np.arange(50))
-    setattr(model, f"_member_{name}_", damage(getattr(model, f"_member_{name}_")))
-    with pytest.raises(ValueError, match="training rows"):
-        pickle.loads(pickle.dumps(model))
+    state = forest().fit(*noisy(50), np.arange(50)).__getstate__()
+    members = state["quickwood_fitted"]["parts"]["quantiles"]["members"]
+    members[name] = damage(members[name])
+    with pytest.raises(ValueError, match=r"training rows|wrong type"):
+        forest().__setstate__(state)
 
 
 @pytest.mark.parametrize("name", ["rows", "ranks", "ends"])
 @pytest.mark.parametrize("index", [-1, 51])
 def test_a_model_with_an_index_out_of_bounds_is_refused(name, index):
-    model = forest().fit(*noisy(50))
-    getattr(model, f"_member_{name}_").flat[3] = index
+    state = forest().fit(*noisy(50)).__getstate__()
+    state["quickwood_fitted"]["parts"]["quantiles"]["members"][name].flat[3] = index
     with pytest.raises(ValueError, match="training rows"):
-        pickle.loads(pickle.dumps(model))
+        forest().__setstate__(state)
+
+
+@pytest.mark.parametrize(("n_features", "noise"), [(1, 1), (3, 1), (20, 1), (1, 0.01), (6, 0.01)])
+def test_the_default_range_holds_its_share_at_no_worse_pinball_loss(n_features, noise):
+    rng, levels = np.random.default_rng(0), np.array([0.05, 0.95])
+    X = rng.random((8000, n_features))
+    y = np.sin(4 * X[:, :5]).sum(axis=1) + noise * rng.normal(size=8000)
+    models = [QuantileForestRegressor(random_state=0, **own) for own in ({}, {"min_samples_leaf": 1})]
+    chosen, deep = (y[3000:, None] - model.fit(X[:3000], y[:3000]).predict(X[3000:], levels) for model in models)
+    assert ((chosen[:, 0] >= 0) & (chosen[:, 1] <= 0)).mean() == pytest.approx(0.9, abs=0.03)
+    assert (chosen * (levels - (chosen < 0))).mean() <= (deep * (levels - (deep < 0))).mean()
+    assert models[0].estimators_[0].min_samples_leaf == models[0].min_samples_leaf_

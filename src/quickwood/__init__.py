@@ -11,9 +11,9 @@ if TYPE_CHECKING:
     from quickwood.estimators.forests import RandomForestClassifier as RandomForestClassifier
     from quickwood.estimators.forests import RandomForestRegressor as RandomForestRegressor
     from quickwood.estimators.quantile import QuantileForestRegressor as QuantileForestRegressor
+    from quickwood.estimators.saving import load as load
     from quickwood.estimators.trees import DecisionTreeClassifier as DecisionTreeClassifier
     from quickwood.estimators.trees import DecisionTreeRegressor as DecisionTreeRegressor
-    from quickwood.store import load as load
 
 __version__ = "0.1.0"
 
@@ -27,7 +27,7 @@ _HOMES = {
     "RandomForestClassifier": "estimators.forests",
     "RandomForestRegressor": "estimators.forests",
     "UnseenLevelWarning": "data.schema",
-    "load": "store",
+    "load": "estimators.saving",
 }
 __all__ = list(_HOMES)
 __getattr__, __dir__ = on_first_use(globals(), _HOMES)

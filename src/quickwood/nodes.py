@@ -35,7 +35,6 @@ COMBINED = 4  # threshold (float64), n, then n times: feature, coefficient (floa
 MASK_LEVELS, MISSING_BIT, UNSEEN_BIT = 30, 30, 31
 ZERO_KEY = 2**31  # the key of 0.0
 HASH_RANGE = 2**24
-UNSEEN = -1  # the code of a level that training never saw
 
 
 def column_bits(n_features: int) -> int:

@@ -46,7 +46,7 @@ def _data(n_classes: int | None, n_levels: tuple[int, ...], has_gaps: bool) -> t
 def _use(model: Any, X: np.ndarray, y: np.ndarray) -> None:
     for rows in (X[:1], X.repeat(8, axis=0)):  # few rows take another route
         model.predict(rows)
-        (model.predict_set if model._classes else model.predict_interval)(rows)
+        (model.predict_set if hasattr(model, "classes_") else model.predict_interval)(rows)
     inspection.oob_curve(model, X, y)
     inspection.unbiased_importance(model, X, y)
     inspection.partial_dependence(model, X[:8], 0)

@@ -57,7 +57,7 @@ def alter_description(text, choose):
 
 def use(model, frame):
     """Run everything that follows a model's indices. Input may no longer suit it, which is a ValueError."""
-    structure, forest = Structure(model._forest), model._forest
+    structure, forest = Structure(model._current().forest), model._current().forest
     children = np.concatenate([structure.left[structure.splits], structure.left[structure.splits] + 1])
     assert sorted([*children, *forest.node_starts[:-1]]) == list(range(structure.size))
     assert (structure.trees[children] == np.tile(structure.trees[structure.splits], 2)).all()
@@ -82,13 +82,13 @@ def fuzz(n_rounds, seed, paths, target):
     frame = frame_of(np.load(paths[0].parent / "inputs.npz"))
     for number in range(n_rounds):
         faulthandler.dump_traceback_later(300, exit=True)
-        arrays = read_arrays(path := choose.choice(paths))
+        arrays, version = read_arrays(path := choose.choice(paths))
         names = choose.choices(
             [*arrays, *["forest.nodes", "forest.records", "description"] * 5], k=choose.choice([1, 2])
         )
         for name in names:
             arrays[name] = (alter_description if name == "description" else alter_array)(arrays[name], choose)
-        write_arrays(target, arrays)
+        write_arrays(target, arrays, version)
         try:
             try:
                 model = quickwood.load(target)

@@ -15,11 +15,12 @@ from sklearn import ensemble
 import quickwood
 from quickwood import nodes
 from quickwood.convert import from_sklearn
-from quickwood.proximity import UnsupervisedForest, proximity
+from quickwood.proximity import ForestImputer, UnsupervisedForest, proximity
 from quickwood.store.container import FORMAT
 from quickwood.structure import Structure
 
 HERE = Path(__file__).parent
+IMPUTED = ["single", "few"]
 
 
 def random_columns(n_rows, seed):
@@ -72,14 +73,14 @@ def answers(model, frame):
 
 def with_masks_in_records(tree):
     """The same tree as the packer would write it if it had so many columns that a link could not hold the offsets."""
-    forest, structure = tree._forest, Structure(tree._forest)
+    forest, structure = tree._current().forest, Structure(tree._current().forest)
     words, records = forest.nodes.copy(), forest.records.tolist()
     for node in np.flatnonzero(np.isnan(structure.thresholds) & (structure.records < 0)):
         head = [nodes.MASKED, structure.features[node], structure.left[node] - node, structure.missing_left[node]]
         records += [*head, words[node, 1]]
         words[node] = 0, nodes.RECORD + len(records) - nodes.BODY - 1
     changes = {"nodes": words, "records": np.array(records, np.int32), "record_starts": np.array([0, len(records)])}
-    tree._adopt(dataclasses.replace(forest, **changes), tree._schema, tree._classes)
+    tree._become(dataclasses.replace(tree._fitted, forest=dataclasses.replace(forest, **changes)))
     return tree
 
 
@@ -116,6 +117,17 @@ def recipes(inputs):
         ),
         "tree_regressor": lambda: quickwood.DecisionTreeRegressor(criterion="absolute_error", **small).fit(X, y),
         "unsupervised": lambda: UnsupervisedForest(8, **small).fit(inputs),
+        "heavy_rows": lambda: quickwood.RandomForestClassifier(24, oob_score="accuracy", **small).fit(
+            X, labels, weights * np.where(labels == "low", 9, 1)
+        ),
+        "ordered_and_ids": lambda: quickwood.RandomForestRegressor(24, oob_score=True, max_features=1, **small).fit(
+            X.assign(
+                few=pd.Categorical(X.few, ["yew", "oak", "fir", "elm", "ash", "épicéa"], ordered=True),
+                many=X.many.where(X.index < 30, "n" + X.index.astype(str)),
+                noise=("id" + X.index.astype(str)).where(X.index % 2 == 0),
+            ),
+            np.where(y > 4, y, 0),
+        ),
         "from_sklearn": lambda: from_sklearn(ensemble.RandomForestClassifier(3, **small).fit(numbers, labels)),
     }
 
@@ -135,6 +147,10 @@ def main():
             model.save(folder / f"{name}.qw")
             if name == "warm_weighted":
                 (folder / f"{name}.pickle").write_bytes(pickle.dumps(model, protocol=4))
+    if not (folder / "imputer.pkl").exists():
+        imputer = ForestImputer(2, max_iter=1, min_samples_leaf=9, random_state=0).fit(frame[IMPUTED])
+        (folder / "imputer.pkl").write_bytes(pickle.dumps(imputer, protocol=4))
+        imputer.transform(frame[IMPUTED]).to_csv(folder / "imputer.csv", index=False)
 
 
 if __name__ == "__main__":

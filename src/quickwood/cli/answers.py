@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from quickwood.estimators.base import fitted_of
+
 Results = dict[str, np.ndarray]  # by the name of the model's method
 
 
@@ -16,7 +18,7 @@ class Answers:
         self, model: Any, proba: bool, interval: float | None, threshold: float | None, positive: str | None
     ) -> None:
         self.model, self.proba, self.threshold = model, proba, threshold
-        self.classes = model.classes_.tolist() if model._classes else []
+        self.classes = model.classes_.tolist() if fitted_of(model).classes else []
         if proba and not self.classes:
             raise ValueError("--proba is for classes, but this model predicts a number. Try --interval 0.9.")
         self.positive = self._positive_place(positive)

@@ -13,6 +13,7 @@ from quickwood.cli.options import Columns, Reading, flag_of, given
 from quickwood.cli.preparing import FitInput, monotonic, read_target, resolve_directions
 from quickwood.cli.recipe import Recipe
 from quickwood.dask import predict
+from quickwood.estimators.base import fitted_of
 from quickwood.tables import find_column
 
 
@@ -52,7 +53,7 @@ def folder_results(
 ) -> Iterator[tuple[pa.Table, dict[str, Any]]]:
     """For each partition in order: the kept columns, and the result of each of the model's methods in `calls`."""
     frame, empty = _open(folder, Recipe.of(model).reading | given(reading))
-    names = {find_column(empty, str(name)): name for name in model._schema.names or ()}
+    names = {find_column(empty, str(name)): name for name in fitted_of(model).schema.names or ()}
     X = frame[list(names)].rename(columns=names) if names else frame
     lazy = [frame[[find_column(empty, name) for name in keep]]]
     lazy += [predict(model, X, method, **options) for method, options in calls.items()]

@@ -59,7 +59,7 @@ def _print(outcome: "Outcome") -> None:
     else:
         title = "Out-of-bag score (each row is judged by trees that did not see it)"
     display.print_evaluation(outcome.evaluation, title)
-    shares, names = outcome.ranking.shares, model._schema.display_names
+    shares, names = outcome.ranking.shares, [feature["name"] for feature in outcome.features]
     display.heading(f"Leading features ({outcome.ranking.measure})")
     rows = (
         [names[at], f"{shares[at]:z.1%}", display.bar(shares[at], shares)] for at in outcome.ranking.leaders(_LEADING)

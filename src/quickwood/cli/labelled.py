@@ -1,6 +1,5 @@
 """Reads a table with its true answers, and judges a saved model on it."""
 
-import dataclasses
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +10,8 @@ from quickwood.cli.options import Reading
 from quickwood.cli.preparing import as_labels
 from quickwood.cli.recipe import Recipe, rows_with_target, stream, with_column
 from quickwood.data.columns import CATEGORY, NUMBER
+from quickwood.data.schema import Schema
+from quickwood.estimators.base import fitted_of
 from quickwood.evaluation import Assessment, assess
 from quickwood.evaluation.validation import assess_held_out
 from quickwood.wording import counted
@@ -26,17 +27,18 @@ class Labelled:
 
 
 def judge(model: Any, data: str, target: str | None, reading: Reading) -> Labelled:
-    recipe = Recipe.of(model)
+    recipe, fitted = Recipe.of(model), fitted_of(model)
     if not (target := target or recipe.target):
         raise ValueError("The model does not record its target. Name the column of true answers with --target.")
-    if not model._schema.names:
+    if not fitted.schema.names:
         raise ValueError("The model was fitted without column names, so it cannot be matched to a labelled file.")
-    if target in model._schema.names:
+    if target in fitted.schema.names:
         raise ValueError(f"Column {target!r} is a feature of the model, so it cannot be the target.")
-    classes = model.classes_.tolist() if model._classes else []
+    classes = model.classes_.tolist() if fitted.classes else []
     is_text = any(isinstance(label, str | bool) for label in classes)
-    schema = with_column(model._schema, target, CATEGORY if is_text else NUMBER, classes if is_text else None)
-    everything = pa.concat_tables(batch for batch, _ in stream(model, data, reading, [], schema))
+    schema = with_column(fitted.schema, target, CATEGORY if is_text else NUMBER, classes if is_text else None)
+    batches = (batch for batch, _ in stream(model, data, reading, [], schema))
+    everything = pa.concat_tables(batches, promote_options="permissive")
     table, rows = rows_with_target(everything, target, data)
     X, y = table.drop_columns(target), as_labels(table[target]) if classes else table[target].to_numpy()
     n_blank = len(everything) - len(table)
@@ -57,6 +59,6 @@ def _split_values(model: Any, recipe: Recipe, X: pa.Table, data: str, reading: R
         return X[name]
     if data == "-":
         raise ValueError(f"These are the training rows, and splitting them by {name!r} again needs a file, not a pipe.")
-    blank = dataclasses.replace(model._schema, n_features=0, names=(), kinds={}, levels={}, in_nanoseconds=())
+    blank = Schema(0, ())
     batches = stream(model, data, reading, [], with_column(blank, name, kind, [""] if kind == CATEGORY else None))
     return pa.concat_tables(batch for batch, _ in batches)[name].take(rows)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from quickwood.data.columns import CATEGORY, DATE, DURATION, INSTANT, NUMBER
+from quickwood.estimators.base import fitted_of
 from quickwood.tables import Decision
 from quickwood.wording import listed
 
@@ -41,7 +42,7 @@ def reading_notes(decisions: list[Decision], used: Collection[str]) -> list[Note
 
 
 def kind_notes(model: Any) -> list[Note]:
-    schema, names = model._schema, dict[str, list[str]]()
+    schema, names = fitted_of(model).schema, dict[str, list[str]]()
     for at, name in enumerate(schema.display_names):
         names.setdefault(schema.kinds.get(at, NUMBER), []).append(name)
     return [

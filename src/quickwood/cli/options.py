@@ -15,7 +15,7 @@ Data = Annotated[
     str,
     typer.Argument(
         metavar="DATA",
-        help="A CSV, TSV, gzip, Parquet or xlsx file, a folder of Parquet files, or - for standard input.",
+        help="A CSV, TSV, gzip, Parquet, Feather or xlsx file, a folder of Parquet files, or - for standard input.",
     ),
 ]
 ModelPath = Annotated[Path, typer.Argument(metavar="MODEL", help="A file from quickwood fit -o, or from model.save.")]

@@ -8,7 +8,6 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import compute
 
-from quickwood.cli.folders import as_one_file
 from quickwood.cli.notes import Note, reading_notes
 from quickwood.cli.options import Columns, Reading, Task, given
 from quickwood.cli.recipe import LASTING, Recipe, rows_with_target
@@ -38,17 +37,16 @@ def prepare(data: str, target: str, columns: Columns, reading: Reading) -> FitIn
     if columns.group and columns.time:
         raise ValueError("Give --group or --time, not both.")
     splitter = columns.group or columns.time
-    with as_one_file(data) as path:
-        whole, decisions = inspect_table(
-            path,
-            categorical=[*(columns.categorical or ()), *([columns.group] if columns.group else ())],
-            numeric=columns.numeric or (),
-            drop=[name for name in columns.drop or () if name != splitter],
-            **given(reading),
-        )
-        target, directions = find_column(whole, target), resolve_directions(whole, columns)
-        wanted = {find_column(whole, name) for name in columns.categorical or ()}
-        split_column = find_column(whole, splitter) if splitter else None
+    whole, decisions = inspect_table(
+        data,
+        categorical=[*(columns.categorical or ()), *([columns.group] if columns.group else ())],
+        numeric=columns.numeric or (),
+        drop=[name for name in columns.drop or () if name != splitter],
+        **given(reading),
+    )
+    target, directions = find_column(whole, target), resolve_directions(whole, columns)
+    wanted = {find_column(whole, name) for name in columns.categorical or ()}
+    split_column = find_column(whole, splitter) if splitter else None
     table, _ = rows_with_target(whole, target, data)
     y, task, notes = read_target(table[target], target, columns.task, len(whole))
     left_out = {}
@@ -61,6 +59,7 @@ def prepare(data: str, target: str, columns: Columns, reading: Reading) -> FitIn
     if not X.num_columns:
         reasons = " ".join(note.text for note in left_out.values())
         raise ValueError(f"{data} has no usable column besides the target {target!r}. {reasons}".strip())
+    chosen = [name for name in X.column_names if name in wanted]
     lasting = {name: value for name, value in given(reading).items() if name in LASTING}
     recipe = Recipe(target, lasting, notes=[note.text for note in left_out.values()])
     return FitInput(
@@ -71,7 +70,7 @@ def prepare(data: str, target: str, columns: Columns, reading: Reading) -> FitIn
         len(whole) - len(table),
         [*reading_notes(decisions, {target, *X.column_names}), *notes, *left_out.values()],
         table[split_column] if split_column else None,
-        monotonic(directions, X.column_names),
+        monotonic(directions, X.column_names) | ({"categorical_features": chosen} if chosen else {}),
     )
 
 
@@ -121,7 +120,8 @@ def read_target(column: Any, name: str, asked: Task | None, n_read: int) -> tupl
     if len(distinct) == 1:
         raise ValueError(f"The target {name!r} is {distinct[0].as_py()!r} in every row, so there is nothing to learn.")
     if is_numeric and not np.isfinite(distinct.to_numpy()).all():
-        raise ValueError(f"The target {name!r} holds an infinite value. Mark it as missing with --na inf, or fix it.")
+        flags = Option("na", [str(value) for value in distinct.to_pylist() if np.isinf(value)]).flag
+        raise ValueError(f"The target {name!r} holds an infinite value. Mark it as missing with {flags}, or fix it.")
     is_whole = is_numeric and not (distinct.to_numpy() % 1).any()
     is_few = len(distinct) <= min(_MOST_NUMBERED_CLASSES, max(2, len(column) // 2))
     task = asked or (Task.regression if is_numeric and not (is_whole and is_few) else Task.classification)
@@ -145,5 +145,6 @@ def read_target(column: Any, name: str, asked: Task | None, n_read: int) -> tupl
 
 def as_labels(column: Any) -> np.ndarray:
     """Rows share one Python string for each class."""
+    column = column.cast(getattr(column.type, "value_type", column.type))
     distinct = column.unique()
     return distinct.to_numpy(zero_copy_only=False)[compute.index_in(column, distinct).to_numpy()]

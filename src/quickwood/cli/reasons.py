@@ -9,6 +9,7 @@ import pyarrow as pa
 from quickwood.cli import display
 from quickwood.cli.options import Reading
 from quickwood.cli.recipe import stream
+from quickwood.estimators.base import fitted_of
 from quickwood.evaluation.cells import cell_text
 from quickwood.evaluation.scores import spell_number
 from quickwood.inspection import shap_values
@@ -47,18 +48,18 @@ def read_rows(model: Any, data: str, reading: Reading, asked: str | None) -> tup
 
 
 def print_reasons(model: Any, X: pa.Table, numbers: list[int], top: int) -> None:
-    explained = shap_values(model, X)
-    results, cells = model._values(X), explained.data
+    fitted, explained = fitted_of(model), shap_values(model, X)
+    results, cells = fitted.values(X), explained.data
     effects, bases = explained.values.reshape(*cells.shape, -1), explained.base_values.reshape(results.shape)
-    spell = "{:z.1%}".format if model._classes else spell_number
+    spell = "{:z.1%}".format if fitted.classes else spell_number
     display.say("Each line is how far a feature moves the prediction from the average (its SHAP value).")
     for row, number in enumerate(numbers):
         output = int(results[row].argmax())
         own, result = effects[row, :, output], spell(results[row, output])
-        answer = f"{model.classes_[output]}, with probability {result}" if model._classes else result
+        answer = f"{model.classes_[output]}, with probability {result}" if fitted.classes else result
         order = np.argsort(-np.abs(own), kind="stable")
         lines = [
-            (explained.feature_names[at], cell_text(model._schema, at, cells[row, at]), own[at]) for at in order[:top]
+            (explained.feature_names[at], cell_text(fitted.schema, at, cells[row, at]), own[at]) for at in order[:top]
         ]
         if len(order) > top:
             lines.append((f"({counted(len(order) - top, 'other')})", "", own[order[top:]].sum()))

@@ -11,12 +11,12 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import compute
 
-from quickwood.cli.folders import as_one_file
 from quickwood.cli.options import Reading, given
 from quickwood.data.columns import CATEGORY, NUMBER
 from quickwood.data.schema import Schema, UnseenLevelWarning
+from quickwood.estimators.base import fitted_of
+from quickwood.estimators.saving import load
 from quickwood.evaluation.validation import hold_out_groups, hold_out_latest, time_blocks
-from quickwood.store import load
 from quickwood.tables import stream_table
 
 # These say what the data mean. The other reading options describe one file.
@@ -59,7 +59,7 @@ class Recipe:
 
 
 def open_model(path: Path, n_jobs: int | None = None) -> Any:
-    model = load(path)
+    model: Any = load(path)
     return model.set_params(n_jobs=n_jobs) if hasattr(model, "n_jobs") else model
 
 
@@ -72,8 +72,8 @@ def open_single_target_model(path: Path, n_jobs: int | None) -> Any:
 
 def stream(model: Any, data: str, reading: Reading, keep: list[str], schema: Schema | None = None) -> Any:
     """Batches of (features, kept columns), read as the model's training data were."""
-    with as_one_file(data) as path:
-        yield from stream_table(path, schema or model._schema, keep=keep, **Recipe.of(model).reading | given(reading))
+    options = Recipe.of(model).reading | given(reading)
+    return stream_table(data, schema or fitted_of(model).schema, keep=keep, **options)
 
 
 def with_column(schema: Schema, name: str, kind: str, levels: list[Any] | None = None) -> Schema:

@@ -28,8 +28,12 @@ class Outcome:
     ranking: Ranking
     cautions: list[str]
 
+    @property
+    def features(self) -> list[dict[str, Any]]:
+        return feature_list(self.model)
+
     def to_json(self) -> dict[str, Any]:
-        features = zip(feature_list(self.model), self.ranking.shares.tolist(), strict=True)
+        features = zip(self.features, self.ranking.shares.tolist(), strict=True)
         return {
             "task": self.prepared.task,
             "target": self.prepared.recipe.target,

@@ -4,19 +4,19 @@ from typing import Any
 
 import numpy as np
 
+from quickwood.estimators.base import TreeModel, fitted_of
 from quickwood.matrix import Matrix
-from quickwood.training_data import fitted_forest
 
 
-def encode(model: Any, X: Any) -> np.ndarray:
+def encode(model: TreeModel, X: Any) -> np.ndarray:
     """Anything that `model.predict` takes, as the dense float64 matrix that the model's exports take.
 
     Columns are in the order of training. A level becomes its code, an unseen level -1, a missing value NaN,
     and a date or a duration a count of microseconds (of nanoseconds, if the training data had any).
     """
-    fitted_forest(model)
+    fitted = fitted_of(model)
 
-    def fill(matrix: Matrix, floats: np.ndarray) -> None:
+    def fill(matrix: Matrix, floats: np.ndarray, _: int) -> None:
         if matrix.is_sparse:
             stored = matrix.values.copy()
             stored.data = _rounded_up(stored.data, matrix.remainders)
@@ -24,7 +24,7 @@ def encode(model: Any, X: Any) -> np.ndarray:
         else:
             floats[:] = _rounded_up(matrix.values, matrix.remainders)
 
-    return model._for_rows(X, (model.n_features_in_,), np.float64, fill)
+    return fitted.for_rows(X, (fitted.schema.n_features,), np.float64, fill)
 
 
 def _rounded_up(values: np.ndarray, remainders: np.ndarray | None) -> np.ndarray:

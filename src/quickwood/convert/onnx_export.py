@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 import quickwood
-from quickwood.convert.exportable import checked_parts, voting_forest
+from quickwood.convert.exportable import checked_parts, exportable, schema_json
 from quickwood.convert.onnx_trees import tree_attributes
+from quickwood.estimators.base import TreeModel
 from quickwood.extras import require
 
 _OPSETS = {"": 21, "ai.onnx.ml": 5}
@@ -15,29 +16,30 @@ _IR_VERSION = 10  # the oldest that has these opsets, so that the most runtimes 
 _TENSOR_ATTRIBUTES = ("nodes_modes", "nodes_splits", "leaf_weights", "membership_values")
 
 
-def to_onnx(model: Any) -> Any:
+def to_onnx(model: TreeModel) -> Any:
     """The model as an `onnx.ModelProto`. Its input "X" is the float64 matrix that `encode` makes.
 
     A regressor's output is "prediction". A classifier's are "label" and "probabilities", or with several
     outputs "label", "probabilities_0", "probabilities_1" and so on.
     """
-    onnx, forest = require("onnx", "onnx"), voting_forest(model, "ONNX")
+    fitted = exportable(model, "ONNX")
+    onnx, forest = require("onnx", "onnx"), fitted.predictor.forest
     graph = _Graph(onnx, forest.n_features)
     trees = graph.add("TreeEnsemble", ["X"], ["sums"], domain="ai.onnx.ml", n_targets=forest.width)
     graph.add("Div", ["sums", graph.constant("n_trees", np.array(float(forest.n_trees)))], ["means"])
     if forest.n_classes:
-        _add_classes(graph, model._classes)
+        _add_classes(graph, fitted.classes)
     else:
         shape = [forest.width] if forest.width > 1 else []
         graph.add("Reshape", ["means", graph.constant("shape", np.array([-1, *shape]))], ["prediction"])
         graph.output("prediction", np.dtype(np.float64), shape)
-    for name, array in tree_attributes(checked_parts(model, forest, "ONNX")).items():
+    for name, array in tree_attributes(checked_parts(fitted, forest, "ONNX")).items():
         # onnx.helper would check the type of each element in Python.
         if name in _TENSOR_ATTRIBUTES:
             trees.attribute.add(name=name, type=onnx.AttributeProto.TENSOR, t=onnx.numpy_helper.from_array(array))
         else:
             trees.attribute.add(name=name, type=onnx.AttributeProto.INTS, ints=array.tolist())
-    graph.model.metadata_props.add(key="quickwood.schema", value=json.dumps(model._schema.to_json()))
+    graph.model.metadata_props.add(key="quickwood.schema", value=json.dumps(schema_json(fitted.schema)))
     return graph.model
 
 
@@ -69,7 +71,7 @@ class _Graph:
         self.model.graph.output.append(self.onnx.helper.make_tensor_value_info(name, element, ["N", *shape]))
 
 
-def _add_classes(graph: _Graph, classes: list[np.ndarray]) -> None:
+def _add_classes(graph: _Graph, classes: tuple[np.ndarray, ...]) -> None:
     labels, sizes = _as_tensor(np.concatenate(classes)), np.array([len(own) for own in classes])
     if len(classes) == 1:
         shares = ["probabilities"]

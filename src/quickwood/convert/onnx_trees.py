@@ -9,8 +9,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from quickwood.convert.level_sets import LevelSets, level_sets
 from quickwood.structure import LEVELS, Structure
+from quickwood.structure.level_sets import LevelSets, level_sets
 
 _AT_MOST, _MEMBER = 0, 6  # values of nodes_modes
 _NO_LEVEL = -2

@@ -10,10 +10,12 @@ from sklearn import ensemble, tree
 from sklearn.base import is_classifier
 from sklearn.tree._tree import NODE_DTYPE, Tree
 
-from quickwood.convert.exportable import checked_parts, first_column, left_within_trees, voting_forest
+from quickwood.convert.exportable import checked_parts, exportable, first_column, left_within_trees
 from quickwood.convert.sklearn_shared import OUT_OF_BAG_RESULTS, copy_attributes, shared_parameters
 from quickwood.data.columns import EMPTY
 from quickwood.data.sources import source_of
+from quickwood.estimators.base import TreeModel, fitted_of
+from quickwood.fitted.model import Fitted
 from quickwood.matrix import Matrix
 from quickwood.prediction.predictor import Predictor
 from quickwood.prediction.rounding import rounding_bounds
@@ -24,35 +26,35 @@ _PAIRS_AT_ONCE = 1 << 22
 _REMEDY = "A model fitted on float32 always exports. If the column's values are large, subtract an origin first."
 
 
-def to_sklearn(model: Any, X: Any = None) -> Any:
+def to_sklearn(model: TreeModel, X: Any = None) -> Any:
     """The model as a fitted scikit-learn forest or tree, with the same nodes under the same numbers.
 
     scikit-learn rounds its input to float32. Given `X`, the export is refused if that sends any of its rows to
     another leaf. Without `X`, it is refused if any split is finer than float32 can be trusted with.
     """
-    forest = voting_forest(model, "scikit-learn")
+    forest = (fitted := exportable(model, "scikit-learn")).predictor.forest
     trees: list[Tree] = []
-    for part in checked_parts(model, model._forest, "scikit-learn"):
-        _refuse_levels(model, part)
+    for part in checked_parts(fitted, fitted.forest, "scikit-learn"):
+        _refuse_levels(fitted, part)
         if X is None:
-            _refuse_fine_thresholds(model, part)
+            _refuse_fine_thresholds(fitted, part)
         own = forest.trees(len(trees), len(trees) + part.forest.n_trees)
-        trees += _trees(part, part.values if forest is model._forest else Structure(own).values)
+        trees += _trees(part, part.values if forest is fitted.forest else Structure(own).values)
     if X is not None:
-        _refuse_moved_rows(model, X)
-    return _as_forest(model, trees) if hasattr(model, "n_estimators") else _as_tree(model, trees[0])
+        _refuse_moved_rows(fitted, X)
+    return _as_forest(model, trees) if fitted.bags else _as_tree(model, trees[0])
 
 
-def _refuse_levels(model: Any, part: Structure) -> None:
+def _refuse_levels(fitted: Fitted, part: Structure) -> None:
     if (part.kinds == LEVELS).any():
         raise ValueError(
             f"The export to scikit-learn cannot express the splits on categories in "
-            f"{first_column(model, part, part.kinds == LEVELS)}: plot_tree and shap read only thresholds. "
+            f"{first_column(fitted, part, part.kinds == LEVELS)}: plot_tree and shap read only thresholds. "
             "Use quickwood.inspection, or fit on numeric codes."
         )
 
 
-def _refuse_fine_thresholds(model: Any, part: Structure) -> None:
+def _refuse_fine_thresholds(fitted: Fitted, part: Structure) -> None:
     """Training keeps a threshold in 64 bits only where the values beside it are a few float32 steps apart, or less."""
     thresholds = np.where(part.kinds == THRESHOLD, part.thresholds, 0)
     with np.errstate(over="ignore"):
@@ -61,14 +63,14 @@ def _refuse_fine_thresholds(model: Any, part: Structure) -> None:
     if is_fine.any():
         raise ValueError(
             f"scikit-learn rounds its input to float32, which may not separate the values on either side of "
-            f"{thresholds[is_fine][0].item()!r} in {first_column(model, part, is_fine)}. Call to_sklearn(model, X) "
+            f"{thresholds[is_fine][0].item()!r} in {first_column(fitted, part, is_fine)}. Call to_sklearn(model, X) "
             f"to have the rows that you will use checked instead. {_REMEDY}"
         )
 
 
-def _refuse_moved_rows(model: Any, X: Any) -> None:
-    forest = model._forest
-    for rows, exact in model._schema.encode_chunks(source_of(X), type(model).__name__, model._n_threads()):
+def _refuse_moved_rows(fitted: Fitted, X: Any) -> None:
+    forest = fitted.forest
+    for rows, exact in fitted.schema.encode_chunks(source_of(X), fitted.name, fitted.n_threads):
         with np.errstate(over="ignore"):
             rounded = Matrix(exact.values.astype(np.float32, copy=False))
         if rounded.values is exact.values:
@@ -76,14 +78,14 @@ def _refuse_moved_rows(model: Any, X: Any) -> None:
         step = max(1, _PAIRS_AT_ONCE // exact.shape[0])
         for first in range(0, forest.n_trees, step):
             predictor = Predictor(forest.trees(first, min(first + step, forest.n_trees)))
-            before, after = (predictor.leaves(matrix, model._n_threads()) for matrix in (exact, rounded))
+            before, after = (predictor.leaves(matrix, fitted.n_threads) for matrix in (exact, rounded))
             if (before != after).any():
                 row, number = np.argwhere(before != after)[0]
                 part = Structure(predictor.forest.trees(number, number + 1))
                 shared = part.paths(np.array([[before[row, number]], [after[row, number]]])).toarray().all(axis=0)
                 raise ValueError(
                     f"scikit-learn rounds its input to float32, which takes row {rows.start + row} of X across a split "
-                    f"in {first_column(model, part, np.arange(part.size) == np.flatnonzero(shared)[-1])}. {_REMEDY}"
+                    f"in {first_column(fitted, part, np.arange(part.size) == np.flatnonzero(shared)[-1])}. {_REMEDY}"
                 )
 
 
@@ -106,16 +108,18 @@ def _trees(part: Structure, values: np.ndarray) -> Iterator[Tree]:
         yield built
 
 
-def _counterpart(model: Any, of: type) -> Any:
+def _counterpart(model: TreeModel, of: type) -> Any:
     """An estimator of scikit-learn's with the model's parameters, and the fitted attributes that all of them have."""
     parameters = shared_parameters(model, of)
     parameters.pop("categorical_features", None)
     if isinstance(parameters["random_state"], Integral):
         parameters["random_state"] %= _SEEDS
+    if isinstance(parameters.get("oob_score"), str):  # scikit-learn takes no scorer's name
+        parameters["oob_score"] = True
     other = of(**parameters)
     other.is_categorical_ = None
     copy_attributes(model, other, ("n_features_in_", "feature_names_in_", "n_outputs_", "classes_", "n_classes_"))
-    if set(model._schema.kinds.values()) - {EMPTY}:  # then it takes no frame, only the array from `encode`
+    if set(fitted_of(model).schema.kinds.values()) - {EMPTY}:  # then it takes no frame, only the array from `encode`
         vars(other).pop("feature_names_in_", None)
     return other
 

@@ -1,6 +1,7 @@
 """`from_sklearn`, through scikit-learn's public attributes alone."""
 
 import copy
+import dataclasses
 from numbers import Integral
 from typing import Any
 
@@ -14,6 +15,7 @@ from quickwood.convert.sklearn_shared import OUT_OF_BAG_RESULTS, copy_attributes
 from quickwood.data.schema import Schema
 from quickwood.estimators import forests, trees
 from quickwood.estimators.parameters import SAME_CRITERION, seed_of
+from quickwood.fitted.model import Fitted
 from quickwood.forest import Forest, join, narrowest
 from quickwood.prediction.out_of_bag import Bags
 from quickwood.prediction.rounding import rounding_bounds
@@ -47,12 +49,13 @@ def from_sklearn(model: Any) -> Any:
         raise ValueError(f"from_sklearn takes the criteria {converted._criteria}, not {converted.criterion!r}.")
     names = tuple(model.feature_names_in_) if hasattr(model, "feature_names_in_") else None
     forest = join([_packed(member, shared) for member in members])
-    converted._adopt(forest, Schema(model.n_features_in_, names), [own.copy() for own in classes])
+    fitted = Fitted(of.__name__, forest, Schema(model.n_features_in_, names), tuple(own.copy() for own in classes))
     if hasattr(model, "estimators_"):
         # scikit-learn's samples cannot be redrawn from a seed here, so no row counts as out of bag.
-        converted._bags = Bags(_n_training_rows(model), ((forest.n_trees, None),))
-        converted._seed = seed_of(copy.deepcopy(model.random_state) or 0)
-        copy_attributes(model, converted, OUT_OF_BAG_RESULTS)
+        bags = Bags(_n_training_rows(model), ((forest.n_trees, None),))
+        fitted = dataclasses.replace(fitted, bags=bags, seed=seed_of(copy.deepcopy(model.random_state) or 0))
+    converted._become(fitted)
+    copy_attributes(model, converted, OUT_OF_BAG_RESULTS)
     return converted
 
 

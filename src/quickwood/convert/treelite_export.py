@@ -12,11 +12,12 @@ from typing import Any
 
 import numpy as np
 
-from quickwood.convert.exportable import checked_parts, left_within_trees, voting_forest
-from quickwood.convert.level_sets import LevelSets, level_sets
+from quickwood.convert.exportable import checked_parts, exportable, left_within_trees, schema_json
+from quickwood.estimators.base import TreeModel
 from quickwood.extras import require
 from quickwood.forest import Forest
 from quickwood.structure import LEVELS, THRESHOLD, Structure
+from quickwood.structure.level_sets import LevelSets, level_sets
 
 _VERSION, _FLOAT64 = (4, 0, 0), 3
 _REGRESSOR, _CLASSIFIER = 1, 2  # values of task_type
@@ -25,7 +26,7 @@ _AT_MOST = np.int8(3)  # a value of cmp
 MOST_MEMBERS = 2**29  # 2 GiB of codes
 
 
-def to_treelite(model: Any) -> Any:
+def to_treelite(model: TreeModel) -> Any:
     """The model as a `treelite.Model`, which takes the float64 matrix that `encode` makes.
 
     It predicts (rows, outputs, classes): shares in the order of `classes_`, or in regression one value.
@@ -34,11 +35,12 @@ def to_treelite(model: Any) -> Any:
     return treelite.Model.deserialize_bytes(b"".join(treelite_pieces(model)))
 
 
-def treelite_pieces(model: Any) -> Iterator[bytes]:
+def treelite_pieces(model: TreeModel) -> Iterator[bytes]:
     """The content of a Treelite file, a tree at a time."""
-    forest, n_members = voting_forest(model, "Treelite"), 0
-    yield _header(forest, model._schema.to_json())
-    for part in checked_parts(model, forest, "Treelite"):
+    fitted = exportable(model, "Treelite")
+    forest, n_members = fitted.predictor.forest, 0
+    yield _header(forest, schema_json(fitted.schema))
+    for part in checked_parts(fitted, forest, "Treelite"):
         sets = level_sets(part)
         if (n_members := n_members + sets.sizes.sum()) > MOST_MEMBERS:
             raise ValueError(

@@ -17,7 +17,7 @@ from quickwood.dask.sampled import SampledGrower
 from quickwood.dask.survey import Survey, collect, survey_of
 from quickwood.engine.problem import Problem
 from quickwood.estimators.base import Training
-from quickwood.estimators.ensemble import Ensemble
+from quickwood.estimators.ensemble import Ensemble, check_same_task
 from quickwood.estimators.forests import ForestClassifier, ForestRegressor
 from quickwood.estimators.parameters import resolve_settings
 from quickwood.estimators.quantile import QuantileForestRegressor
@@ -53,7 +53,7 @@ def fit(
             return model._fit_training(training, partial(SampledGrower, cluster, survey, training.schema))
         replicate = True
     _, (X, y, sample_weight) = collect(cluster, (X, y, sample_weight), [])
-    training = model._read_forest_training(X, y, sample_weight, model._is_warm())
+    training = model._read_forest_training(X, y, sample_weight, model._earlier())
     if not replicate:
         _check_copies(cluster, training.problem)
     return model._fit_training(training, partial(ReplicatedGrower, cluster))
@@ -61,14 +61,14 @@ def fit(
 
 def _read_surveyed(model: Ensemble, survey: Survey, y: Any, sample_weight: Any) -> Training:
     """What a local fit would read, with a stand-in for X that takes no memory."""
-    schema, reader = survey.schema(), clone(model).set_params(categorical_features=None)
+    earlier = model._earlier()
+    schema, reader = earlier.schema if earlier else survey.schema(), clone(model).set_params(categorical_features=None)
     stand_in = np.broadcast_to(np.float32(np.nan), (survey.starts[-1], schema.n_features))
     training = reader._read_forest_training(stand_in, y, sample_weight)
     problem = dataclasses.replace(training.problem, n_levels=schema.n_levels)
-    settings = resolve_settings(model, len(stand_in), schema.n_levels, problem.n_classes, problem.targets.shape[1])
-    training = dataclasses.replace(training, schema=schema, problem=problem, settings=settings)
-    if model._is_warm():
-        model._check_same_task(training)
+    training = dataclasses.replace(training, schema=schema, problem=problem, earlier=earlier)
+    resolve_settings(model, problem)  # it refuses what the columns' kinds do not allow
+    check_same_task(training)
     return training
 
 
@@ -98,7 +98,12 @@ def _check_options(model: Ensemble) -> None:
             "A quantile forest keeps the leaf of every training row, so X must fit on one worker. "
             "Fit on a sample of X, or give the workers more memory."
         )
-    if model._is_warm() and model.oob_score:
+    if (earlier := model._earlier()) and earlier.schema.ids:
+        raise ValueError(
+            f"A warm start gives the ids in column {earlier.schema.name_of(min(earlier.schema.ids))!r} their codes "
+            "again, for which X must fit on one worker. Drop that column, or fit afresh."
+        )
+    if earlier and model.oob_score:
         raise ValueError(
             "A warm start with oob_score checks that X holds the earlier trees' rows, for which X must fit on one "
             "worker. Set oob_score=False, or fit afresh."

@@ -24,6 +24,7 @@ from quickwood.engine.prepared import Prepared
 from quickwood.engine.problem import Problem, Settings
 from quickwood.engine.sampling import Sampler, Sampling
 from quickwood.engine.training import grow_forest
+from quickwood.fitted.fingerprint import hash_rows
 from quickwood.forest import Forest, join, narrowest
 from quickwood.prediction.out_of_bag import OutOfBag
 
@@ -36,6 +37,7 @@ class Group:
     rows: list[np.ndarray]  # for each tree
     counts: list[np.ndarray]  # how often it drew each of them
     targets: np.ndarray
+    weights: np.ndarray | None
     n_classes: tuple[int, ...]
     settings: Settings
 
@@ -53,6 +55,10 @@ class SampledGrower:
     def new_out_of_bag(self) -> OutOfBag:
         width = sum(self.problem.n_classes) or self.problem.targets.shape[1]
         return PartitionedOutOfBag(self.cluster, self.survey, self.schema, self.problem.matrix, width)
+
+    def hash_rows(self, used: np.ndarray) -> np.ndarray:
+        shared, blocks = delayed((self.schema, used), traverse=False), self.survey.checked_blocks()
+        return np.concatenate(self.cluster.gather([delayed(SameVersion(_hash))(block, shared) for block in blocks]))
 
     def grow(self, seeds: np.ndarray, progress: Callable[[int], None]) -> Forest:
         footprint, n_threads = self.survey.footprint(self.problem.targets.shape[1]), self.cluster.n_threads
@@ -88,7 +94,13 @@ class SampledGrower:
             counts.append(narrowest(of_each_row[drawn[-1]]))
         rows, places = np.unique(np.concatenate(drawn), return_inverse=True)
         by_tree = np.split(narrowest(places), np.cumsum([len(own) for own in drawn[:-1]], dtype=np.int64))
-        return rows, Group(seeds, by_tree, counts, self.problem.targets[rows], self.problem.n_classes, self.settings)
+        problem = self.problem
+        weights = None if problem.weights is None else problem.weights[rows]
+        return rows, Group(seeds, by_tree, counts, problem.targets[rows], weights, problem.n_classes, self.settings)
+
+
+def _hash(block: Any, shared: tuple[Schema, np.ndarray]) -> np.ndarray:
+    return hash_rows(shared[0].encode(block), shared[1], n_threads=1)
 
 
 def _cut(block: Any, wanted: list[np.ndarray]) -> list[Any]:
@@ -114,7 +126,8 @@ def _grow_tree(group: Group, tree: int, schema: Schema, sample: Any) -> Forest:
     # Ranked alone, so that no tree depends on which others share its group, or on the number of workers.
     rows, counts = group.rows[tree], group.counts[tree]
     matrix, drawn = schema.encode(take(sample, rows)), _Drawn(len(rows), int(counts.sum()), times=counts)
-    problem = Problem(matrix, schema.n_levels, group.targets[rows], group.n_classes, sampling=drawn)
+    weights = None if group.weights is None else group.weights[rows]
+    problem = Problem(matrix, schema.n_levels, group.targets[rows], group.n_classes, weights, drawn)
     prepared = Prepared(problem, group.settings, n_threads=1)
     prepared.routines.sample = 0
     return grow_forest(prepared, group.seeds[tree : tree + 1], n_threads=1)

@@ -10,7 +10,7 @@ from dask.sizeof import sizeof
 from quickwood.dask.blocks import blocks_of, fingerprint, joined
 from quickwood.dask.cluster import Cluster, SameVersion
 from quickwood.dask.memory import Footprint, encoded_bytes
-from quickwood.data.columns import DESCRIPTIONS, EMPTY, NUMBER, sorted_levels
+from quickwood.data.columns import CATEGORY, DESCRIPTIONS, EMPTY, NUMBER, sorted_levels, spelled_numbers
 from quickwood.data.learning import learn_schema
 from quickwood.data.schema import Schema
 
@@ -51,11 +51,14 @@ class Survey:
     def schema(self) -> Schema:
         """What `learn_schema` would make of all the rows at once."""
         schemas = [summary.schema for summary in self.summaries]
-        first, kinds, levels = schemas[0], {}, {}
+        first, kinds, levels, ordered, n_present = schemas[0], {}, {}, [], {}
         if any((schema.names, schema.n_features) != (first.names, first.n_features) for schema in schemas):
             raise ValueError("The partitions of X do not all have the same columns, in the same order.")
         for feature in sorted(set().union(*(schema.kinds for schema in schemas))):
             found = sorted({schema.kinds.get(feature, NUMBER) for schema in schemas} - {EMPTY}) or [EMPTY]
+            lists = [schema.levels[feature] for schema in schemas if feature in schema.levels]
+            if found == [CATEGORY, NUMBER] and all(map(spelled_numbers, lists)):  # text, with fractions elsewhere
+                continue
             if len(found) > 1:
                 raise ValueError(
                     f"Column {first.name_of(feature)!r} holds {DESCRIPTIONS[found[0]]} in one partition and "
@@ -63,15 +66,21 @@ class Survey:
                 )
             if found != [NUMBER]:
                 kinds[feature] = found[0]
-            if own := set().union(*(schema.levels.get(feature, ()) for schema in schemas)):
-                levels[feature] = sorted_levels(own)
+            if any(feature in schema.ordered for schema in schemas):
+                if any(own != lists[0] for own in lists):
+                    raise ValueError(f"Column {first.name_of(feature)!r} declares other levels in each partition.")
+                levels[feature] = lists[0]
+                ordered.append(feature)
+            elif lists:
+                levels[feature] = sorted_levels(set().union(*lists))
+                n_present[feature] = sum(schema.n_present.get(feature, 0) for schema in schemas)
         in_nanoseconds = tuple(sorted(set().union(*(schema.in_nanoseconds for schema in schemas))))
-        return Schema(first.n_features, first.names, kinds, levels, in_nanoseconds)
+        return Schema(first.n_features, first.names, kinds, levels, in_nanoseconds, tuple(ordered), n_present=n_present)
 
 
 def survey_of(cluster: Cluster, model: Any, X: Any, *columns: Any) -> tuple[Survey, list[Any]]:
     """The survey, and the `columns` (y and the weights) in memory, all from one computation."""
-    blocks, known = blocks_of(X), model._schema if model._is_warm() else None
+    blocks, known = blocks_of(X), (earlier := model._earlier()) and earlier.schema
     how = delayed((model.categorical_features, known, type(model).__name__), traverse=False)
     tasks = [delayed(SameVersion(_summarise))(block, how) for block in blocks]
     summaries, collected = collect(cluster, columns, tasks)
@@ -105,7 +114,7 @@ def _summarise(block: Any, how: tuple[Any, Schema | None, str]) -> Summary | Non
     if schema is None:
         schema, matrix = learn_schema(block, categorical_features)
     else:
-        matrix = schema.encode_known(block, model_name)
+        matrix = schema.encode_known(block, model_name)[1]
     return Summary(block.shape[0], schema, sizeof(block), encoded_bytes(matrix), fingerprint(block))
 
 

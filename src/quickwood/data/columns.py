@@ -2,6 +2,7 @@
 
 import datetime
 import decimal
+import itertools
 import numbers
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
@@ -30,6 +31,8 @@ class Column:
     values: np.ndarray
     missing: np.ndarray | None = None  # for what NaN, NaT or an index of -1 does not mark
     distinct: list[Any] | None = None
+    is_text: bool = False  # and not a type that declares it a category
+    is_ordered: bool = False  # then `distinct` is every declared level, in order
 
     def is_missing(self) -> np.ndarray:
         marked = self.values < 0 if self.kind == CATEGORY else self.values != self.values
@@ -41,19 +44,48 @@ class Column:
         return bool(first.is_missing()[0] and self.is_missing().all())
 
     def as_numbers(self) -> "Column":
-        """Categories as the numbers that they are. If any is text, the column is unchanged."""
-        if not self.distinct or any(isinstance(level, str) for level in self.distinct):
+        """Categories as the numbers that they are or spell. If any is a word, the column is unchanged."""
+        if not self.distinct or (found := spelled_numbers(self.distinct)) is None:
             return self
-        return Column(NUMBER, np.array(self.distinct)[self.values], self.is_missing())
+        column = from_objects(found, None, False)
+        return Column(NUMBER, column.values[self.values], column.is_missing()[self.values] | self.is_missing())
+
+    def without_order(self) -> "Column":
+        """An ordered category with only the levels that are present."""
+        if not self.is_ordered or self.distinct is None:
+            return self
+        return _with_present_levels(self.values, self.distinct)
 
     def as_category(self) -> "Column":
         if self.kind == CATEGORY:
-            return self
+            return self.without_order()
         present, codes = ~self.is_missing(), np.full(len(self.values), -1)
         distinct, codes[present] = np.unique(self.values[present], return_inverse=True)
         if distinct.dtype.kind in "mM":
             distinct = distinct.astype(f"{distinct.dtype.kind}8[us]")
         return Column(CATEGORY, codes, distinct=as_levels(distinct.tolist()))
+
+
+def spelled_numbers(cells: list[Any]) -> list[Any] | None:
+    """The cells with their text read as numbers, and blanks as None. None if any text is something else."""
+    try:
+        return [_spelled_number(cell) if isinstance(cell, str) else cell for cell in cells]
+    except ValueError:
+        return None
+
+
+def _spelled_number(text: str) -> float | None:
+    if "_" in text:  # Python reads 1_2 as 12
+        raise ValueError(text)
+    return None if not text.strip() else int(text) if text.strip(" +-").isdecimal() else float(text)
+
+
+def _with_present_levels(codes: np.ndarray, declared: list[Any]) -> Column:
+    """-1 and a declared None are missing."""
+    is_present = np.bincount(codes + 1, minlength=len(declared) + 1)[1:] > 0
+    is_present &= [not is_null(level) for level in declared]
+    places = np.append(np.where(is_present, np.cumsum(is_present) - 1, -1), -1)
+    return Column(CATEGORY, places[codes], distinct=as_levels(list(itertools.compress(declared, is_present))))
 
 
 def as_level(value: Any) -> Any:
@@ -115,6 +147,8 @@ def from_objects(cells: list[Any], name: Any, categorical: bool) -> Column:
             "must be a string, a real number, a date or a duration. Convert the column or drop it."
         )
     kind = next(iter(examples), EMPTY)
+    if examples.keys() == {NUMBER, CATEGORY} and not categorical and (spelled := spelled_numbers(cells)):
+        return from_objects(spelled, name, categorical)
     if len(examples) > 1 and not categorical:
         first, second = (next(cell for cell in present if type(cell) is of) for of in list(examples.values())[:2])
         raise ValueError(
@@ -125,7 +159,7 @@ def from_objects(cells: list[Any], name: Any, categorical: bool) -> Column:
         indices: dict[Any, int] = {}
         codes = np.full(len(cells), -1)
         codes[~missing] = [indices.setdefault(cell, len(indices)) for cell in present]
-        return Column(CATEGORY, codes, distinct=as_levels(list(indices)))
+        return Column(CATEGORY, codes, distinct=as_levels(list(indices)), is_text=True)
     if kind == DATE:
         kind = _date_kind(present, name)
     found = _numbers(present) if kind in (NUMBER, EMPTY) else np.array([_as_numpy_time(cell) for cell in present])
@@ -165,20 +199,28 @@ def from_pandas(series: Any, name: Any, categorical: bool) -> Column:
     dtype = series.dtype
     if isinstance(dtype, np.dtype) and dtype.kind in "biuf":
         return Column(NUMBER, series.to_numpy())
+    if dtype.name == "category" and dtype.ordered:
+        return _ordered(series.array.codes, dtype.categories.tolist())
     if dtype.name in ("str", "string", "category"):
         codes, distinct = series.array.factorize()
-        return Column(CATEGORY, codes, distinct=as_levels(distinct.tolist()))
+        return Column(CATEGORY, codes, distinct=as_levels(distinct.tolist()), is_text=dtype.name != "category")
+    if hasattr(dtype, "pyarrow_dtype"):
+        series = series.array.__arrow_array__()
     return from_series(nw.from_native(series, series_only=True), name, categorical)
 
 
 def from_series(series: nw.Series[Any], name: Any, categorical: bool) -> Column:
     """A pandas, Polars or Arrow column."""
     dtype = series.dtype
-    if isinstance(dtype, nw.String | nw.Categorical | nw.Enum):
+    if isinstance(dtype, nw.Categorical | nw.Enum) and series.implementation.is_pyarrow():
+        return _from_dictionary(series.to_native())
+    if isinstance(dtype, nw.Enum):
+        return _ordered(_polars_codes(series.to_native()), list(dtype.categories))
+    if isinstance(dtype, nw.String | nw.Categorical):
         codes, distinct = _factorize(series)
         # Narwhals judges a pandas column of objects by its first rows.
         if not isinstance(dtype, nw.String) or all(issubclass(of, str) for of in set(map(type, distinct))):
-            return Column(CATEGORY, codes, distinct=as_levels(distinct))
+            return Column(CATEGORY, codes, distinct=as_levels(distinct), is_text=isinstance(dtype, nw.String))
     elif dtype.is_integer() or dtype == nw.Boolean:
         missing = series.is_null().to_numpy() if series.null_count() else None
         filled = series if missing is None else series.fill_null(False if dtype == nw.Boolean else 0)
@@ -200,10 +242,34 @@ def _factorize(series: nw.Series[Any]) -> tuple[np.ndarray, list[Any]]:
         codes, distinct = native.factorize()
         return codes, distinct.tolist()
     if series.implementation.is_pyarrow():
-        encoded = native.cast(getattr(native.type, "value_type", native.type)).dictionary_encode().combine_chunks()
-        codes = encoded.indices.fill_null(-1) if encoded.null_count else encoded.indices
-        return codes.to_numpy(), encoded.dictionary.to_pylist()
+        return _arrow_codes(native.dictionary_encode())
     polars = nw.get_native_namespace(series)
     distinct = (text := native.cast(polars.String)).unique().drop_nulls()
-    codes = text.cast(polars.Enum(distinct)).to_physical().cast(polars.Int32)
-    return (codes.fill_null(-1) if codes.null_count() else codes).to_numpy(), distinct.to_list()
+    return _polars_codes(text.cast(polars.Enum(distinct))), distinct.to_list()
+
+
+def _polars_codes(enum: Any) -> np.ndarray:
+    codes = enum.to_physical().cast(int)
+    return (codes.fill_null(-1) if codes.null_count() else codes).to_numpy()
+
+
+def _arrow_codes(encoded: Any) -> tuple[np.ndarray, list[Any]]:
+    """Each chunk may have a dictionary of its own. Arrow cannot merge or decode all kinds, such as Polars' views."""
+    places: dict[Any, int] = {}
+    parts, dictionary, lookup = [], None, np.empty(0)
+    for chunk in encoded.chunks:
+        if dictionary is None or not chunk.dictionary.equals(dictionary):
+            dictionary = chunk.dictionary
+            lookup = np.array([*(places.setdefault(own, len(places)) for own in dictionary.to_pylist()), -1])
+        codes = chunk.indices.cast("int64").fill_null(-1) if chunk.indices.null_count else chunk.indices
+        parts.append(lookup.take(codes.to_numpy()))
+    return np.concatenate(parts), list(places)
+
+
+def _from_dictionary(encoded: Any) -> Column:
+    codes, declared = _arrow_codes(encoded)
+    return (_ordered if encoded.type.ordered and None not in declared else _with_present_levels)(codes, declared)
+
+
+def _ordered(codes: np.ndarray, declared: list[Any]) -> Column:
+    return Column(CATEGORY, codes.astype(np.intp), distinct=as_levels(declared), is_ordered=True)

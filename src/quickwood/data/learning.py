@@ -1,5 +1,6 @@
 """Learns a `Schema` from training data."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -14,9 +15,9 @@ from quickwood.matrix import Matrix
 def learn_schema(X: Any, categorical_features: Any, n_threads: int = 1) -> tuple[Schema, Matrix]:
     """The schema of X, and X encoded by it."""
     source = source_of(X)
-    (n_rows, n_features), by_dtype = source.shape, isinstance(categorical_features, str)
+    n_rows, n_features = source.shape
     names = None if source.names is None else tuple(map(as_level, source.names))
-    chosen = _chosen_features(source, None if by_dtype else categorical_features)
+    chosen = chosen_features(source.names, n_features, categorical_features)
     if isinstance(source, RecordSource) and any(len(record) != n_features for record in source.records):
         raise ValueError("The dicts in X must all have the same keys. Use None for a missing value.")
     if isinstance(source, ArraySource):
@@ -37,30 +38,42 @@ def learn_schema(X: Any, categorical_features: Any, n_threads: int = 1) -> tuple
 
 
 def _schema_of(n_features: int, names: Any, columns: dict[int, Column], blocks: list[Part]) -> Schema:
-    kinds, levels, in_nanoseconds = {}, {}, []
+    kinds, levels, in_nanoseconds, ordered, n_present = {}, {}, [], [], {}
     for feature, column in columns.items():
         kind = EMPTY if column.is_empty() else column.kind  # a column with no values may hold anything later
         if kind != NUMBER:
             kinds[feature] = kind
-        if kind == CATEGORY:
-            levels[feature] = sorted_levels(column.distinct or ())
+        if kind == CATEGORY and column.is_ordered:
+            levels[feature] = list(column.distinct or ())
+            ordered.append(feature)
+        elif kind == CATEGORY:
+            levels[feature], n_present[feature] = sorted_levels(column.distinct or ()), int((column.values >= 0).sum())
         elif kind != EMPTY and _needs_nanoseconds(column):
             in_nanoseconds.append(feature)
     for features, values, _ in blocks:
         for at in np.flatnonzero(np.isnan(values[0])):
             if np.isnan(values[:, at]).all():
                 kinds[int(features[at])] = EMPTY
-    return Schema(n_features, names, kinds, levels, tuple(in_nanoseconds))
+    return Schema(n_features, names, kinds, levels, tuple(in_nanoseconds), tuple(ordered), n_present=n_present)
 
 
 def _read_column(source: Source, feature: int, name: Any, chosen: bool, categorical_features: Any) -> Column:
-    """Text can only be a category. Other categories are numbers unless they are chosen, or taken by dtype."""
+    """Text is a category unless it spells fractions. Categories of numbers are numbers unless taken by dtype."""
     column = source.column(feature, name, chosen)
     if chosen:
         return column.as_category()
-    if column.kind == CATEGORY and not isinstance(categorical_features, str):
-        column = column.as_numbers()
-    if column.kind == CATEGORY and categorical_features is None:
+    if column.kind != CATEGORY:
+        return column
+    if any(isinstance(level, str) for level in column.distinct or ()):
+        numbers = column.as_numbers() if column.is_text else column
+        if (
+            numbers.values.dtype.kind == "f"
+            and (numbers.values != np.rint(numbers.values))[~numbers.is_missing()].any()
+        ):
+            return numbers
+    elif not isinstance(categorical_features, str):
+        return column.as_numbers()
+    if categorical_features is None and not column.is_ordered:
         raise ValueError(f"Column {name!r} holds text, but categorical_features is None. Set it to 'from_dtype'.")
     return column
 
@@ -71,9 +84,9 @@ def _needs_nanoseconds(column: Column) -> bool:
     return bool((column.values[~column.is_missing()].view(np.int64) % 1000).any())
 
 
-def _chosen_features(source: Source, given: Any) -> list[int]:
+def chosen_features(names: Sequence[Any] | None, n_features: int, given: Any) -> list[int]:
     """`categorical_features` as indices."""
-    items, n_features = [] if given is None else list(given), source.shape[1]
+    items = [] if given is None or isinstance(given, str) else list(given)
     if all(isinstance(item, bool | np.bool_) for item in items):
         if items and len(items) != n_features:
             raise ValueError(
@@ -88,8 +101,8 @@ def _chosen_features(source: Source, given: Any) -> list[int]:
         return sorted(set(map(int, items)))
     if not all(isinstance(item, str) for item in items):
         raise ValueError(f"categorical_features must be an array-like of bool, int or str, got {items!r}.")
-    if source.names is None:
+    if names is None:
         raise ValueError("categorical_features holds names, but X has none. Give indices or a boolean mask.")
-    if unknown := [item for item in items if item not in source.names]:
+    if unknown := [item for item in items if item not in names]:
         raise ValueError(f"categorical_features names {unknown}, which X does not have.")
-    return sorted({source.names.index(item) for item in items})
+    return sorted({names.index(item) for item in items})

@@ -1,20 +1,28 @@
 """`Schema`: what a model knows of its columns, and the one way that input becomes a `Matrix`."""
 
 import itertools
-import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from quickwood.data.columns import CATEGORY, DESCRIPTIONS, EMPTY, NUMBER, Column, as_level
+from quickwood.data.columns import (
+    CATEGORY,
+    DESCRIPTIONS,
+    EMPTY,
+    NUMBER,
+    Column,
+    as_level,
+    sorted_levels,
+    spelled_numbers,
+)
+from quickwood.data.ids import UNSEEN, IdCodes, Ids
 from quickwood.data.parts import Part, assemble, map_columns, read_number_blocks
 from quickwood.data.sources import ArraySource, Source, source_of
 from quickwood.matrix import EXACT_IN_FLOAT32, EXACT_IN_FLOAT64, Matrix, exact_floats
-from quickwood.nodes import UNSEEN
 from quickwood.warning import warn
 
 _CHUNK_CELLS = 1 << 22
@@ -31,9 +39,9 @@ class UnseenLevelWarning(UserWarning):
 class Schema:
     """`kinds` lists the features that are not plain numbers.
 
-    A category becomes the place of its value among the feature's `levels`, which are sorted. A date becomes
-    the time since 1970 in UTC, and a duration its length, in microseconds or, if training needed them,
-    in nanoseconds.
+    A category becomes the place of its value among the feature's `levels`, which are sorted unless they are
+    `ordered`. A date becomes the time since 1970 in UTC, and a duration its length, in microseconds or, if
+    training needed them, in nanoseconds.
     """
 
     n_features: int
@@ -41,12 +49,35 @@ class Schema:
     kinds: dict[int, str] = field(default_factory=dict)
     levels: dict[int, list[Any]] = field(default_factory=dict)
     in_nanoseconds: tuple[int, ...] = ()
+    ordered: tuple[int, ...] = ()  # categories whose codes trees split as numbers
+    ids: dict[int, Ids] = field(default_factory=dict)
+    n_present: dict[int, int] = field(default_factory=dict)  # of each unordered category, while it is being fitted
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """An imputer's pickle holds this class, perhaps without its later fields."""
+        Schema.__init__(self, **{own.name: state[own.name] for own in fields(self) if own.name in state})
 
     @property
     def n_levels(self) -> np.ndarray:
+        """As trees see them: 0 for a number."""
         counts = np.zeros(self.n_features, np.int32)
-        counts[list(self.levels)] = [len(levels) for levels in self.levels.values()]
+        for feature in self.levels.keys() - self.ordered:
+            counts[feature] = self.ids[feature].n_levels if feature in self.ids else len(self.levels[feature])
         return counts
+
+    def levels_by_code(self, feature: int, stand_in: Any = "(an id)") -> list[Any]:
+        """With `stand_in` for each id that is not kept."""
+        if feature not in self.ids:
+            return self.levels[feature]
+        levels: list[Any] = [stand_in] * self.ids[feature].n_levels
+        for level, code in self.codes[feature].items():
+            levels[code] = level
+        return levels
+
+    def example_levels(self, feature: int) -> list[Any]:
+        """The levels that are kept, or else a value of their type."""
+        levels = self.levels.get(feature, [])
+        return levels if levels or feature not in self.ids else ["" if self.ids[feature].is_text else 0]
 
     @cached_property
     def display_names(self) -> list[str]:
@@ -55,14 +86,16 @@ class Schema:
     @cached_property
     def codes(self) -> dict[int, dict[Any, int]]:
         """For each category feature, the code of each level."""
-        return {feature: dict(zip(own, itertools.count())) for feature, own in self.levels.items()}
+        return {
+            feature: IdCodes(own, self.ids[feature]) if feature in self.ids else dict(zip(own, itertools.count()))
+            for feature, own in self.levels.items()
+        }
 
-    def name_columns_of(self, estimator: Any) -> None:
-        """Set scikit-learn's fitted attributes. It takes only text for names."""
-        estimator.n_features_in_ = self.n_features
-        vars(estimator).pop("feature_names_in_", None)
+    def attributes(self) -> dict[str, Any]:
+        """scikit-learn's fitted attributes. It takes only text for names."""
         if self.names and all(isinstance(name, str) for name in self.names):
-            estimator.feature_names_in_ = np.array(self.names, object)
+            return {"n_features_in_": self.n_features, "feature_names_in_": np.array(self.names, object)}
+        return {"n_features_in_": self.n_features}
 
     def name_of(self, feature: int) -> Any:
         return self.names[feature] if self.names else feature
@@ -72,13 +105,24 @@ class Schema:
         ((_, matrix),) = self.encode_chunks(source_of(X), model_name, n_threads, most_cells=None)
         return matrix
 
-    def encode_known(self, X: Any, model_name: str, n_threads: int = 1) -> Matrix:
-        """X for growing more trees, which cannot learn new levels."""
-        source, unseen = source_of(X), Unseen()
-        matrix = self._encode(source, self.places(source, model_name), unseen, n_threads)
+    def encode_known(self, X: Any, model_name: str, n_threads: int = 1) -> tuple["Schema", Matrix]:
+        """X for growing more trees, which cannot learn new levels. Its ids take the codes of those not kept."""
+        source, unseen, levels, ids = source_of(X), Unseen(), dict(self.levels), dict(self.ids)
+        places = self.places(source, model_name)
+        for feature, own in self.ids.items():
+            distinct = source.column(places[feature], self.name_of(feature), True).as_category().distinct or []
+            codes = self.codes[feature] | dict(zip(distinct, self._codes_of(feature, distinct), strict=True))
+            new = sorted_levels(level for level, code in codes.items() if code == UNSEEN)
+            free = [] if len(own.digests) else np.setdiff1d(np.arange(own.n_levels), own.codes).tolist()
+            if len(new) > len(free):
+                unseen[feature] = new
+            codes |= zip(new, free, strict=False)
+            levels[feature], ids[feature] = list(codes), replace(own, codes=np.array(list(codes.values()), np.int64))
+        schema = replace(self, levels=levels, ids=ids) if ids else self
+        matrix = schema._encode(source, places, unseen, n_threads)
         if unseen:
             raise ValueError(f"warm_start cannot add levels, but X has {self._name_levels(unseen)}. Fit afresh.")
-        return matrix
+        return schema, matrix
 
     def encode_chunks(
         self, source: Source, model_name: str, n_threads: int, most_cells: int | None = _CHUNK_CELLS
@@ -138,10 +182,7 @@ class Schema:
     @cached_property
     def _cell_codes(self) -> list[Mapping[Any, float] | None]:
         """For each feature: None for a number, and otherwise the values that need no thought."""
-        return [
-            {None: math.nan, **self.codes.get(feature, {})} if feature in self.kinds else None
-            for feature in range(self.n_features)
-        ]
+        return [self.codes.get(feature, {}) if feature in self.kinds else None for feature in range(self.n_features)]
 
     def encode_quickly(self, rows: Sequence[Iterable[Any]]) -> np.ndarray | None:
         """A shortcut for a few rows of floats, small integers and known levels. None for anything else."""
@@ -151,7 +192,7 @@ class Schema:
                 for cell, codes in zip(row, self._cell_codes, strict=True):
                     if isinstance(cell, float | np.float32) and (codes is None or cell != cell):
                         encoded.append(cell)
-                    elif codes is not None:
+                    elif codes is not None and cell is not None:
                         encoded.append(codes[cell])
                     elif cell is None or (type(cell) in (int, bool, np.int64) and abs(cell) <= EXACT_IN_FLOAT64):
                         encoded.append(cell)
@@ -171,7 +212,8 @@ class Schema:
         if kind == NUMBER:
             column = column.as_numbers()
         if column.kind != kind:
-            example = f", such as {column.distinct[0]!r}" if column.distinct else ""
+            words = (level for level in column.distinct or () if spelled_numbers([level]) is None or kind != NUMBER)
+            example = next((f", such as {word!r}" for word in words), "")
             raise ValueError(
                 f"Column {self.name_of(feature)!r} held {DESCRIPTIONS[kind]} at fit time, "
                 f"but now holds {DESCRIPTIONS[column.kind]}{example}."
@@ -187,41 +229,58 @@ class Schema:
             return values, remainders
         return np.where(missing, np.nan, values), None if remainders is None else np.where(missing, 0, remainders)
 
+    def _codes_of(self, feature: int, distinct: list[Any]) -> list[int]:
+        codes = self.codes[feature]
+        if isinstance(codes, IdCodes):
+            return list(map(codes.find, distinct))
+        return list(map(codes.get, distinct, itertools.repeat(UNSEEN)))
+
     def _encode_levels(self, feature: int, column: Column, unseen: Unseen) -> np.ndarray:
-        codes, distinct, levels = self.codes[feature], column.distinct or [], self.levels[feature]
-        found = list(map(codes.get, distinct, itertools.repeat(UNSEEN)))
+        distinct, levels = column.distinct or [], self.example_levels(feature)
+        found = self._codes_of(feature, distinct)
         if UNSEEN in found:
             new = [value for value, code in zip(distinct, found, strict=True) if code == UNSEEN]
             # Numbers sort before text, so the first and the last level show which kinds training had.
             known_as_text = {isinstance(levels[0], str), isinstance(levels[-1], str)}
             if strangers := [value for value in new if isinstance(value, str) not in known_as_text]:
+                example = f", such as {levels[0]!r}," if self.levels[feature] else ","
                 raise ValueError(
                     f"Column {self.name_of(feature)!r} held {'text' if True in known_as_text else 'numbers'} at fit "
-                    f"time, such as {levels[0]!r}, but now holds {strangers[0]!r}."
+                    f"time{example} but now holds {strangers[0]!r}."
                 )
-            unseen[feature] = list(dict.fromkeys(unseen.get(feature, []) + new))[: _MOST_NAMED + 1]
-        dtype = np.float32 if len(levels) <= EXACT_IN_FLOAT32 else np.float64
-        return np.array([*found, np.nan], dtype)[column.values]
+            if feature not in self.ids:
+                unseen[feature] = list(dict.fromkeys(unseen.get(feature, []) + new))[: _MOST_NAMED + 1]
+        codes = np.array([*found, np.nan], np.float32 if max(found) <= EXACT_IN_FLOAT32 else np.float64)
+        if feature in self.ordered:  # it has no place in the order
+            codes[codes == UNSEEN] = np.nan
+        return codes[column.values]
 
     def _name_levels(self, unseen: Unseen) -> str:
         return "; ".join(
             f"{_listed(new)} in column {self.name_of(feature)!r}" for feature, new in sorted(unseen.items())
         )
 
-    def to_json(self) -> dict[str, Any]:
+    def to_plain(self) -> dict[str, Any]:
         return {
             "n_features": self.n_features,
             "names": self.names and [as_level(name) for name in self.names],
-            "kinds": sorted(self.kinds.items()),
-            "levels": sorted(self.levels.items()),
-            "in_nanoseconds": self.in_nanoseconds,
+            "kinds": list(map(list, sorted(self.kinds.items()))),
+            "levels": list(map(list, sorted(self.levels.items()))),
+            "in_nanoseconds": list(self.in_nanoseconds),
+            "ordered": list(self.ordered),
+            "ids": [[feature, dict(vars(own))] for feature, own in sorted(self.ids.items())],
         }
 
     @classmethod
-    def from_json(cls, saved: dict[str, Any]) -> "Schema":
-        names = saved["names"] and tuple(saved["names"])
+    def from_plain(cls, saved: dict[str, Any]) -> "Schema":
         return cls(
-            saved["n_features"], names, dict(saved["kinds"]), dict(saved["levels"]), tuple(saved["in_nanoseconds"])
+            saved["n_features"],
+            saved["names"] and tuple(saved["names"]),
+            dict(saved["kinds"]),
+            dict(saved["levels"]),
+            tuple(saved["in_nanoseconds"]),
+            tuple(saved["ordered"]),
+            {feature: Ids(**own) for feature, own in saved["ids"]},
         )
 
 

@@ -103,7 +103,10 @@ class FrameSource:
 
     def as_lists(self, places: np.ndarray) -> Sequence[Sequence[Any]]:
         if self.is_pandas:
-            return self.native.to_numpy(object)[:, places].tolist()
+            try:
+                return self.native.to_numpy(object)[:, places].tolist()
+            except NotImplementedError:  # pandas cannot convert all of Arrow's types in bulk
+                return list(self.native.iloc[:, places].itertuples(index=False, name=None))
         return [[row[place] for place in places] for row in self.frame.rows()]
 
 

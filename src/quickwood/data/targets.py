@@ -126,3 +126,10 @@ def checked_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
     if not weights.any():
         raise ValueError("sample_weight is all zero. Sample weights must contain at least one non-zero number.")
     return weights
+
+
+def simplest_weights(weights: np.ndarray | None) -> tuple[np.ndarray | None, float]:
+    """Equal weights say nothing, so they become None, or ones if some rows have none. Then the unit of those."""
+    if weights is None or not np.array_equal(is_top := weights == weights.max(), weights > 0):
+        return weights, 1.0
+    return None if is_top.all() else is_top.astype(np.float64), float(weights.max())

@@ -14,8 +14,8 @@ def balance_classes(work: Growth) -> int:
     for group in range(work.n_groups):
         totals[group] = 0.0
     for at in range(entries.size):
-        totals[entries.groups[at]] += entries.weights[at]
-        by_row[row_of(work, entries.rows[at])] = entries.weights[at]
+        by_row[row_of(work, entries.rows[at])] = weight = entries.weights[at] * work.given_weights[entries.rows[at]]
+        totals[entries.groups[at]] += weight
     for first in range(0, entries.size, n_rows):
         n_present = n_draws = 0.0
         for group in range(entries.groups[first], entries.groups[first + n_rows - 1] + 1):

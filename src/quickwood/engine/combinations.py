@@ -22,7 +22,7 @@ def inverse_deviations(matrix: Matrix, weights: np.ndarray | None) -> np.ndarray
     scales = np.ones(matrix.shape[1])
     for feature in range(matrix.shape[1]):
         values = matrix.column_block(feature, feature + 1).values[:, 0].astype(np.float64)
-        usable = np.isfinite(values) if weights is None else np.isfinite(values) & (weights > 0)
+        usable = np.isfinite(values)
         values, shares = values[usable], None if weights is None else weights[usable]
         if len(values) and (top := np.abs(values).max()) > 0 and values.min() < values.max():
             values /= top

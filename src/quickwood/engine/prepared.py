@@ -51,7 +51,7 @@ class Prepared:
     """
 
     def __init__(self, problem: Problem, settings: Settings, n_threads: int) -> None:
-        self.problem, self.settings = problem, settings
+        self.problem, self.settings = problem, settings = problem.without_weightless_rows(), settings
         self.n_rows, self.n_outputs = problem.targets.shape
         self.n_features = len(problem.n_levels)
         self.n_groups = sum(problem.n_classes) or self.n_outputs
@@ -60,7 +60,7 @@ class Prepared:
         self.has_levels = bool(problem.n_levels.any())
         self.is_combined = settings.n_combined_features > 1
         self.template = self._template()
-        drawn = min(self.n_rows, problem.sampling.n_draws + 1) if problem.sampling else self.n_rows
+        drawn = problem.sampling.most_rows if problem.sampling else self.n_rows
         self.most_entries = drawn * self.n_outputs
         self.most_leaves = min(drawn, 1 << min(settings.max_depth, 31), 2 * (settings.max_leaf_nodes or drawn))
         self.stored: state.Stored | None = None
@@ -70,8 +70,7 @@ class Prepared:
         else:
             self.ranks = rank_columns(problem.matrix, problem.n_levels, settings.random_cuts, n_threads)
         self.cells = problem.matrix.cells()
-        row_weights = problem.sampling.weights if problem.sampling else problem.weights
-        self.scales = inverse_deviations(problem.matrix, row_weights) if self.is_combined else np.empty(0)
+        self.scales = inverse_deviations(problem.matrix, problem.influences) if self.is_combined else np.empty(0)
         self.variant = self._variant()
         self.most_previewed = self._most_previewed()
         if self.most_previewed or (self.stored is None and outgrows_cache(self.ranks)):
@@ -92,6 +91,8 @@ class Prepared:
         weights = self.problem.weights
         if weights is None:
             return True
+        if self.problem.sampling:  # the entries' whole weights are then their draws
+            return False
         return bool(weights.sum() * self.n_outputs <= _MOST_WHOLE_WEIGHT and (weights == np.rint(weights)).all())
 
     def _template(self) -> state.Entries:

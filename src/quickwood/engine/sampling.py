@@ -1,55 +1,89 @@
 """Draws each tree's rows from its seed. Out-of-bag tools draw them again, so the stream must never change."""
 
+import dataclasses
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from quickwood.native.lanes import LANES, count
+from quickwood.native.lanes import LANES, count, select
 from quickwood.native.memory import Span, Struct
 from quickwood.native.moves import load, store
 from quickwood.native.primitives import below, bits_of, fraction, from_bits, random_bits, whole
 from quickwood.native.routines import Flag, Variant, kernel, routine, variant_of
 
 WEIGHTED, WITHOUT_REPLACEMENT = Flag("weighted_draws"), Flag("without_replacement")
+MOST_DRAWS = 2**30
+_MOST_TRIES = 64
 
 
 class Sampler(Struct):
     seed: int
     n_rows: int
+    n_units: int
     n_draws: int
     counts: Span[np.int32]  # the result: how often each row was drawn
-    weights: Span[np.float64]
-    cumulative: Span[np.float64]  # of the weights, scaled to end at n_rows
-    guide: Span[np.int32]  # for each whole number, the first row whose cumulative weight is above it
+    has_units: int
+    units: Span[np.int32]
+    unit_counts: Span[np.int32]  # the same array as `counts`, if each row is a unit
+    rates: Span[np.float64]
+    sets_aside: int
+    chances: Span[np.float64]
+    cumulative: Span[np.float64]  # of this tree's rates, scaled to end at `n_units`
+    guide: Span[np.int32]  # for each whole number, the first unit whose cumulative rate is above it
     arrivals: Span[np.float64]
 
 
 @kernel
+def _accumulate_rates(sampler: Sampler, key: int) -> None:
+    """Of the units that this tree does not set aside. It tries again if that leaves none."""
+    n, cumulative, total, last, tries = sampler.n_units, sampler.cumulative, 0.0, 0, 0
+    while total == 0:
+        tries += 1
+        sets_aside, own_key = sampler.sets_aside and tries < _MOST_TRIES, random_bits(key, -tries)
+        for unit in range(n):
+            rate = sampler.rates[unit]
+            if sets_aside:
+                rate = select(fraction(random_bits(own_key, unit)) < sampler.chances[unit], rate, 0.0)
+            total, last = total + rate, select(rate > 0, unit, last)
+            cumulative[unit] = total
+    for unit in range(n):  # rounding must not carry a draw past the last unit that has a rate
+        cumulative[unit] = select(unit < last, cumulative[unit] * (n / total), np.inf)
+    unit = 0
+    for point in range(n + 1):
+        while cumulative[unit] <= point:
+            unit += 1
+        sampler.guide[point] = unit
+
+
+@kernel
 def _draw_with_replacement(sampler: Sampler, key: int) -> None:
-    n, counts = sampler.n_rows, sampler.counts
+    n, counts = sampler.n_units, sampler.unit_counts
+    if WEIGHTED:
+        _accumulate_rates(sampler, key)
     for at in range(0, n, LANES):
         store(counts, at, 0)
     for draw in range(sampler.n_draws):
         bits = random_bits(key, draw)
-        row = below(bits, n)
+        unit = below(bits, n)
         if WEIGHTED:
             point = fraction(bits) * n
-            row = sampler.guide[whole(point)]
-            while sampler.cumulative[row] <= point:
-                row += 1
-        counts[row] += 1
+            unit = sampler.guide[whole(point)]
+            while sampler.cumulative[unit] <= point:
+                unit += 1
+        counts[unit] += 1
 
 
 @kernel
 def _draw_without_replacement(sampler: Sampler, key: int) -> None:
-    """Rows arrive after exponential waits, at rates equal to their weights. The first `n_draws` are taken."""
-    n, arrivals = sampler.n_rows, sampler.arrivals
-    for row in range(n):
-        arrivals[row] = fraction(random_bits(key, row))
+    """Units arrive after exponential waits, at their rates. The first `n_draws` are taken."""
+    n, arrivals = sampler.n_units, sampler.arrivals
+    for unit in range(n):
+        arrivals[unit] = fraction(random_bits(key, unit))
         if WEIGHTED:
-            arrivals[row] = -math.log1p(-arrivals[row]) / sampler.weights[row]
+            arrivals[unit] = -math.log1p(-arrivals[unit]) / sampler.rates[unit]
     store(arrivals, n, np.nan)
     early, late = 0, bits_of(np.inf) - 1  # bisect on the bits, which order as the times do
     while early < late:
@@ -60,8 +94,8 @@ def _draw_without_replacement(sampler: Sampler, key: int) -> None:
             late = middle
         if arrived <= sampler.n_draws:
             early = middle + 1
-    for row in range(n):
-        sampler.counts[row] = arrivals[row] <= from_bits(late)
+    for unit in range(n):
+        sampler.unit_counts[unit] = arrivals[unit] <= from_bits(late)
 
 
 @routine
@@ -71,42 +105,61 @@ def draw_rows(sampler: Sampler) -> int:
         _draw_without_replacement(sampler, key)
     else:
         _draw_with_replacement(sampler, key)
+    for row in range(sampler.n_rows if sampler.has_units else 0):
+        sampler.counts[row] = sampler.unit_counts[sampler.units[row]]
     return 0
 
 
 @dataclass(frozen=True, eq=False)
 class Sampling:
-    """How each tree's rows are drawn. `weights`, if given, are proportional to the chance of a draw."""
+    """The plan by which each tree draws its rows. What is drawn is a *unit*, and all its rows come with it."""
 
     n_rows: int
     n_draws: int
     replace: bool = True
-    weights: np.ndarray | None = None
+    units: np.ndarray | None = None  # int32: each row's unit, or -1 if it is never drawn. None if each row is one.
+    rates: np.ndarray | None = None  # for each unit, in proportion to its chance in one draw. None if all are alike.
+    chances: np.ndarray | None = None  # for each unit, that a tree may draw it at all
+    is_reweighted: bool = False  # trees weigh the rows that they draw by more than their counts
+
+    @cached_property
+    def n_units(self) -> int:
+        return self.n_rows if self.units is None else int(self.units.max()) + 1
+
+    @cached_property
+    def most_rows(self) -> int:
+        """A bound on the distinct rows of one tree. A tie between arrivals can add one unit."""
+        if self.units is None:
+            return min(self.n_rows, self.n_draws + 1)
+        return int(np.sort(np.bincount(self.units[self.units >= 0]))[-self.n_draws - 1 :].sum())
 
     @property
     def variant(self) -> Variant:
-        return variant_of({WEIGHTED: self.weights is not None, WITHOUT_REPLACEMENT: not self.replace})
+        return variant_of({WEIGHTED: self.rates is not None, WITHOUT_REPLACEMENT: not self.replace})
+
+    def of_drawable_rows(self) -> "Sampling":
+        """The same plan, for a table without the rows that are never drawn."""
+        units = None if self.units is None else self.units[self.units >= 0]
+        return self if units is None else dataclasses.replace(self, n_rows=len(units), units=units)
 
     @cached_property
-    def _lookup(self) -> dict[str, np.ndarray]:
-        if self.weights is None:
-            return {}
-        weights = self.weights / self.weights.max()
-        cumulative = np.cumsum(weights)
-        cumulative *= self.n_rows / cumulative[-1]
-        cumulative[np.flatnonzero(weights)[-1] :] = np.inf  # rounding must not carry a draw past the end
-        guide = np.searchsorted(cumulative, np.arange(self.n_rows + 1), side="right").astype(np.int32)
-        return {"weights": weights, "cumulative": cumulative, "guide": guide}
+    def _shared(self) -> dict[str, Any]:
+        fields: dict[str, Any] = {} if self.rates is None else {"rates": self.rates / self.rates.max()}
+        return fields if self.chances is None else fields | {"sets_aside": True, "chances": self.chances}
 
     def sampler(self) -> Sampler:
         """A sampler for one thread."""
-        return Sampler(
-            n_rows=self.n_rows,
-            n_draws=self.n_draws,
-            counts=np.empty(self.n_rows + LANES, np.int32),
-            arrivals=np.empty(0 if self.replace else self.n_rows + LANES),
-            **self._lookup,
-        )
+        n_units, counts = self.n_units, np.empty(self.n_rows + LANES, np.int32)
+        sampler = Sampler(n_rows=self.n_rows, n_units=n_units, n_draws=self.n_draws, counts=counts, **self._shared)
+        if self.units is None:
+            sampler.fill(unit_counts=counts)
+        else:  # the unit -1 finds a zero
+            sampler.fill(has_units=True, units=self.units, unit_counts=(np.zeros(1 + n_units + LANES, np.int32), 1))
+        if not self.replace:
+            sampler.fill(arrivals=np.empty(n_units + LANES))
+        elif self.rates is not None:
+            sampler.fill(cumulative=np.empty(n_units), guide=np.empty(n_units + 1, np.int32))
+        return sampler
 
     def counts(self, seed: int) -> np.ndarray:
         """How often the tree with this seed drew each row."""

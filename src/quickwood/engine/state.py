@@ -266,6 +266,7 @@ class Growth(Struct):
     has_real_weights: int
     has_random_cuts: int
     row_weights: Span[np.float64]  # if weights are real
+    given_weights: Span[np.float64]  # the same, before each sample is balanced
     splits_pairs: int  # nothing but the ranks can decide the split of two entries
     features: Span[np.int32]
     keys: Span[np.int32]

@@ -45,7 +45,7 @@ def new_workspace(prepared: Prepared, stop: np.ndarray) -> Growth:
         is_regression=is_regression,
         has_real_weights=prepared.has_real_weights,
         has_random_cuts=prepared.settings.random_cuts,
-        row_weights=_row_weights(prepared),
+        **_row_weights(prepared),
         cells=prepared.cells,
         features=_padded(prepared.n_features),
         keys=_padded(max(2 * size + PADDING, 2 * _KEY_ROOM)),
@@ -99,21 +99,23 @@ def new_workspace(prepared: Prepared, stop: np.ndarray) -> Growth:
     return work
 
 
-def _row_weights(prepared: Prepared) -> np.ndarray:
-    weights, template = prepared.problem.weights, prepared.template
+def _row_weights(prepared: Prepared) -> dict[str, np.ndarray]:
+    weights, template, balances = prepared.problem.weights, prepared.template, prepared.settings.balance_each_sample
     if weights is None:
-        return np.empty(template.size * prepared.settings.balance_each_sample)
-    return weights if prepared.stored is None else weights[template.held["rows"]]
+        weights = np.ones(prepared.n_rows * prepared.has_real_weights)
+    if prepared.stored is not None and len(weights):
+        weights = weights[template.held["rows"]]
+    return {"given_weights": weights, "row_weights": np.empty_like(weights) if balances else weights}
 
 
 def _sampler(prepared: Prepared) -> Sampler:
-    """Without sampling, the counts are fixed: whole weights, or 1 for each row that has any weight."""
+    """Without sampling, the counts are fixed: whole weights, or 1."""
     weights = prepared.problem.weights
     if prepared.problem.sampling:
         return prepared.problem.sampling.sampler()
-    if weights is None:
+    if weights is None or prepared.has_real_weights:
         return Sampler(counts=np.ones(prepared.n_rows, np.int32))
-    return Sampler(counts=(weights > 0 if prepared.has_real_weights else weights).astype(np.int32))
+    return Sampler(counts=weights.astype(np.int32))
 
 
 def _limits(prepared: Prepared) -> state.Limits:

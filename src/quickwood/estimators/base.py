@@ -1,25 +1,25 @@
-"""What every estimator does: check input, hold a `Forest` and its `Schema`, and walk rows through them."""
+"""What every estimator does: check input, and hold the `Fitted` that its latest fit made."""
 
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from quickwood.data.learning import learn_schema
+from quickwood.data.learning import chosen_features, learn_schema
 from quickwood.data.schema import Schema
-from quickwood.data.sources import source_of
-from quickwood.data.targets import as_table, checked_weights
+from quickwood.data.targets import as_table, checked_weights, simplest_weights
 from quickwood.engine.problem import Problem, Settings
+from quickwood.estimators import saving
 from quickwood.estimators.parameters import check_parameters, check_size, resolve_settings
+from quickwood.fitted.fingerprint import Fingerprint, columns_to_hash, hash_targets
+from quickwood.fitted.ids import without_ids
+from quickwood.fitted.model import Fitted
 from quickwood.forest import Forest
-from quickwood.matrix import Matrix
 from quickwood.parallel import thread_count
-from quickwood.prediction.predictor import Predictor
-from quickwood.store import model_file, pickles
 from quickwood.store.container import mapped_file_of
 from quickwood.structure import impurity_importances
 
@@ -31,12 +31,11 @@ class Training:
     schema: Schema
     problem: Problem
     settings: Settings
-    classes: list[np.ndarray]  # for each output; empty in regression
-    sample_weight: np.ndarray | None  # as the user gave it, without class weights
-
-    @property
-    def has_weight(self) -> np.ndarray:
-        return np.ones(len(self.problem.targets), bool) if self.sample_weight is None else self.sample_weight > 0
+    classes: tuple[np.ndarray, ...]  # for each output; empty in regression
+    weights: np.ndarray | None  # how many rows each stands for: without class weights, and None if all are alike
+    weight_unit: float  # what a weight of 1 in the problem was to the user
+    earlier: Fitted | None  # what a warm start goes on from
+    parts: tuple[Any, ...] = ()  # of the fitted model, that are known before any tree is
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -56,131 +55,95 @@ class TreeModel(BaseEstimator):
     random_state: Any = None
 
     _criteria: ClassVar[tuple[str, ...]]
-    _caches: ClassVar[tuple[str, ...]] = ("_predictors", "_mapped_file")  # rebuilt on demand, and never saved
+    _is_forest: ClassVar[bool] = False
+    _parts: ClassVar[dict[str, type]] = {}  # those that its `Fitted` can hold, by their names in a file
+    _caches: ClassVar[tuple[str, ...]] = ("_mapped_file", "_in_use", "_trees")  # never saved
 
     # The task's side of fitting, in `quickwood.estimators.tasks`.
 
     def _encode_targets(
         self, table: np.ndarray, weights: np.ndarray | None
-    ) -> tuple[np.ndarray, list[np.ndarray], Any]:
+    ) -> tuple[np.ndarray, tuple[np.ndarray, ...], Any]:
         """The engine's targets, each output's classes, and the weights with any class weights applied."""
         raise NotImplementedError
 
     def _check_parameters(self) -> None:
         check_parameters(self)
 
-    def _read_training(self, X: Any, y: Any, sample_weight: Any, schema: Schema | None = None) -> Training:
+    def _read_training(self, X: Any, y: Any, sample_weight: Any, earlier: Fitted | None = None) -> Training:
         self._check_parameters()
         shape: Any = getattr(X, "shape", ())
         if len(shape) == 2 and isinstance(shape[0], int):
             check_size(shape[0], shape[1], 1)  # before any pass over the data
-        if schema is None:
+        if earlier is None:
             schema, matrix = learn_schema(X, self.categorical_features, self._n_threads())
         else:
-            matrix = schema.encode_known(X, type(self).__name__, self._n_threads())
+            schema, matrix = earlier.schema.encode_known(X, type(self).__name__, self._n_threads())
         n_rows, n_levels = matrix.shape[0], schema.n_levels
-        table = as_table(y, n_rows, warn_of_column=hasattr(self, "bootstrap"))
+        table = as_table(y, n_rows, warn_of_column=self._is_forest)
         check_size(*matrix.shape, table.shape[1])
-        given = checked_weights(sample_weight, n_rows)
+        given, given_unit = simplest_weights(checked_weights(sample_weight, n_rows))
         targets, classes, weights = self._encode_targets(table, given)
-        n_classes = tuple(map(len, classes))
-        settings = resolve_settings(self, n_rows, n_levels, n_classes, table.shape[1])
-        return Training(schema, Problem(matrix, n_levels, targets, n_classes, weights), settings, classes, given)
+        weights, unit = simplest_weights(weights)
+        problem = Problem(matrix, n_levels, targets, tuple(map(len, classes)), weights)
+        return Training(schema, problem, resolve_settings(self, problem), classes, given, given_unit * unit, earlier)
 
-    def _adopt(self, forest: Forest, schema: Schema, classes: list[np.ndarray]) -> None:
-        """Become the fitted model of this forest, and forget any earlier one."""
-        for name in [name for name in vars(self) if name.endswith("_") or name in self._caches]:
-            del self.__dict__[name]
-        self._forest, self._schema, self._classes = forest, schema, classes
-        self._clear_caches()
-        schema.name_columns_of(self)
-        self.n_outputs_ = forest.n_outputs
-        self.is_categorical_ = forest.n_levels > 0 if schema.levels else None
-        if classes:
-            self.classes_: Any = classes[0] if len(classes) == 1 else classes
-            self.n_classes_: Any = len(classes[0]) if len(classes) == 1 else list(forest.n_classes)
+    def _new_fitted(self, training: Training, forest: Forest, hash_X: Callable[[np.ndarray], np.ndarray]) -> Fitted:
+        """`hash_X` is `hash_rows` of the training rows, wherever they are."""
+        schema, problem, weights = training.schema, training.problem, training.weights
+        schema = without_ids(
+            schema, forest, chosen_features(schema.names, schema.n_features, self.categorical_features)
+        )
+        used = columns_to_hash(schema, problem.matrix.is_sparse)
+        hashes = hash_X(used) + hash_targets(problem.targets)
+        latest = Fingerprint.of(hashes if weights is None else hashes[weights > 0], used)
+        others = [own for own in training.earlier.fingerprints if own.total != latest.total] if training.earlier else []
+        fitted = Fitted(type(self).__name__, forest, schema, training.classes, weights=weights)
+        return replace(fitted, fingerprints=(*others, latest), **self._usage()).with_parts(*training.parts)
 
-    def _clear_caches(self) -> None:
-        self._predictors: dict[str, Predictor] = {}
-        self._mapped_file = mapped_file_of(self._forest.nodes)
+    def _become(self, fitted: Fitted, **attributes: Any) -> None:
+        """Forget any earlier fit and take this one, in one step, so that no thread and no Ctrl-C sees a mixture."""
+        state = vars(self).copy()
+        kept = {name: value for name, value in state.items() if not (name.endswith("_") or name in self._caches)}
+        held = {"_fitted": fitted, "_mapped_file": mapped_file_of(fitted.forest.nodes)}
+        self.__dict__ = kept | held | self._attributes_of(fitted) | attributes
 
-    def _fitted_forest(self) -> Forest:
-        if "_forest" not in vars(self):
+    def _attributes_of(self, fitted: Fitted) -> dict[str, Any]:
+        """The public attributes that follow from a fitted model, and so are not saved."""
+        forest, classes = fitted.forest, fitted.classes
+        attributes = fitted.schema.attributes() | {"n_outputs_": forest.n_outputs}
+        attributes["is_categorical_"] = forest.n_levels > 0 if forest.n_levels.any() else None
+        if len(classes) == 1:
+            return attributes | {"classes_": classes[0], "n_classes_": len(classes[0])}
+        return attributes | ({"classes_": list(classes), "n_classes_": list(forest.n_classes)} if classes else {})
+
+    def _usage(self) -> dict[str, Any]:
+        return {"voting": getattr(self, "voting", "soft"), "n_jobs": getattr(self, "n_jobs", None)}
+
+    def _current(self) -> Fitted:
+        """The fitted model, as the parameters use it now. A method asks once, so a refit cannot mix into its answer."""
+        state = self.__dict__
+        if "_fitted" not in state:
             check_is_fitted(self)
-        if self._mapped_file is not None:
-            self._mapped_file.check_unchanged()
-        return self._forest
-
-    def _predictor(self) -> Predictor:
-        """The walker of the forest as it votes now."""
-        forest, voting = self._fitted_forest(), getattr(self, "voting", "soft")
-        try:
-            return self._predictors[voting]
-        except KeyError:
-            check_parameters(self, vars(self).keys() & {"voting", "n_jobs"})
-            predictor = Predictor(forest.with_hard_votes() if voting == "hard" else forest)
-            self._predictors[voting] = predictor
-            return predictor
-
-    def _few_rows(self, X: Any, predictor: Predictor) -> np.ndarray | None:
-        """X as floats, if it is so few rows that checking them the long way would be most of the work."""
-        schema = self._schema
-        if type(X) is np.ndarray:
-            if X.ndim == 2 and 0 < len(X) <= predictor.few_rows and X.shape[1] == schema.n_features:
-                return X if X.dtype.char in "fd" and not schema.kinds else None
-        elif type(X) is dict and schema.names and all(map(X.__contains__, schema.names)):
-            return schema.encode_quickly([map(X.__getitem__, schema.names)])
-        return None
-
-    def _for_rows(
-        self, X: Any, shape: tuple[int, ...], dtype: Any, fill: Callable[[Matrix, np.ndarray], None]
-    ) -> np.ndarray:
-        """A result of this shape for each row, which `fill` writes for one encoded chunk at a time."""
-        source = source_of(X)
-        result = np.empty((source.shape[0], *shape), dtype)
-        for rows, matrix in self._schema.encode_chunks(source, type(self).__name__, self._n_threads()):
-            fill(matrix, result[rows])
-        return result
+        if state["_mapped_file"] is not None:
+            state["_mapped_file"].check_unchanged()
+        fitted = state.get("_in_use") or state["_fitted"]
+        if fitted.voting != state.get("voting", "soft") or fitted.n_jobs != state.get("n_jobs"):
+            check_parameters(self, state.keys() & {"voting", "n_jobs"})
+            state["_in_use"] = fitted = replace(fitted, **self._usage())
+        return fitted
 
     def _n_threads(self) -> int:
         return thread_count(getattr(self, "n_jobs", None))
 
-    def _has_samples(self) -> bool:
-        """Whether some tree grew on a known sample of the rows, so that others are out of bag."""
-        return False
-
-    def _votes_hard(self) -> bool:
-        return getattr(self, "voting", "soft") == "hard"
-
-    def _encode(self, X: Any) -> Matrix:
-        return self._schema.encode(X, type(self).__name__, self._n_threads())
-
-    def _values(self, X: Any) -> np.ndarray:
-        """The mean of the trees' values, as (rows, width)."""
-        predictor = self._predictor()
-        if (rows := self._few_rows(X, predictor)) is not None:
-            return predictor.few_values(rows)
-        return self._for_rows(
-            X, (predictor.width,), np.float64, lambda matrix, out: predictor.fill_values(matrix, out, self._n_threads())
-        )
-
-    def _leaves(self, X: Any) -> np.ndarray:
-        """The leaf that each row reaches, as (rows, trees)."""
-        predictor = self._predictor()
-        return self._for_rows(
-            X,
-            (predictor.forest.n_trees,),
-            np.int64,
-            lambda matrix, out: predictor.fill_leaves(matrix, out, self._n_threads()),
-        )
-
     @property
     def feature_importances_(self) -> np.ndarray:
         """The share of the decrease in impurity that each feature brings, on the training data."""
-        return impurity_importances(self._fitted_forest(), self._n_threads())
+        fitted = self._current()
+        return impurity_importances(fitted.forest, fitted.n_threads)
 
     def __sklearn_is_fitted__(self) -> bool:
-        return "_forest" in vars(self)
+        return "_fitted" in vars(self)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -189,19 +152,23 @@ class TreeModel(BaseEstimator):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted model to one file, for `quickwood.load`. An old file is replaced whole or not at all."""
-        self._fitted_forest()
-        model_file.save(self, path)
-
-    def _check_loaded(self) -> None:
-        """Raise ValueError if a kernel could follow a subclass's own fitted state out of bounds.
-
-        It is called after loading or unpickling, when the forest, the schema and the samples have been checked.
-        """
+        self._current()
+        saving.save(self, path)
 
     def __getstate__(self) -> dict[str, Any]:
-        if "_forest" in vars(self):
-            self._fitted_forest()
-        return pickles.state_of(self)
+        if self.__sklearn_is_fitted__():
+            self._current()
+        return saving.pickled_state(self)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        pickles.restore(self, state)
+        saving.unpickle(self, state)
+
+
+def fitted_of(model: TreeModel) -> Fitted:
+    """What a fitted quickwood estimator has learnt, or an error that says what `model` is instead."""
+    if not isinstance(model, TreeModel):
+        raise TypeError(
+            f"Expected a quickwood forest or tree, got {type(model).__module__}.{type(model).__name__}. Pass the "
+            "last step of a pipeline, and turn scikit-learn's models into ours with quickwood.convert.from_sklearn."
+        )
+    return model._current()

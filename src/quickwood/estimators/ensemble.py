@@ -13,13 +13,15 @@ from quickwood.engine.training import tree_seeds
 from quickwood.estimators.auto_size import AUTO_SIZES, has_settled
 from quickwood.estimators.base import Training
 from quickwood.estimators.growers import Grower, ThreadGrower
-from quickwood.estimators.parameters import check_parameters, check_sampling, resolve_sampling, seed_of
+from quickwood.estimators.parameters import check_parameters, check_sampling, seed_of
+from quickwood.estimators.planning import with_sampling
 from quickwood.estimators.tree_list import TreeList
+from quickwood.fitted.model import Fitted
+from quickwood.fitted.training_data import training_data
 from quickwood.forest import Forest, join
 from quickwood.prediction.out_of_bag import Bags, OutOfBag
 from quickwood.progress import progress_bar
 from quickwood.structure import Structure
-from quickwood.training_data import training_data
 from quickwood.warning import warn
 
 
@@ -36,90 +38,86 @@ class Ensemble(TreeList):
     verbose: int = 0
 
     splitter: ClassVar[str] = "best"
+    _is_forest = True
 
     # The task's side of out-of-bag results, in `quickwood.estimators.forests`.
 
     def _check_out_of_bag(self, training: Training) -> None:
         """Refuse targets that have no out-of-bag score."""
 
-    def _set_out_of_bag(self, training: Training, means: np.ndarray, scored: np.ndarray) -> None:
+    def _out_of_bag_results(self, fitted: Fitted, targets: np.ndarray, means: np.ndarray) -> dict[str, Any]:
+        """`oob_score_` and its like."""
         raise NotImplementedError
 
-    def _calibrate(self, training: Training, out_of_bag: OutOfBag) -> None:
-        """Keep what intervals or sets need. Its names end in "_", so that `_adopt` forgets it with the trees."""
-        raise NotImplementedError
+    def _with_parts(self, fitted: Fitted, training: Training, votes: OutOfBag | None) -> Fitted:
+        """Add what this kind of forest keeps beyond its trees. There are `votes` if `oob_score` is set."""
+        return fitted
 
-    def _has_out_of_bag(self) -> bool:
+    def _has_out_of_bag(self, fitted: Fitted) -> bool:
         """Whether there are out-of-bag results, of the forest as it predicts now."""
-        raise NotImplementedError
+        return hasattr(self, "oob_score_")
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Grow the trees. With `bootstrap`, a row's `sample_weight` sets its chance of being drawn."""
-        if self._is_warm() and self.n_estimators == len(self):
-            message = "Warm-start fitting without increasing n_estimators does not fit new trees."
-            warn(message)
-            if not self.oob_score or self._has_out_of_bag():
+        """Grow the trees. With `bootstrap`, a row's `sample_weight` sets how often it is drawn."""
+        earlier = self._earlier()
+        if earlier and self.n_estimators == earlier.forest.n_trees:
+            warn("Warm-start fitting without increasing n_estimators does not fit new trees.")
+            if not self.oob_score or self._has_out_of_bag(earlier):
                 return self
-        return self._fit_training(self._read_forest_training(X, y, sample_weight, self._is_warm()), ThreadGrower)
+        return self._fit_training(self._read_forest_training(X, y, sample_weight, earlier), ThreadGrower)
 
     def _check_parameters(self) -> None:
         check_parameters(self)
         check_sampling(self)
 
-    def _is_warm(self) -> bool:
-        return bool(self.warm_start) and self.__sklearn_is_fitted__()
+    def _earlier(self) -> Fitted | None:
+        """What a warm start goes on from."""
+        return self._current() if self.warm_start and self.__sklearn_is_fitted__() else None
 
-    def _fit_training(self, training: Training, new_grower: Callable[..., Grower]) -> Self:
-        """`new_grower(problem, settings, n_threads)` decides where the trees grow."""
-        is_warm = self._is_warm()
-        earlier = self._fitted_forest() if is_warm else None
-        n_earlier = earlier.n_trees if earlier else 0
-        # Only an int names the same stream twice, so otherwise a warm start goes on with the first one.
-        keeps_seed = is_warm and not isinstance(self.random_state, Integral)
-        seed = self._seed if keeps_seed else seed_of(self.random_state)
-        is_auto = self.n_estimators == "auto"
-        sizes = AUTO_SIZES if is_auto else (self._checked_size(n_earlier),)
-        new_run = (max(0, sizes[-1] - n_earlier), training.problem.sampling)
-        bags = Bags(len(training.problem.targets), (*(self._bags.runs if is_warm else ()), new_run))
-        grower = new_grower(training.problem, training.settings, self._n_threads())
-        forest, out_of_bag = self._grow(training, grower, earlier, tree_seeds(seed, sizes[-1]), sizes, bags)
-        del grower  # its ranks are large
-        runs = tuple((end - first, sampling) for first, end, sampling in bags.between(0, forest.n_trees))
-        self._finish_fit(training, forest, seed, Bags(bags.n_rows, runs), out_of_bag)
-        return self
-
-    def _read_forest_training(self, X: Any, y: Any, sample_weight: Any, is_warm: bool = False) -> Training:
-        training = self._read_training(X, y, sample_weight, self._schema if is_warm else None)
-        problem = training.problem
-        if is_warm:
-            self._check_same_task(training)
+    def _read_forest_training(self, X: Any, y: Any, sample_weight: Any, earlier: Fitted | None = None) -> Training:
+        training = self._read_training(X, y, sample_weight, earlier)
+        check_same_task(training)
         if self.oob_score:
             self._check_out_of_bag(training)
-            if is_warm:
-                self._check_same_rows(X, y)
-        if self.bootstrap:
-            sampling = resolve_sampling(self, len(problem.targets), problem.targets.shape[1], problem.weights)
-            problem = dataclasses.replace(problem, weights=None, sampling=sampling)
+            if earlier:
+                self._check_same_rows(earlier, X, y)
+        if not self.bootstrap:
+            return training
+        is_balanced = training.settings.balance_each_sample
+        problem = with_sampling(training.problem, self.max_samples, bool(self.replace), is_balanced)
         return dataclasses.replace(training, problem=problem)
 
-    def _check_same_rows(self, X: Any, y: Any) -> None:
+    def _check_same_rows(self, earlier: Fitted, X: Any, y: Any) -> None:
         """Were the rows shuffled, the earlier trees would be scored on rows that they have seen."""
         try:
-            training_data(self, X, y)
+            training_data(earlier, X, y)
         except ValueError as error:
             raise ValueError(
                 "Out-of-bag results need one training set, but warm_start has been given other rows, or the same "
                 "in another order. Set oob_score=False, or fit afresh."
             ) from error
 
-    def _check_same_task(self, training: Training) -> None:
-        same_outputs = training.problem.targets.shape[1] == self.n_outputs_
-        if not (same_outputs and all(map(np.array_equal, training.classes, self._classes))):
-            raise ValueError("warm_start needs a y with the same outputs and classes as before. Set warm_start=False.")
-        if training.settings.criterion != self._forest.criterion:
-            raise ValueError(
-                f"warm_start cannot change the criterion from {self._forest.criterion!r}. Set warm_start=False."
-            )
+    def _fit_training(self, training: Training, new_grower: Callable[..., Grower]) -> Self:
+        """`new_grower(problem, settings, n_threads)` decides where the trees grow."""
+        earlier, problem = training.earlier, training.problem
+        n_earlier = earlier.forest.n_trees if earlier else 0
+        # Only an int names the same stream twice, so otherwise a warm start goes on with the first one.
+        seed = earlier.seed if earlier and not isinstance(self.random_state, Integral) else seed_of(self.random_state)
+        sizes = AUTO_SIZES if self.n_estimators == "auto" else (self._checked_size(n_earlier),)
+        new_run = (max(0, sizes[-1] - n_earlier), problem.sampling)
+        bags = Bags(len(problem.targets), (*(earlier.bags.runs if earlier and earlier.bags else ()), new_run))
+        grower = new_grower(problem, training.settings, self._n_threads())
+        forest, votes = self._grow(training, grower, tree_seeds(seed, sizes[-1]), sizes, bags)
+        runs = tuple((end - first, sampling) for first, end, sampling in bags.between(0, forest.n_trees))
+        fitted = self._new_fitted(training, forest, grower.hash_rows)
+        fitted, results = dataclasses.replace(fitted, bags=Bags(bags.n_rows, runs), seed=seed), {}
+        del grower  # its ranks are large
+        if self.oob_score:
+            fitted.add_votes(votes)
+            _warn_of_unscored(votes.n_votes if fitted.weights is None else votes.n_votes[fitted.weights > 0])
+            results = self._out_of_bag_results(fitted, problem.targets, votes.means())
+        self._become(self._with_parts(fitted, training, votes if self.oob_score else None), **results)
+        return self
 
     def _checked_size(self, n_earlier: int) -> int:
         if self.n_estimators < n_earlier:
@@ -130,55 +128,50 @@ class Ensemble(TreeList):
         return int(self.n_estimators)
 
     def _grow(
-        self, training: Training, grower: Grower, forest: Any, seeds: np.ndarray, sizes: tuple[int, ...], bags: Bags
+        self, training: Training, grower: Grower, seeds: np.ndarray, sizes: tuple[int, ...], bags: Bags
     ) -> tuple[Forest, OutOfBag]:
         """Grow to each of the sizes in turn, until the out-of-bag loss has settled."""
-        n_threads, out_of_bag = self._n_threads(), grower.new_out_of_bag()
+        forest: Any = training.earlier and training.earlier.forest
+        n_threads, votes, n_grown = self._n_threads(), grower.new_out_of_bag(), forest.n_trees if forest else 0
         recent: deque[np.ndarray] = deque(maxlen=3)
-        n_grown = forest.n_trees if forest else 0
         with progress_bar(sizes[0] - n_grown if len(sizes) == 1 else None, "tree", self.verbose) as advance:
             for size in sizes:
                 if size > n_grown:
                     more = grower.grow(seeds[n_grown:size], advance)
                     forest, n_grown = join([forest, more], n_threads) if forest else more, size
                 if len(sizes) > 1:
-                    self._vote_out_of_bag(out_of_bag, size, forest, bags)
-                    recent.append(out_of_bag.means())
-                    if len(recent) == 3 and has_settled(training.problem, recent[0], recent[2]):
+                    votes.add_up_to(size, forest, bags, self._usage()["voting"] == "hard", n_threads)
+                    recent.append(votes.means())
+                    if len(recent) == 3 and has_settled(training.problem, training.weights, recent[0], recent[2]):
                         break
-        return forest, out_of_bag
-
-    def _vote_out_of_bag(self, out_of_bag: OutOfBag, stop: int, forest: Forest, bags: Bags) -> None:
-        out_of_bag.add_up_to(stop, forest, bags, self._votes_hard(), self._n_threads())
-
-    def _finish_fit(self, training: Training, forest: Forest, seed: int, bags: Bags, out_of_bag: OutOfBag) -> None:
-        if self.oob_score:
-            self._vote_out_of_bag(out_of_bag, forest.n_trees, forest, bags)
-        self._adopt(forest, training.schema, training.classes)
-        self._seed, self._bags = seed, bags
-        if self.oob_score:
-            scored = out_of_bag.n_votes > 0
-            if not scored.all():
-                warn(
-                    f"Some inputs do not have OOB scores: {np.count_nonzero(~scored)} of {len(scored)} rows were in "
-                    "every tree's sample. They are NaN, and are left out of oob_score_. More trees would cover them."
-                )
-            self._set_out_of_bag(training, out_of_bag.means(), scored)
-            self._calibrate(training, out_of_bag)
-
-    def _check_calibrated(self, name: str) -> None:
-        self._fitted_forest()
-        if not self._has_out_of_bag():
-            raise ValueError(
-                f"{name} is calibrated on out-of-bag results, and this forest has none. Fit it with oob_score=True "
-                "and bootstrap=True. Changing estimators_ or voting after the fit makes them void."
-            )
+        return forest, votes
 
     def apply(self, X: Any) -> np.ndarray:
         """The number of the leaf that each row reaches in each tree, as (rows, trees)."""
-        return self._leaves(X)
+        return self._current().leaves(X)
 
     def decision_path(self, X: Any) -> tuple[Any, np.ndarray]:
         """A sparse (rows, nodes) matrix with a 1 for each node that a row passes, and where each tree starts."""
-        forest = self._fitted_forest()
-        return Structure(forest).paths(self._leaves(X), self._n_threads()), forest.node_starts.copy()
+        fitted = self._current()
+        return Structure(fitted.forest).paths(fitted.leaves(X), fitted.n_threads), fitted.forest.node_starts.copy()
+
+
+def check_same_task(training: Training) -> None:
+    """Of a warm start."""
+    if (earlier := training.earlier) is None:
+        return
+    same_outputs = training.problem.targets.shape[1] == earlier.forest.n_outputs
+    if not (same_outputs and all(map(np.array_equal, training.classes, earlier.classes))):
+        raise ValueError("warm_start needs a y with the same outputs and classes as before. Set warm_start=False.")
+    if training.settings.criterion != earlier.forest.criterion:
+        raise ValueError(
+            f"warm_start cannot change the criterion from {earlier.forest.criterion!r}. Set warm_start=False."
+        )
+
+
+def _warn_of_unscored(n_votes: np.ndarray) -> None:
+    if not n_votes.all():
+        warn(
+            f"Some inputs do not have OOB scores: {np.count_nonzero(n_votes == 0)} of {len(n_votes)} rows were in "
+            "every tree's sample. They are NaN, and are left out of oob_score_. More trees would cover them."
+        )

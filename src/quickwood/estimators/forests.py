@@ -1,26 +1,25 @@
 """Random forests and extra trees."""
 
 from dataclasses import dataclass
-from fractions import Fraction
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NoReturn
 
 import numpy as np
 
 from quickwood.estimators.base import Training
-from quickwood.estimators.conformal import (
-    check_calibration,
-    checked_coverage,
-    rows_to_cover,
-    shares_by_class,
-    spread_floor,
-)
 from quickwood.estimators.ensemble import Ensemble
+from quickwood.estimators.scoring import out_of_bag_score
 from quickwood.estimators.tasks import Classifier, Regressor
 from quickwood.estimators.trees import DecisionTreeClassifier, DecisionTreeRegressor
-from quickwood.forest import class_starts
-from quickwood.matrix import Matrix
+from quickwood.fitted.calibration import IntervalCalibration, SetCalibration, checked_coverage
+from quickwood.fitted.model import Fitted
 from quickwood.prediction.out_of_bag import OutOfBag
-from quickwood.prediction.spread import units_of
+
+
+def _refuse_uncalibrated(name: str) -> NoReturn:
+    raise ValueError(
+        f"{name} is calibrated on out-of-bag results, and this forest has none. Fit it with oob_score=True "
+        "and bootstrap=True. Changing estimators_ or voting after the fit makes them void."
+    )
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -29,6 +28,7 @@ class ForestClassifier(Classifier, Ensemble):
     voting: str = "soft"
 
     _tree_class = DecisionTreeClassifier
+    _parts: ClassVar = {"sets": SetCalibration}
 
     def _check_out_of_bag(self, training: Training) -> None:
         if len(training.classes) > 1 and set(training.problem.n_classes) != {2}:
@@ -37,42 +37,19 @@ class ForestClassifier(Classifier, Ensemble):
                 "oob_score needs two classes in each."
             )
 
-    def _set_out_of_bag(self, training: Training, means: np.ndarray, scored: np.ndarray) -> None:
-        self.oob_decision_function_ = means if self.n_outputs_ == 1 else np.stack(self._by_output(means), axis=2)
-        # Like scikit-learn, give a scoring function the classes' numbers, not their labels.
-        guesses = self.oob_decision_function_.argmax(axis=1).compress(scored, axis=0)
-        truth = training.problem.targets.compress(scored, axis=0).reshape(guesses.shape)
-        metric = self.oob_score if callable(self.oob_score) else share_right
-        self.oob_score_ = metric(truth, guesses) if scored.any() else np.nan
+    def _out_of_bag_results(self, fitted: Fitted, targets: np.ndarray, means: np.ndarray) -> dict[str, Any]:
+        shares = means if len(fitted.classes) == 1 else np.stack(fitted.by_output(means), axis=2)
+        return {
+            "oob_decision_function_": shares,
+            "oob_score_": out_of_bag_score(self.oob_score, fitted, targets, means),
+        }
 
-    def _calibrate(self, training: Training, out_of_bag: OutOfBag) -> None:
-        rows, n_classes = np.flatnonzero(training.has_weight & (out_of_bag.n_votes > 0)), self._forest.n_classes
-        groups = training.problem.targets[rows] + class_starts(n_classes)
-        true_shares = out_of_bag.sums.take(rows[:, None] * sum(n_classes) + groups) / out_of_bag.n_votes[rows, None]
-        self._true_shares_ = np.sort(true_shares.T.copy())
-        self._class_sizes_ = np.bincount(groups.ravel(), minlength=sum(n_classes))
-        self._true_shares_by_class_ = shares_by_class(true_shares, groups, self._class_sizes_)
-        self._voted_hard_ = self._votes_hard()
+    def _with_parts(self, fitted: Fitted, training: Training, votes: OutOfBag | None) -> Fitted:
+        return fitted.with_parts(SetCalibration.of(fitted, votes, training.problem.targets)) if votes else fitted
 
-    def _has_out_of_bag(self) -> bool:
-        return vars(self).get("_voted_hard_") == self._votes_hard()
-
-    def _check_loaded(self) -> None:
-        if "_voted_hard_" in vars(self):
-            check_calibration(self, {"_class_sizes_": (self._forest.width,)})
-            size = int(self._class_sizes_.astype(np.int64, casting="safe").sum())
-            shape = (self.n_outputs_, size // self.n_outputs_)
-            check_calibration(self, {"_true_shares_": shape, "_true_shares_by_class_": (size,)})
-
-    def _least_shares(self, coverage: Fraction, per_class: bool) -> np.ndarray:
-        """For each class, the share of the vote that puts it in a set."""
-        if not per_class:
-            needed = rows_to_cover(coverage, self._true_shares_.shape[1])
-            return self._true_shares_[:, -needed].repeat(self._forest.n_classes)
-        labels = [label for classes in self._classes for label in classes.tolist()]
-        sizes = zip(labels, self._class_sizes_.tolist(), strict=True)
-        needed_each = [rows_to_cover(coverage, size, f"rows of class {label!r}") for label, size in sizes]
-        return self._true_shares_by_class_[np.cumsum(self._class_sizes_) - needed_each]
+    def _has_out_of_bag(self, fitted: Fitted) -> bool:
+        calibration = fitted.part(SetCalibration)
+        return calibration is not None and calibration.voting == fitted.voting
 
     def predict_set(self, X: Any, coverage: float = 0.9, *, per_class: bool = False) -> Any:
         """Sets that hold the true class for about `coverage` of new rows, as (rows, classes) of bool.
@@ -80,16 +57,11 @@ class ForestClassifier(Classifier, Ensemble):
         It needs a fit with `oob_score=True`. With `per_class`, that share holds within each true class, so rare
         classes are not neglected. A set always holds the predicted class. With several outputs, a list of them.
         """
-        self._check_calibrated("predict_set")
-        least, shares = self._least_shares(checked_coverage(coverage), per_class), self._values(X)
-        sets = [part.copy() for part in self._by_output(shares >= least)]
-        for chosen, part in zip(sets, self._by_output(shares), strict=True):
-            chosen[np.arange(len(part)), part.argmax(axis=1)] = True
-        return sets[0] if self.n_outputs_ == 1 else sets
-
-
-def share_right(truth: np.ndarray, guesses: np.ndarray) -> float:
-    return float((truth == guesses).reshape(len(truth), -1).all(axis=1).mean())
+        fitted = self._current()
+        if not ((calibration := fitted.part(SetCalibration)) and self._has_out_of_bag(fitted)):
+            _refuse_uncalibrated("predict_set")
+        sets = calibration.sets(fitted, X, checked_coverage(coverage), per_class)
+        return sets[0] if len(sets) == 1 else sets
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -97,28 +69,17 @@ class ForestRegressor(Regressor, Ensemble):
     max_features: Any = 1.0
 
     _tree_class = DecisionTreeRegressor
+    _parts: ClassVar = {"intervals": IntervalCalibration}
 
-    def _set_out_of_bag(self, training: Training, means: np.ndarray, scored: np.ndarray) -> None:
-        self.oob_prediction_ = means[:, 0] if self.n_outputs_ == 1 else means
-        truth = training.problem.targets.reshape(self.oob_prediction_.shape)
-        metric = self.oob_score if callable(self.oob_score) else _r2_at_any_scale
-        self.oob_score_ = metric(truth[scored], self.oob_prediction_[scored]) if scored.any() else np.nan
+    def _out_of_bag_results(self, fitted: Fitted, targets: np.ndarray, means: np.ndarray) -> dict[str, Any]:
+        score = out_of_bag_score(self.oob_score, fitted, targets, means)
+        return {"oob_prediction_": means[:, 0] if means.shape[1] == 1 else means, "oob_score_": score}
 
-    def _calibrate(self, training: Training, out_of_bag: OutOfBag) -> None:
-        assert out_of_bag.moments is not None
-        rows = training.has_weight & (out_of_bag.n_votes > 1)  # one tree has no spread
-        centres, spreads = (part[rows] for part in out_of_bag.moments.centres_and_spreads(out_of_bag.n_votes[:, None]))
-        errors = np.abs(training.problem.targets[rows] - centres)
-        self._spread_floors_ = np.array(list(map(spread_floor, errors.T, spreads.T, out_of_bag.moments.units)))
-        self._scaled_errors_ = np.sort(errors / (spreads + self._spread_floors_), axis=0)
+    def _with_parts(self, fitted: Fitted, training: Training, votes: OutOfBag | None) -> Fitted:
+        return fitted.with_parts(IntervalCalibration.of(fitted, votes, training.problem.targets)) if votes else fitted
 
-    def _has_out_of_bag(self) -> bool:
-        return "_scaled_errors_" in vars(self)
-
-    def _check_loaded(self) -> None:
-        if self._has_out_of_bag():
-            n_rows, n_outputs = np.size(self._scaled_errors_) // self.n_outputs_, self.n_outputs_
-            check_calibration(self, {"_scaled_errors_": (n_rows, n_outputs), "_spread_floors_": (n_outputs,)})
+    def _has_out_of_bag(self, fitted: Fitted) -> bool:
+        return IntervalCalibration in fitted.parts
 
     def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
         """Intervals that hold the target for about `coverage` of new rows, as (rows, 2): low and high.
@@ -126,27 +87,10 @@ class ForestRegressor(Regressor, Ensemble):
         It needs a fit with `oob_score=True`. An interval is wider where the trees disagree more. With several
         outputs the shape is (rows, outputs, 2), and each output has that coverage on its own.
         """
-        self._check_calibrated("predict_interval")
-        factors = self._scaled_errors_[rows_to_cover(checked_coverage(coverage), len(self._scaled_errors_)) - 1]
-        predictor = self._predictor()
-
-        def fill(matrix: Matrix, bounds: np.ndarray) -> None:
-            values, moments = predictor.values_and_moments(matrix, self._n_threads())
-            centres, spreads = moments.centres_and_spreads(predictor.forest.n_trees)
-            reach = factors * (spreads + self._spread_floors_)
-            # `values`, which `predict` gives, differ from the centres by rounding alone.
-            bounds[..., 0], bounds[..., 1] = np.minimum(centres - reach, values), np.maximum(centres + reach, values)
-
-        bounds = self._for_rows(X, (self.n_outputs_, 2), np.float64, fill)
-        return bounds[:, 0] if self.n_outputs_ == 1 else bounds
-
-
-def _r2_at_any_scale(truth: np.ndarray, guesses: np.ndarray) -> float:
-    """scikit-learn's R². Importing `sklearn.metrics` for it would double the time that a small job takes."""
-    units = units_of(truth.reshape(len(truth), -1))
-    errors, spreads = ((((truth - other) / units) ** 2).sum(axis=0) for other in (guesses, truth.mean(axis=0)))
-    with np.errstate(divide="ignore", invalid="ignore"):
-        return float(np.where(spreads > 0, 1 - errors / spreads, errors == 0).mean()) if len(truth) > 1 else np.nan
+        fitted = self._current()
+        calibration = fitted.part(IntervalCalibration) or _refuse_uncalibrated("predict_interval")
+        bounds = calibration.intervals(fitted, X, checked_coverage(coverage))
+        return bounds[:, 0] if bounds.shape[1] == 1 else bounds
 
 
 class RandomForestClassifier(ForestClassifier):

@@ -8,6 +8,7 @@ import numpy as np
 from quickwood.engine.prepared import Prepared
 from quickwood.engine.problem import Problem, Settings
 from quickwood.engine.training import grow_forest
+from quickwood.fitted.fingerprint import hash_rows
 from quickwood.forest import Forest
 from quickwood.prediction.out_of_bag import OutOfBag
 
@@ -19,13 +20,20 @@ class Grower(Protocol):
     def new_out_of_bag(self) -> OutOfBag:
         """Empty sums for the training rows."""
 
+    def hash_rows(self, used: np.ndarray) -> np.ndarray:
+        """`fingerprint.hash_rows` of the training rows."""
+
 
 class ThreadGrower:
     def __init__(self, problem: Problem, settings: Settings, n_threads: int) -> None:
         self.prepared, self.n_threads = Prepared(problem, settings, n_threads), n_threads
+        self.matrix = problem.matrix
 
     def grow(self, seeds: np.ndarray, progress: Callable[[int], None]) -> Forest:
         return grow_forest(self.prepared, seeds, self.n_threads, progress)
 
     def new_out_of_bag(self) -> OutOfBag:
-        return OutOfBag(self.prepared.problem.matrix, self.prepared.n_groups)
+        return OutOfBag(self.matrix, self.prepared.n_groups)
+
+    def hash_rows(self, used: np.ndarray) -> np.ndarray:
+        return hash_rows(self.matrix, used, self.n_threads)

@@ -8,13 +8,8 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
-from quickwood.engine.problem import NO_LIMIT, Settings
-from quickwood.engine.sampling import Sampling
-from quickwood.warning import warn
+from quickwood.engine.problem import MOST_ENTRIES, MOST_FEATURES, NO_LIMIT, Problem, Settings
 
-MOST_ENTRIES = 2**28  # rows times outputs. It keeps every index of a tree within its 32 bits.
-MOST_FEATURES = 2**28
-MOST_DRAWS = 2**30
 MOST_TREES = 10**7
 SAME_CRITERION = {"log_loss": "entropy", "friedman_mse": "squared_error"}
 
@@ -43,6 +38,14 @@ def _one_of(*options: str) -> Rule:
     return ", ".join(map(repr, options)), lambda v: isinstance(v, str) and v in options
 
 
+def _is_scorer_name(value: Any) -> bool:
+    if not isinstance(value, str):
+        return False
+    from sklearn.metrics import get_scorer_names  # which takes a while to import
+
+    return value in get_scorer_names()
+
+
 _NONE: Rule = ("None", lambda v: v is None)
 _BOOL: Rule = ("True, False", lambda v: isinstance(v, bool | np.bool_) or (isinstance(v, Integral) and v in (0, 1)))
 _LIST: Rule = ("a list", lambda v: hasattr(v, "__len__") and not isinstance(v, str | Mapping))
@@ -60,7 +63,7 @@ _RULES: dict[str, list[Rule]] = {
     "bootstrap": [_BOOL],
     "replace": [_BOOL],
     "warm_start": [_BOOL],
-    "oob_score": [_BOOL, ("a function", callable)],
+    "oob_score": [_BOOL, ("a metric, a scorer", callable), ("a scorer's name", _is_scorer_name)],
     "n_jobs": [("an int other than 0", lambda v: isinstance(v, Integral) and v != 0), _NONE],
     "random_state": [_whole(0, 2**63 - 1), ("a RandomState", lambda v: isinstance(v, np.random.RandomState)), _NONE],
     "verbose": [_whole(0), _BOOL],
@@ -74,11 +77,13 @@ _RULES: dict[str, list[Rule]] = {
 
 def check_parameters(model: Any, names: Any = None) -> None:
     """Refuse a value that no data could make right."""
-    presets = ("balanced", "balanced_subsample") if hasattr(model, "bootstrap") else ("balanced",)
+    presets = ("balanced", "balanced_subsample") if model._is_forest else ("balanced",)
     rules = _RULES | {
         "criterion": [_one_of(*model._criteria)],
         "class_weight": [("a dict", lambda v: isinstance(v, Mapping)), _LIST, _one_of(*presets), _NONE],
     }
+    if getattr(type(model), "min_samples_leaf", None) == "auto":
+        rules["min_samples_leaf"] = [*rules["min_samples_leaf"], _one_of("auto")]
     for name in names or rules.keys() & vars(model).keys():
         value = getattr(model, name)
         if not any(test(value) for _, test in rules[name]):
@@ -116,10 +121,10 @@ def _count(given: Any, n_rows: int) -> int:
     return int(given) if isinstance(given, Integral) else math.ceil(given * n_rows)
 
 
-def resolve_settings(
-    model: Any, n_rows: int, n_levels: np.ndarray, n_classes: tuple[int, ...], n_outputs: int
-) -> Settings:
-    is_forest = hasattr(model, "bootstrap")
+def resolve_settings(model: Any, problem: Problem) -> Settings:
+    """For a problem that has its weights, and no sampling yet."""
+    is_forest, n_levels = model._is_forest, problem.n_levels
+    n_rows = len(problem.targets) if problem.weights is None else int(np.count_nonzero(problem.weights))
     if model.n_combined_features > max(1, n_numeric := int((n_levels == 0).sum())):
         raise ValueError(
             f"n_combined_features is {model.n_combined_features}, but X has {n_numeric} numeric feature(s)."
@@ -129,12 +134,12 @@ def resolve_settings(
         max_features=resolve_max_features(model.max_features, len(n_levels)),
         max_depth=int(model.max_depth or NO_LIMIT),
         min_samples_split=max(2, _count(model.min_samples_split, n_rows)),
-        min_samples_leaf=_count(model.min_samples_leaf, n_rows),
+        min_samples_leaf=1 if model.min_samples_leaf == "auto" else _count(model.min_samples_leaf, n_rows),
         min_weight_fraction_leaf=float(model.min_weight_fraction_leaf),
         min_impurity_decrease=float(model.min_impurity_decrease),
         max_leaf_nodes=model.max_leaf_nodes and int(model.max_leaf_nodes),
         ccp_alpha=float(model.ccp_alpha),
-        monotonic=_directions(model, n_levels, n_classes, n_outputs),
+        monotonic=_directions(model, n_levels, problem.n_classes, problem.targets.shape[1]),
         random_cuts=model.splitter == "random",
         n_combined_features=int(model.n_combined_features),
         balance_each_sample=is_forest and balances_each_sample(model),
@@ -166,7 +171,7 @@ def _directions(model: Any, n_levels: np.ndarray, n_classes: tuple[int, ...], n_
     if given[n_levels > 0].any():
         raise ValueError(
             "Categorical features cannot have monotonic constraints. Set monotonic_cst to 0 for "
-            "all categorical_features."
+            "all categorical_features, or make the column an ordered categorical."
         )
     if given.any() and model.n_combined_features > 1:
         raise ValueError(
@@ -190,24 +195,3 @@ def check_sampling(model: Any) -> None:
         raise ValueError("n_estimators='auto' watches the out-of-bag loss, so it needs bootstrap=True.")
     if not model.replace:
         raise ValueError("replace=False is a way of sampling rows, so it needs bootstrap=True.")
-
-
-def resolve_sampling(model: Any, n_rows: int, n_outputs: int, weights: np.ndarray | None) -> Sampling:
-    given, n_available = model.max_samples, n_rows if weights is None else int(np.count_nonzero(weights))
-    if isinstance(given, Integral):
-        n_draws = int(given)
-    elif not model.replace:  # by default, as many distinct rows as a bootstrap sample has
-        n_draws = max(1, int((0.632 if given is None else given) * n_available))
-    elif given is None:
-        n_draws = n_rows
-    else:
-        n_draws = max(1, int(given * (n_rows if weights is None else weights.sum())))
-        if n_draws < max(10, n_rows ** (1 / 3)):
-            message = f"Using the fractional value max_samples={given} results in a low number ({n_draws})"
-            warn(f"{message} of bootstrap samples. It is a share of the total sample weight; an int gives a count.")
-    if not model.replace and n_draws > n_available:
-        raise ValueError(f"max_samples asks for {n_draws} rows, but replace=False has only {n_available} to draw from.")
-    if n_draws * n_outputs > MOST_DRAWS:
-        raise ValueError(f"max_samples asks for {n_draws} draws, but the limit is {MOST_DRAWS // n_outputs}. Lower it.")
-    is_uniform = weights is None or weights.min() == weights.max()
-    return Sampling(n_rows, n_draws, bool(model.replace), None if is_uniform else weights)

@@ -1,86 +1,105 @@
 """Meinshausen's quantile regression forest."""
 
 import dataclasses
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from quickwood.engine.prepared import Prepared
+from quickwood.engine.problem import Problem
+from quickwood.engine.training import grow_forest, tree_seeds
 from quickwood.estimators.base import Training
 from quickwood.estimators.forests import ForestRegressor
-from quickwood.estimators.trees import Tree
+from quickwood.estimators.growers import Grower
+from quickwood.estimators.planning import with_sampling
+from quickwood.fitted.model import Fitted
+from quickwood.fitted.quantiles import Quantiles
 from quickwood.forest import PARTS, Forest
-from quickwood.matrix import Matrix
-from quickwood.prediction.members import Members, find_members
+from quickwood.prediction.members import find_members
 from quickwood.prediction.out_of_bag import Bags, OutOfBag
-from quickwood.prediction.quantiles import leaf_quantiles
 
-_PAIRS_AT_ONCE = 1 << 21
-# Each array of `Members` is an attribute of its own, which is how it comes to be saved.
-_ATTRIBUTES = {field.name: f"_member_{field.name}_" for field in dataclasses.fields(Members)}
+_LEAF_SIZES = (1, 3, 8, 20, 50, 125, 300)
+_TRIAL_ROWS, _TRIAL_TREES = 5000, 64
+_LEAST_GAIN = 0.995  # a row has few trees out of bag, which small leaves suffer most from
 
 
+@dataclass(repr=False, eq=False, kw_only=True)
 class QuantileForestRegressor(ForestRegressor):
     """A `RandomForestRegressor` of one output that also predicts any quantiles of the target.
 
-    It takes the same parameters and grows the same trees. Unlike other models, it keeps the training targets,
-    and which of them lie in each leaf. It does not keep X.
+    By default it chooses its leaf size out of bag. Unlike other models, it keeps the training targets, and which of
+    them lie in each leaf. It does not keep X.
     """
 
-    def _read_forest_training(self, X: Any, y: Any, sample_weight: Any, is_warm: bool = False) -> Training:
-        training = super()._read_forest_training(X, y, sample_weight, is_warm)
+    min_samples_leaf: Any = "auto"
+
+    _parts: ClassVar = ForestRegressor._parts | {"quantiles": Quantiles}
+
+    def _read_forest_training(self, X: Any, y: Any, sample_weight: Any, earlier: Fitted | None = None) -> Training:
+        training = super()._read_forest_training(X, y, sample_weight, earlier)
         if (n_outputs := training.problem.targets.shape[1]) > 1:
             raise ValueError(f"{type(self).__name__} takes one output, but y has {n_outputs}. Fit a forest for each.")
         if training.settings.monotonic is not None:
             raise ValueError("monotonic_cst holds for means, not for quantiles. Use RandomForestRegressor, or None.")
         return training
 
-    def _finish_fit(self, training: Training, forest: Forest, seed: int, bags: Bags, out_of_bag: OutOfBag) -> None:
-        problem = training.problem
-        members = find_members(forest, problem.matrix, problem.targets[:, 0], training.sample_weight, self._n_threads())
-        super()._finish_fit(training, forest, seed, bags, out_of_bag)
-        self._keep(members)
+    def _fit_training(self, training: Training, new_grower: Callable[..., Grower]) -> Self:
+        if self.min_samples_leaf == "auto":
+            size = (training.earlier and _quantiles_of(training.earlier).leaf_size) or self._best_leaf_size(training)
+            training = dataclasses.replace(
+                training, settings=dataclasses.replace(training.settings, min_samples_leaf=size)
+            )
+        return super()._fit_training(training, new_grower)
 
-    def _keep(self, members: Members) -> None:
-        for name, attribute in _ATTRIBUTES.items():
-            setattr(self, attribute, getattr(members, name))
+    def _best_leaf_size(self, training: Training) -> int:
+        """Small forests on a sample of the rows try ever larger leaves, until the out-of-bag pinball loss rises."""
+        whole, weights, n_threads = training.problem, training.weights, self._n_threads()
+        rows = np.arange(len(whole.targets)) if weights is None else np.flatnonzero(weights)
+        rows = np.sort(rows[np.argsort(tree_seeds(0, len(rows)))[:_TRIAL_ROWS]])
+        weights = None if weights is None else weights[rows]
+        problem = Problem(whole.matrix.rows(rows), whole.n_levels, whole.targets[rows], (), weights)
+        problem, best, least = with_sampling(problem, None, True, False), 1, np.inf
+        for size in (size for size in _LEAF_SIZES if 4 * size <= len(rows)):
+            prepared = Prepared(problem, dataclasses.replace(training.settings, min_samples_leaf=size), n_threads)
+            forest = grow_forest(prepared, tree_seeds(0, _TRIAL_TREES), n_threads)
+            bags = Bags(len(rows), ((_TRIAL_TREES, problem.sampling),))
+            fitted = Fitted("", forest, training.schema, (), bags, weights=weights, n_jobs=n_threads)
+            loss = _new_quantiles(fitted, problem, size).judged(fitted, problem.matrix).pinball_loss
+            if loss >= least * _LEAST_GAIN:
+                break
+            best, least = size, loss
+        return best
 
-    def _members(self) -> Members:
-        arrays = {name: vars(self).get(attribute) for name, attribute in _ATTRIBUTES.items()}
-        if not all(isinstance(array, np.ndarray) for array in arrays.values()):
-            raise ValueError("The forest does not hold its leaves' training rows. Fit it again.")
-        return Members(**arrays)  # type: ignore[arg-type]
+    def _with_parts(self, fitted: Fitted, training: Training, votes: OutOfBag | None) -> Fitted:
+        is_auto = self.min_samples_leaf == "auto"
+        quantiles = _new_quantiles(fitted, training.problem, training.settings.min_samples_leaf * is_auto)
+        if is_auto and fitted.has_samples and len(fitted.fingerprints) == 1:
+            quantiles = quantiles.calibrated(fitted, training.problem.matrix)
+        return super()._with_parts(fitted, training, votes).with_parts(quantiles)
 
-    def _check_loaded(self) -> None:
-        super()._check_loaded()
-        self._members().check(self._forest, self._bags.n_rows)
+    def _attributes_of(self, fitted: Fitted) -> dict[str, Any]:
+        size = _quantiles_of(fitted).leaf_size
+        return super()._attributes_of(fitted) | ({"min_samples_leaf_": size} if size else {})
 
-    def _replace_trees(self, trees: list[Tree]) -> None:
-        forest, members = self._forest, self._members()
+    def _parts_for_trees(self, fitted: Fitted, trees: list[Forest]) -> list[Any]:
+        forest, quantiles = fitted.forest, _quantiles_of(fitted)
         places = {seed: number for number, seed in enumerate(forest.seeds.tolist())}
-        numbers = [places.get(int(tree._forest.seeds[0]), 0) for tree in trees]
-        if not all(_is_same(tree._forest, forest.trees(at, at + 1)) for tree, at in zip(trees, numbers, strict=True)):
+        numbers = [places.get(int(tree.seeds[0]), 0) for tree in trees]
+        if not all(_is_same(tree, forest.trees(at, at + 1)) for tree, at in zip(trees, numbers, strict=True)):
             raise ValueError(
                 f"estimators_ of a {type(self).__name__} takes only its own trees, because the training rows in "
                 "another tree's leaves are not known. Add trees with warm_start=True."
             )
-        super()._replace_trees(trees)
-        self._keep(members.of_trees(numbers, forest.node_starts))
+        return [dataclasses.replace(quantiles, members=quantiles.members.of_trees(numbers, forest.node_starts))]
 
     def predict(self, X: Any, quantiles: Any = None) -> np.ndarray:
         """The mean, or these quantiles of the target: (rows,) for one number, and (rows, quantiles) for a list."""
         if quantiles is None:
             return super().predict(X)
-        predictor, members, levels = self._predictor(), self._members(), self._checked_quantiles(quantiles)
-        node_starts, step = predictor.forest.node_starts, max(1, _PAIRS_AT_ONCE // predictor.forest.n_trees)
-
-        def fill(matrix: Matrix, results: np.ndarray) -> None:
-            for start in range(0, len(results), step):
-                leaves = predictor.leaves(matrix.rows(slice(start, start + step)), self._n_threads())
-                results[start : start + step] = leaf_quantiles(members, node_starts, leaves, levels, self._n_threads())
-
-        results = self._for_rows(X, levels.shape, np.float64, fill)
-        if np.isnan(results[:, 0]).any():
-            raise ValueError("Some rows reach only leaves that a warm start on other data left empty. Fit afresh.")
+        fitted = self._current()
+        results = _quantiles_of(fitted).predict(fitted, X, _checked_levels(quantiles))
         return results if np.ndim(quantiles) else results[:, 0]
 
     def oob_quantiles(self, quantiles: Any) -> np.ndarray:
@@ -88,44 +107,38 @@ class QuantileForestRegressor(ForestRegressor):
 
         A row that was never out of bag, or had no weight, is NaN. It needs `bootstrap`, but not `oob_score`.
         """
-        forest, members, levels = self._fitted_forest(), self._members(), self._checked_quantiles(quantiles)
-        if not self._has_samples():
+        fitted, levels = self._current(), _checked_levels(quantiles)
+        if not fitted.has_samples:
             raise ValueError("Every tree took every row, so none is out of bag. Fit with bootstrap=True.")
-        leaves = np.empty(members.ranks.shape, np.int32)
-        for tree in range(forest.n_trees):
-            leaves[tree] = self._leaves_out_of_bag(members, tree)
-        results, step = np.full((self._bags.n_rows, len(levels)), np.nan), max(1, _PAIRS_AT_ONCE // forest.n_trees)
-        for start in range(0, len(members.rows), step):
-            block = np.ascontiguousarray(leaves[:, start : start + step].T, np.int64)
-            found = leaf_quantiles(members, forest.node_starts, block, levels, self._n_threads(), first_rank=start)
-            results[members.rows[start : start + step]] = found
+        results = _quantiles_of(fitted).out_of_bag(fitted, levels)
         return results if np.ndim(quantiles) else results[:, 0]
-
-    def _leaves_out_of_bag(self, members: Members, tree: int) -> np.ndarray:
-        """For each rank, its leaf in this tree, or -1 if the tree drew it."""
-        forest, leaves = self._forest, members.leaves(tree, self._forest.node_starts)
-        bits = self._bags.in_bag(forest.seeds, tree, tree + 1, 1)[0]
-        in_bag = np.unpackbits(bits, bitorder="little").view(bool)[members.rows]
-        counts, grown = np.bincount(leaves[in_bag]), forest.leaf_counts[slice(*forest.leaf_starts[tree : tree + 2])]
-        if not np.array_equal(counts[counts > 0], grown):
-            raise ValueError("Out-of-bag results need one training set, but warm_start was given several. Fit afresh.")
-        return np.where(in_bag, -1, leaves)
-
-    @staticmethod
-    def _checked_quantiles(quantiles: Any) -> np.ndarray:
-        levels = np.atleast_1d(quantiles)
-        if (
-            levels.dtype.kind not in "fiu"
-            or levels.ndim > 1
-            or not (levels.size and 0 <= levels.min() <= levels.max() <= 1)
-        ):
-            raise ValueError(f"quantiles must be a number from 0 to 1, or a list of them. Got {quantiles!r}.")
-        return levels.astype(np.float64)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = False
         return tags
+
+
+def _new_quantiles(fitted: Fitted, problem: Problem, leaf_size: int) -> Quantiles:
+    members = find_members(fitted.forest, problem.matrix, problem.targets[:, 0], fitted.weights, fitted.n_threads)
+    return Quantiles(members, leaf_size, np.empty((3, 0)))
+
+
+def _quantiles_of(fitted: Fitted) -> Quantiles:
+    if (quantiles := fitted.part(Quantiles)) is None:
+        raise ValueError("The forest does not hold its leaves' training rows. Fit it again.")
+    return quantiles
+
+
+def _checked_levels(quantiles: Any) -> np.ndarray:
+    levels = np.atleast_1d(quantiles)
+    if (
+        levels.dtype.kind not in "fiu"
+        or levels.ndim > 1
+        or not (levels.size and 0 <= levels.min() <= levels.max() <= 1)
+    ):
+        raise ValueError(f"quantiles must be a number from 0 to 1, or a list of them. Got {quantiles!r}.")
+    return levels.astype(np.float64)
 
 
 def _is_same(first: Forest, second: Forest) -> bool:

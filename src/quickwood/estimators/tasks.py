@@ -25,7 +25,7 @@ class Classifier(ClassifierMixin, TreeModel):
 
     def _encode_targets(
         self, table: np.ndarray, weights: np.ndarray | None
-    ) -> tuple[np.ndarray, list[np.ndarray], Any]:
+    ) -> tuple[np.ndarray, tuple[np.ndarray, ...], Any]:
         classes, numbers = zip(*map(class_numbers, table.T), strict=True)
         if len(table) > 20 and len(classes[0]) > round(0.5 * len(table)):
             message = "The number of unique classes is greater than 50% of the number of samples."
@@ -36,53 +36,44 @@ class Classifier(ClassifierMixin, TreeModel):
             weights = factors if weights is None else weights * factors
             if not (np.isfinite(weights.sum()) and weights.min() >= 0 and weights.any()):
                 raise ValueError("class_weight must be finite and not negative, and leave some row a weight above 0.")
-        return targets, list(classes), weights
+        return targets, classes, weights
 
     def _class_factors(self, table: np.ndarray, targets: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
         if not isinstance(self.class_weight, str):
             single = table.shape[1] == 1 and not isinstance(self.class_weight, Mapping) and len(self.class_weight) == 1
             return compute_sample_weight(self.class_weight[0] if single else self.class_weight, table)
-        is_forest = hasattr(self, "bootstrap")
-        if is_forest and self.warm_start:
+        if self._is_forest and self.warm_start:
             message = 'class_weight presets "balanced" or "balanced_subsample" are not recommended for warm_start'
             warn(f"{message} if the data differs between fits. Pass a dict of weights instead.")
         factors = np.ones(len(targets))
         for numbers in targets.T:  # scikit-learn's forests balance the weights, and its trees the counts
-            totals = np.bincount(numbers, weights if is_forest else None)
-            factors *= (totals.sum() / len(totals) / np.where(totals > 0, totals, np.inf))[numbers]
+            totals = np.bincount(numbers, weights if self._is_forest or weights is None else weights > 0)
+            factors *= (totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, np.inf))[numbers]
         return factors
-
-    def _by_output(self, shares: np.ndarray) -> list[np.ndarray]:
-        return np.split(shares, np.cumsum(self._forest.n_classes)[:-1], axis=1)
-
-    def _labels(self, shares: np.ndarray) -> np.ndarray:
-        if self.n_outputs_ == 1:
-            return self._classes[0][shares.argmax(axis=1)]
-        outputs = zip(self._classes, self._by_output(shares), strict=True)
-        return np.column_stack([classes[part.argmax(axis=1)] for classes, part in outputs])
 
     def predict_proba(self, X: Any) -> Any:
         """Each class's share of the vote, in the order of `classes_`. With several outputs, a list of them."""
-        shares = self._values(X)
-        return shares if self.n_outputs_ == 1 else [part.copy() for part in self._by_output(shares)]
+        fitted = self._current()
+        shares = fitted.values(X)
+        return shares if len(fitted.classes) == 1 else [part.copy() for part in fitted.by_output(shares)]
 
     def predict_log_proba(self, X: Any) -> Any:
         """The logarithm of `predict_proba`."""
         shares = self.predict_proba(X)
         with np.errstate(divide="ignore"):
-            return np.log(shares) if self.n_outputs_ == 1 else [np.log(part) for part in shares]
+            return [np.log(part) for part in shares] if isinstance(shares, list) else np.log(shares)
 
     def predict(self, X: Any) -> np.ndarray:
         """The class with the largest share. A tie goes to the first class."""
-        predictor = self._predictor()
-        if (rows := self._few_rows(X, predictor)) is not None:
-            return self._labels(predictor.few_values(rows))
+        fitted = self._current()
+        if (rows := fitted.few_rows(X)) is not None:
+            return fitted.labels(fitted.predictor.few_values(rows))
 
-        def fill(matrix: Matrix, labels: np.ndarray) -> None:
-            predictor.fill_reduced(matrix, labels, self._labels, self._n_threads())
+        def fill(matrix: Matrix, labels: np.ndarray, n_threads: int) -> None:
+            fitted.predictor.fill_reduced(matrix, labels, fitted.labels, n_threads)
 
-        shape = () if self.n_outputs_ == 1 else (self.n_outputs_,)
-        return self._for_rows(X, shape, np.result_type(*self._classes), fill)
+        shape = () if len(fitted.classes) == 1 else (len(fitted.classes),)
+        return fitted.for_rows(X, shape, np.result_type(*fitted.classes), fill)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -103,16 +94,16 @@ class Regressor(RegressorMixin, TreeModel):
 
     def _encode_targets(
         self, table: np.ndarray, weights: np.ndarray | None
-    ) -> tuple[np.ndarray, list[np.ndarray], Any]:
+    ) -> tuple[np.ndarray, tuple[np.ndarray, ...], Any]:
         targets = numeric_targets(table)
         if self.criterion == "poisson":
             if targets.min() < 0:
                 raise ValueError("Some value(s) of y are negative which is not allowed for Poisson regression.")
             if not targets.any():
                 raise ValueError("Sum of y is not strictly positive which is necessary for Poisson regression.")
-        return targets, [], weights
+        return targets, (), weights
 
     def predict(self, X: Any) -> np.ndarray:
         """The mean of the trees' predictions."""
-        values = self._values(X)
-        return values[:, 0] if self.n_outputs_ == 1 else values
+        values = self._current().values(X)
+        return values[:, 0] if values.shape[1] == 1 else values

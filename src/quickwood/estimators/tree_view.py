@@ -66,7 +66,7 @@ class TreeView:
         return self.structure.paths(self.apply(X)[:, None])
 
     def predict(self, X: Any) -> np.ndarray:
-        values = self.value[self.apply(X)]
+        values = self.structure.forest.by_output(self.structure.leaf_values[self.apply(X)].toarray())
         return values[:, 0] if self.n_outputs == 1 else values
 
     def pruning_path(self) -> tuple[np.ndarray, np.ndarray]:

@@ -1,6 +1,6 @@
 """Single trees."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -8,12 +8,13 @@ from sklearn.base import clone
 from sklearn.utils import Bunch
 from sklearn.utils.metadata_routing import UNUSED
 
-from quickwood.engine.prepared import Prepared
-from quickwood.engine.training import grow_forest
 from quickwood.estimators.base import TreeModel
+from quickwood.estimators.growers import ThreadGrower
 from quickwood.estimators.parameters import resolve_max_features, seed_of
 from quickwood.estimators.tasks import Classifier, Regressor
 from quickwood.estimators.tree_view import TreeView
+from quickwood.fitted.model import Fitted
+from quickwood.forest import narrowest
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -23,15 +24,17 @@ class Tree(TreeModel):
     splitter: str = "best"
     max_features: Any = None
 
-    _caches = (*TreeModel._caches, "_view")
     __metadata_request__fit: ClassVar = {"check_input": UNUSED}
     __metadata_request__predict: ClassVar = {"check_input": UNUSED}
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
         """Grow the tree on every row of X that has a weight above 0."""
         training = self._read_training(X, y, sample_weight)
-        prepared = Prepared(training.problem, training.settings, self._n_threads())
-        self._adopt(grow_forest(prepared, np.array([seed_of(self.random_state)]), 1), training.schema, training.classes)
+        grower = ThreadGrower(training.problem, training.settings, self._n_threads())
+        tree = grower.grow(np.array([seed_of(self.random_state)]), lambda _: None)
+        if training.weight_unit != 1:  # for `tree_`
+            tree = replace(tree, leaf_weights=narrowest(tree.leaf_weights * training.weight_unit))
+        self._become(replace(self._new_fitted(training, tree, grower.hash_rows), weights=None))
         return self
 
     def predict(self, X: Any, check_input: bool = True) -> np.ndarray:
@@ -40,22 +43,27 @@ class Tree(TreeModel):
 
     def apply(self, X: Any, check_input: bool = True) -> np.ndarray:
         """The number of the leaf that each row reaches."""
-        return self._leaves(X)[:, 0]
+        return self._current().leaves(X)[:, 0]
 
     def decision_path(self, X: Any, check_input: bool = True) -> Any:
         """A sparse (rows, nodes) matrix, with a 1 for each node that a row passes."""
-        return self.tree_.structure.paths(self._leaves(X), self._n_threads())
+        fitted = self._current()
+        return self._view_of(fitted).structure.paths(fitted.leaves(X), fitted.n_threads)
 
     @property
     def tree_(self) -> TreeView:
         """A read-only view with scikit-learn's array names."""
-        if "_view" not in vars(self):
-            self._view = TreeView(self._fitted_forest())
-        return self._view
+        return self._view_of(self._current())
+
+    def _view_of(self, fitted: Fitted) -> TreeView:
+        view = vars(self).get("_trees")
+        if view is None or view.structure.forest is not fitted.forest:
+            self._trees = view = TreeView(fitted.forest)
+        return view
 
     @property
     def max_features_(self) -> int:
-        return resolve_max_features(self.max_features, self._fitted_forest().n_features)
+        return resolve_max_features(self.max_features, self._current().forest.n_features)
 
     def get_depth(self) -> int:
         return self.tree_.max_depth

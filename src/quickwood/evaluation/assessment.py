@@ -4,10 +4,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from quickwood.estimators.base import TreeModel, fitted_of
 from quickwood.evaluation import cautions
 from quickwood.evaluation.predictions import OUT_OF_BAG, Predictions, honest_predictions
 from quickwood.evaluation.ranking import Ranking, rank_by_permutation, rank_out_of_bag
 from quickwood.evaluation.scores import Evaluation, evaluate
+from quickwood.fitted.model import Fitted
 from quickwood.matrix import Matrix
 
 _LEAK_CANDIDATES = 3
@@ -15,7 +17,7 @@ _LEAK_CANDIDATES = 3
 
 @dataclass(frozen=True, eq=False)
 class Assessment:
-    model: Any
+    model: TreeModel
     X: Any
     y: Any
     predictions: Predictions
@@ -25,8 +27,12 @@ class Assessment:
         return self.predictions.source == OUT_OF_BAG
 
     @cached_property
+    def fitted(self) -> Fitted:
+        return fitted_of(self.model)
+
+    @cached_property
     def matrix(self) -> Matrix:
-        return self.model._encode(self.X)
+        return self.fitted.encode(self.X)
 
     @cached_property
     def evaluation(self) -> Evaluation:
@@ -36,7 +42,7 @@ class Assessment:
     def ranking(self) -> Ranking:
         if self.is_out_of_bag:
             return rank_out_of_bag(self.model, self.X, self.y, self.predictions)
-        return rank_by_permutation(self.model, self.matrix, self.predictions)
+        return rank_by_permutation(self.fitted, self.matrix, self.predictions)
 
     @cached_property
     def doubts(self) -> list[str]:
@@ -44,7 +50,7 @@ class Assessment:
         return [
             *cautions.overlap_cautions(self.model, self.evaluation),
             *cautions.split_cautions(self.model, self.predictions),
-            *cautions.unknown_class_cautions(self.model, self.predictions),
+            *cautions.unknown_class_cautions(self.fitted, self.predictions),
             *(cautions.duplicate_cautions(self.matrix, self.predictions) if self.is_out_of_bag else ()),
         ]
 
@@ -53,11 +59,11 @@ class Assessment:
         """The doubts, and then the columns that deserve a second look."""
         return [
             *self.doubts,
-            *cautions.leak_cautions(self.model, self.matrix, self.predictions, self.ranking.leaders(_LEAK_CANDIDATES)),
-            *cautions.id_cautions(self.model, self.X),
+            *cautions.leak_cautions(self.fitted, self.matrix, self.predictions, self.ranking.leaders(_LEAK_CANDIDATES)),
+            *cautions.id_cautions(self.fitted, self.X),
         ]
 
 
-def assess(model: Any, X: Any, y: Any) -> Assessment:
+def assess(model: TreeModel, X: Any, y: Any) -> Assessment:
     """Judge the model out of bag if X and y are its training data, and otherwise as on new rows."""
-    return Assessment(model, X, y, honest_predictions(model, X, y))
+    return Assessment(model, X, y, honest_predictions(fitted_of(model), X, y))

@@ -10,9 +10,11 @@ import numpy as np
 
 from quickwood.data.columns import CATEGORY, NUMBER, Column
 from quickwood.data.sources import source_of
+from quickwood.estimators.base import TreeModel, fitted_of
 from quickwood.estimators.forests import RandomForestClassifier, RandomForestRegressor
 from quickwood.evaluation.predictions import NEW, OUT_OF_BAG, Predictions, fitted_out_of_bag
 from quickwood.evaluation.scores import FEWEST_ROWS, Evaluation
+from quickwood.fitted.model import Fitted
 from quickwood.matrix import Matrix
 
 _MANY_DUPLICATES = 0.1
@@ -41,9 +43,9 @@ def _is_id(column: Column, name: str) -> bool:
     return float(values.max()) - float(values.min()) < 2 * len(values) or bool(_ID_NAME.search(name))
 
 
-def id_cautions(model: Any, X: Any) -> list[str]:
+def id_cautions(fitted: Fitted, X: Any) -> list[str]:
     """Features that have another value in nearly every row, and look like labels rather than measurements."""
-    source, schema = source_of(X), model._schema
+    source, schema = source_of(X), fitted.schema
     if not isinstance(getattr(source, "cells", np.empty(0)), np.ndarray):  # an id column would not be sparse
         return []
     return [
@@ -80,36 +82,35 @@ def _mixed(hashes: np.ndarray, column: np.ndarray) -> np.ndarray:
     return mixed ^ mixed >> np.uint64(29)
 
 
-def leak_cautions(model: Any, matrix: Matrix, found: Predictions, features: Iterable[int]) -> list[str]:
+def leak_cautions(fitted: Fitted, matrix: Matrix, found: Predictions, features: Iterable[int]) -> list[str]:
     """Those of `features` from which a small forest predicts the target almost perfectly, with no other help."""
-    if len(found.rows) < FEWEST_ROWS or model._schema.n_features == 1:
+    if len(found.rows) < FEWEST_ROWS or fitted.schema.n_features == 1:
         return []
     sample = np.random.default_rng(0).permutation(len(found.rows))[:_TRIAL_ROWS]
     kind, cautions = RandomForestClassifier if found.classes else RandomForestRegressor, []
     for feature in features:
         column, truth = matrix.column_block(feature, feature + 1).values[found.rows[sample]], found.truth[sample]
-        categories = [0] if feature in model._schema.levels else None
+        categories = [0] if fitted.forest.n_levels[feature] else None
         trial = kind(24, min_samples_split=8, oob_score=True, categorical_features=categories, random_state=0)
         with warnings.catch_warnings(action="ignore"):
-            skill = fitted_out_of_bag(trial.set_params(n_jobs=model._n_threads()).fit(column, truth), truth).skill
+            skill = fitted_out_of_bag(trial.set_params(n_jobs=fitted.n_threads).fit(column, truth), truth).skill
         if skill >= _SUSPICIOUS_SKILL:
             cautions.append(
-                f"“{model._schema.display_names[feature]}” alone predicts the target suspiciously well: it accounts "
+                f"“{fitted.schema.display_names[feature]}” alone predicts the target suspiciously well: it accounts "
                 f"for {skill:.0%} of the variation. If it is not known until the target is, it is a leak: leave it out."
             )
     return cautions
 
 
-def overlap_cautions(model: Any, evaluation: Evaluation) -> list[str]:
-    """A model keeps no rows, so training rows in another order, or among others, show only by their score."""
-    found, main = evaluation.predictions, evaluation.scores[0]
+def overlap_cautions(model: TreeModel, evaluation: Evaluation) -> list[str]:
+    """A model keeps no rows, so a few training rows that its fingerprint misses show only by their score."""
+    fitted, found, main = fitted_of(model), evaluation.predictions, evaluation.scores[0]
     if found.source != NEW:
         return []
-    n_fitted = model._bags.n_rows if hasattr(model, "_bags") else int(model._forest.leaf_counts.sum())
     advice = "If they include training rows, every score here flatters the model."
-    expected = np.nan if callable(getattr(model, "oob_score", None)) else getattr(model, "oob_score_", np.nan)
+    expected = getattr(model, "oob_score_", np.nan) if getattr(model, "oob_score", None) in (True, False) else np.nan
     # The out-of-bag score has its own error, which is like this one's at its number of rows.
-    if main.value - expected > main.margin * np.sqrt(1 + len(found.rows) / n_fitted):
+    if main.value - expected > main.margin * np.sqrt(1 + len(found.rows) / fitted.n_rows):
         return [
             f"These rows score {main.spell(main.value)}, well above the {main.spell(expected)} that the model "
             f"scored out of bag. {advice}"
@@ -119,12 +120,12 @@ def overlap_cautions(model: Any, evaluation: Evaluation) -> list[str]:
             "These rows score as well as training rows would, and the model has no out-of-bag score to check that "
             f"against. {advice}"
         ]
-    if len(found.rows) == n_fitted:
+    if len(found.rows) == fitted.n_rows and not fitted.fingerprints:
         return [f"There are as many rows as the model was fitted on, but not the same ones in the same order. {advice}"]
     return []
 
 
-def split_cautions(model: Any, found: Predictions) -> list[str]:
+def split_cautions(model: TreeModel, found: Predictions) -> list[str]:
     """For a model from `quickwood fit --group` or `--time`, which was told that its rows are not independent."""
     column = json.loads(getattr(model, "recipe_", "{}")).get("split_column")
     if found.source != OUT_OF_BAG or column is None:
@@ -135,9 +136,9 @@ def split_cautions(model: Any, found: Predictions) -> list[str]:
     ]
 
 
-def unknown_class_cautions(model: Any, found: Predictions) -> list[str]:
+def unknown_class_cautions(fitted: Fitted, found: Predictions) -> list[str]:
     """Labels that the model never saw, and so can never give."""
-    if not found.classes or len(found.classes) == model.n_classes_:
+    if not found.classes or len(found.classes) == fitted.forest.width:
         return []
-    count, example = found.class_counts[model.n_classes_ :].sum(), found.classes[model.n_classes_]
+    count, example = np.count_nonzero(found.truth >= fitted.forest.width), found.classes[fitted.forest.width]
     return [f"{count:,} rows have a class that the model never saw, such as “{example}”. They count as wrong."]

@@ -10,7 +10,7 @@ def cell_text(schema: Schema, feature: int, value: float) -> str:
     if np.isnan(value):
         return "(missing)"
     if feature in schema.levels:
-        return str(schema.levels[feature][int(value)]) if value >= 0 else "(unseen)"
+        return str(schema.levels_by_code(feature)[int(value)]) if value >= 0 else "(unseen)"
     if dtype := time_dtype(schema, feature):
         time = np.int64(value).astype(dtype)
         return str(np.datetime_as_string(time, "auto") if time.dtype.kind == "M" else time.astype("m8[us]").item())

@@ -32,13 +32,11 @@ def leading_classes(found: Predictions, most: int) -> list[int]:
 
 def threshold_advice(found: Predictions, place: int) -> list[Threshold]:
     """For one of two classes, the threshold that best serves each of some common aims."""
-    is_member = found.truth == place
-    hits, alarms = (
-        side.sum() - np.searchsorted(np.sort(found.values[side, place]), _THRESHOLDS)
-        for side in (is_member, ~is_member)
-    )
-    n_members, n_others, flagged = is_member.sum(), (~is_member).sum(), hits + alarms
-    precision, recall = hits / np.maximum(flagged, 1), hits / n_members
+    is_member, n_reached = found.truth == place, np.searchsorted(_THRESHOLDS, found.values[:, place], side="right")
+    sides = is_member * found.counts, ~is_member * found.counts
+    hits, alarms = (np.bincount(n_reached, side, len(_THRESHOLDS) + 1)[:0:-1].cumsum()[::-1] for side in sides)
+    n_members, n_others, flagged = sides[0].sum(), sides[1].sum(), hits + alarms
+    precision, recall = hits / np.where(flagged > 0, flagged, 1), hits / n_members
     merits = {
         "Half of the votes or more": -np.abs(_THRESHOLDS - 0.5),
         "Balance precision and recall (F1)": hits / (flagged + n_members),
@@ -58,7 +56,7 @@ def calibration(found: Predictions, place: int) -> tuple[np.ndarray, np.ndarray]
     """In bands of probability that hold enough rows: the mean probability, and how often the class was true."""
     shares = found.values[:, place]
     bands = np.minimum(shares * 10, 9).astype(int)
-    counts, said, seen = (np.bincount(bands, weights, 10) for weights in (None, shares, found.truth == place))
+    counts, said, seen = (np.bincount(bands, own * found.counts, 10) for own in (1, shares, found.truth == place))
     return said[counts >= 5] / counts[counts >= 5], seen[counts >= 5] / counts[counts >= 5]
 
 

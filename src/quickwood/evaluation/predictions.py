@@ -7,11 +7,14 @@ from typing import Any
 import numpy as np
 
 from quickwood.data.targets import as_table, class_numbers, numeric_targets
+from quickwood.estimators.base import fitted_of
+from quickwood.fitted.model import Fitted
+from quickwood.fitted.training_data import check_training, training_data
 from quickwood.matrix import Matrix
 from quickwood.prediction.out_of_bag import OutOfBag
-from quickwood.training_data import fitted_forest, training_data
 
 OUT_OF_BAG, HELD_OUT, NEW = "out-of-bag", "held-out", "new"
+_MOST_SEEN = 0.05  # of rows that are scored as new
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,16 @@ class Predictions:
     values: np.ndarray
     classes: list[Any]  # the model's, then any that only y has; empty in regression
     groups: np.ndarray | None = None  # rows with the same number are not independent
+    weights: np.ndarray | None = None  # of mean 1
+
+    def mean(self, numbers: np.ndarray) -> float:
+        """Of a number for each row."""
+        return float(np.average(numbers, weights=self.weights))
+
+    @cached_property
+    def counts(self) -> np.ndarray:
+        """What each row counts for."""
+        return np.ones(len(self.rows)) if self.weights is None else self.weights
 
     @cached_property
     def guesses(self) -> np.ndarray:
@@ -42,54 +55,71 @@ class Predictions:
 
     @cached_property
     def class_counts(self) -> np.ndarray:
-        return np.bincount(self.truth, minlength=len(self.classes))
+        return np.bincount(self.truth, self.weights, len(self.classes))
 
     @cached_property
     def variation(self) -> float:
         """The mean squared error of the best constant prediction: the Gini impurity, or the variance."""
-        return float(1 - ((self.class_counts / len(self.truth)) ** 2).sum() if self.classes else self.truth.var())
+        if self.classes:
+            return float(1 - ((self.class_counts / len(self.truth)) ** 2).sum())
+        return self.mean((self.truth - self.mean(self.truth)) ** 2)
 
     @property
     def skill(self) -> float:
         """The share of the variation that the model accounts for."""
-        return float(1 - self.losses.mean() / self.variation) if self.variation > 0 else 0.0
+        return float(1 - self.mean(self.losses) / self.variation) if self.variation > 0 else 0.0
 
 
-def honest_predictions(model: Any, X: Any, y: Any) -> Predictions:
+def honest_predictions(fitted: Fitted, X: Any, y: Any) -> Predictions:
     """Out-of-bag predictions if X is the training data, and otherwise the model's ordinary ones."""
-    fitted_forest(model)
-    if model.n_outputs_ > 1:
-        raise ValueError(f"Only a model of one target can be evaluated, and this one has {model.n_outputs_}.")
-    if not _is_training_data(model, X):
-        return from_values(model, y, model._values(X), NEW)
-    matrix, _ = training_data(model, X, y)
-    if not model._has_samples():
+    if (n_outputs := fitted.forest.n_outputs) > 1:
+        raise ValueError(f"Only a model of one target can be evaluated, and this one has {n_outputs}.")
+    matrix = fitted.encode(X)
+    if not _is_training_data(fitted, matrix):
+        found = from_values(fitted, y, fitted.predictor.values(matrix, fitted.n_threads), NEW)
+        _refuse_seen_rows(fitted, matrix, found)
+        return found
+    training_data(fitted, X, y)
+    if not fitted.has_samples:
         raise ValueError(
             "This is the training data, and the model has no out-of-bag rows in it, so any score would flatter. "
             "Pass rows that were held out, or fit a forest with bootstrap=True."
         )
-    return from_values(model, y, out_of_bag_votes(model, matrix).means(), OUT_OF_BAG)
+    return from_values(fitted, y, fitted.add_votes(OutOfBag(matrix, fitted.forest.width)).means(), OUT_OF_BAG)
+
+
+def _refuse_seen_rows(fitted: Fitted, matrix: Matrix, found: Predictions) -> None:
+    shares = (own.share_seen(matrix, found.truth[:, None], fitted.n_threads) for own in fitted.fingerprints)
+    if (share := max(shares, default=0)) > _MOST_SEEN:
+        amount = "These are training rows" if share > 0.95 else f"About {share:.0%} of these rows are training rows"
+        raise ValueError(
+            f"{amount}, so a score on them would flatter the model. Give only rows that it has not seen"
+            + ", or exactly its training rows in their original order, to be scored out of bag" * fitted.has_samples
+            + "."
+        )
 
 
 def fitted_out_of_bag(model: Any, y: Any) -> Predictions:
     """What a forest that has just been fitted to y with `oob_score=True` already holds."""
-    values = model.oob_decision_function_ if model._classes else model.oob_prediction_[:, None]
-    return from_values(model, y, values, OUT_OF_BAG)
+    fitted = fitted_of(model)
+    values = model.oob_decision_function_ if fitted.classes else model.oob_prediction_[:, None]
+    return from_values(fitted, y, values, OUT_OF_BAG)
 
 
-def from_values(model: Any, y: Any, values: np.ndarray, source: str) -> Predictions:
-    """Pair y with the model's (rows, width) values. Rows whose values are NaN are left out."""
-    table, rows = as_table(y, len(values), warn_of_column=False), np.flatnonzero(~np.isnan(values[:, 0]))
+def from_values(fitted: Fitted, y: Any, values: np.ndarray, source: str) -> Predictions:
+    """Pair y with the model's (rows, width) values. Rows whose values are NaN, or that had no weight, are left out."""
+    table, weights = as_table(y, len(values), warn_of_column=False), fitted.weights if source == OUT_OF_BAG else None
+    rows = np.flatnonzero(~np.isnan(values[:, 0]) & (True if weights is None else weights > 0))
     if table.shape[1] > 1:
         raise ValueError(f"y has {table.shape[1]} columns, but the model predicts one.")
     if not len(rows):
         raise ValueError("No row was ever out of bag, so there is nothing to score. Use more rows or more trees.")
-    if not model._classes:
-        return Predictions(source, rows, numeric_targets(table)[rows, 0], values[rows, 0], [])
-    classes, truth = _class_places(model.classes_.tolist(), table[:, 0])
-    return Predictions(
-        source, rows, truth[rows], np.pad(values[rows], ((0, 0), (0, len(classes) - values.shape[1]))), classes
-    )
+    weights = None if weights is None else weights[rows] / weights[rows].mean()
+    if not fitted.classes:
+        return Predictions(source, rows, numeric_targets(table)[rows, 0], values[rows, 0], [], weights=weights)
+    classes, truth = _class_places(fitted.classes[0].tolist(), table[:, 0])
+    values = np.pad(values[rows], ((0, 0), (0, len(classes) - values.shape[1])))
+    return Predictions(source, rows, truth[rows], values, classes, weights=weights)
 
 
 def _class_places(known: list[Any], labels: np.ndarray) -> tuple[list[Any], np.ndarray]:
@@ -104,17 +134,9 @@ def _class_places(known: list[Any], labels: np.ndarray) -> tuple[list[Any], np.n
     return list(places), lookup[numbers]
 
 
-def _is_training_data(model: Any, X: Any) -> bool:
+def _is_training_data(fitted: Fitted, matrix: Matrix) -> bool:
     try:
-        matrix = training_data(model, X)
-    except ValueError:  # if X is at fault, predicting will say so
+        check_training(fitted, matrix)
+    except ValueError:
         return False
-    # A single tree records no number of rows, and many new rows can fill all of its leaves.
-    return hasattr(model, "_bags") or matrix.shape[0] == model._forest.leaf_counts.sum()
-
-
-def out_of_bag_votes(model: Any, matrix: Matrix) -> OutOfBag:
-    forest = model._forest
-    votes = OutOfBag(matrix, forest.width)
-    model._vote_out_of_bag(votes, forest.n_trees, forest, model._bags)
-    return votes
+    return matrix.shape[0] == fitted.n_rows  # many new rows can fill all the leaves of a lone tree

@@ -6,9 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from quickwood.estimators.base import TreeModel
 from quickwood.evaluation.predictions import Predictions
+from quickwood.fitted.model import Fitted
 from quickwood.inspection import unbiased_importance
 from quickwood.matrix import Matrix
+from quickwood.structure import impurity_importances
 
 MOST_PERMUTED, PERMUTED_ROWS = 40, 5000
 _MOST_CELLS = 1 << 24
@@ -24,12 +27,12 @@ class Ranking:
         return order[~np.isnan(self.shares[order])].tolist()
 
 
-def rank_out_of_bag(model: Any, X: Any, y: Any, found: Predictions) -> Ranking:
+def rank_out_of_bag(model: TreeModel, X: Any, y: Any, found: Predictions) -> Ranking:
     gains = unbiased_importance(model, X, y).importances_mean
     return Ranking("share of the variation explained, out of bag", gains / (found.variation or 1))
 
 
-def rank_by_permutation(model: Any, matrix: Matrix, found: Predictions) -> Ranking:
+def rank_by_permutation(fitted: Fitted, matrix: Matrix, found: Predictions) -> Ranking:
     """On a sample of the rows, and of very many features only those that the trees use most."""
     random, n_features = np.random.default_rng(0), matrix.shape[1]
     rows = random.permutation(matrix.shape[0])[: max(100, min(PERMUTED_ROWS, _MOST_CELLS // n_features))]
@@ -37,12 +40,14 @@ def rank_by_permutation(model: Any, matrix: Matrix, found: Predictions) -> Ranki
     parts = [part for part in (chosen.values, chosen.remainders) if part is not None]
     sample = dataclasses.replace(found, truth=found.truth[rows], values=found.values[rows])
     shares = np.full(n_features, np.nan)
-    tried = np.argsort(-model.feature_importances_)[:MOST_PERMUTED] if n_features > MOST_PERMUTED else range(n_features)
+    tried: Any = range(n_features)
+    if n_features > MOST_PERMUTED:
+        tried = np.argsort(-impurity_importances(fitted.forest, fitted.n_threads))[:MOST_PERMUTED]
     for feature in tried:
         originals, donors = [part[:, feature].copy() for part in parts], random.permutation(len(rows))
         for part, original in zip(parts, originals, strict=True):
             part[:, feature] = original[donors]
-        values = model._predictor().values(chosen, model._n_threads())
+        values = fitted.predictor.values(chosen, fitted.n_threads)
         values = np.pad(values, ((0, 0), (0, len(found.classes) - values.shape[1]))) if found.classes else values[:, 0]
         shares[feature] = sample.skill - dataclasses.replace(sample, values=values).skill
         for part, original in zip(parts, originals, strict=True):

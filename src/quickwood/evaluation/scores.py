@@ -79,8 +79,8 @@ class Evaluation:
         labels = [str(found.classes[place]) for place in shown] + ["(others)"] * (len(shown) < len(found.classes))
         lines = np.full(len(found.classes), len(shown))
         lines[shown] = np.arange(len(shown))
-        cells = np.bincount(lines[found.truth] * len(labels) + lines[found.guesses], minlength=len(labels) ** 2)
-        return labels, cells.reshape(len(labels), -1)
+        cells = np.bincount(lines[found.truth] * len(labels) + lines[found.guesses], found.weights, len(labels) ** 2)
+        return labels, np.rint(cells).astype(int).reshape(len(labels), -1)
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -102,7 +102,7 @@ def evaluate(found: Predictions) -> Evaluation:
 
 
 def _margin(found: Predictions, influences: np.ndarray) -> float:
-    sums = (influences - influences.mean()) / len(influences)
+    sums = (influences - found.mean(influences)) * found.counts / len(influences)
     if found.groups is not None:
         sums = np.bincount(found.groups, sums)
     if len(sums) < 2:
@@ -118,21 +118,21 @@ def _share_margin(share: Any, count: Any) -> Any:
 
 def _evaluate_classes(found: Predictions) -> Evaluation:
     right, counts, n_rows = (found.guesses == found.truth).astype(float), found.class_counts, len(found.truth)
-    commonest, accuracy = int(counts.argmax()), float(right.mean())
+    commonest, accuracy = int(counts.argmax()), found.mean(right)
     margin = max(_margin(found, right), float(_share_margin(accuracy, n_rows)))
     scores = [Score("accuracy", "Accuracy", accuracy, margin, float(counts.max() / n_rows))]
     if np.count_nonzero(counts) > 1:
         scores += [_balanced_accuracy(found, right), _auc(found)]
-    brier = float(found.losses.mean())
+    brier = found.mean(found.losses)
     scores.append(Score("brier", "Brier score", brier, _margin(found, found.losses), found.variation))
     gains = right - (found.truth == commonest)
     baseline = f"always guessing “{found.classes[commonest]}”"
-    return Evaluation(found, scores, baseline, float(gains.mean()), _margin(found, gains))
+    return Evaluation(found, scores, baseline, found.mean(gains), _margin(found, gains))
 
 
 def _balanced_accuracy(found: Predictions, right: np.ndarray) -> Score:
-    counts, present = np.maximum(found.class_counts, 1), found.class_counts > 0
-    recalls, n_classes = np.bincount(found.truth, right, len(counts)) / counts, int(present.sum())
+    counts, present = np.where(found.class_counts > 0, found.class_counts, 1), found.class_counts > 0
+    recalls, n_classes = np.bincount(found.truth, right * found.counts, len(counts)) / counts, int(present.sum())
     influences = (right - recalls[found.truth]) * len(right) / (counts[found.truth] * n_classes)
     margin = max(_margin(found, influences), math.hypot(*_share_margin(recalls, counts)[present]) / n_classes)
     return Score("balanced_accuracy", "Balanced accuracy", float(recalls[present].mean()), margin, 1 / n_classes)
@@ -144,14 +144,15 @@ def _auc(found: Predictions) -> Score:
     places, influences, total = present[1:] if len(found.classes) == 2 else present, np.zeros(len(found.truth)), 0.0
     for place in places:
         is_member, (_, ranks) = found.truth == place, np.unique(found.values[:, place], return_inverse=True)
-        members, others = (np.bincount(ranks, side) / side.sum() for side in (is_member, ~is_member))
+        sides = is_member * found.counts, ~is_member * found.counts
+        members, others = (np.bincount(ranks, side) / side.sum() for side in sides)
         # For each row, the share of the other side that it is rightly ordered against. Ties count half.
         beaten = np.where(is_member, (others.cumsum() - others / 2)[ranks], (1 - members.cumsum() + members / 2)[ranks])
-        auc, share = float(beaten[is_member].mean()), is_member.mean()
+        auc, share = float(np.average(beaten, weights=sides[0])), found.mean(is_member)
         influences += (beaten - auc) / np.where(is_member, share, 1 - share)
         total += auc
     # With a perfect ranking DeLong's error is 0, but the next row of a small class could still move the score.
-    counts = found.class_counts[places]
+    counts = np.bincount(found.truth)[places]
     least = math.hypot(*(1 / np.minimum(counts, len(found.truth) - counts))) / len(places)
     return Score("auc", "AUC", total / len(places), max(_margin(found, influences / len(places)), least), 0.5)
 
@@ -159,8 +160,8 @@ def _auc(found: Predictions) -> Score:
 def _evaluate_numbers(found: Predictions) -> Evaluation:
     scale = float(np.abs(found.truth).max()) or 1.0  # so that no square overflows
     truth = found.truth / scale
-    errors, spreads = np.abs(found.values / scale - truth), np.abs(truth - truth.mean())
-    mean_square, variance = float((errors**2).mean()), float((spreads**2).mean())
+    errors, spreads = np.abs(found.values / scale - truth), np.abs(truth - found.mean(truth))
+    mean_square, variance = found.mean(errors**2), found.mean(spreads**2)
     r2, r2_margin = math.nan, math.nan
     if truth.min() < truth.max():
         ratio = mean_square / variance
@@ -173,7 +174,9 @@ def _evaluate_numbers(found: Predictions) -> Evaluation:
         Score(
             "mae",
             "Mean absolute error",
-            *(scale * float(part) for part in (errors.mean(), _margin(found, errors), spreads.mean())),
+            *(scale * float(part) for part in (found.mean(errors), _margin(found, errors), found.mean(spreads))),
         ),
     ]
-    return Evaluation(found, scores, f"always guessing the mean, {spell_number(scale * truth.mean())}", r2, r2_margin)
+    return Evaluation(
+        found, scores, f"always guessing the mean, {spell_number(scale * found.mean(truth))}", r2, r2_margin
+    )

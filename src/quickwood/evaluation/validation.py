@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
+from quickwood.estimators.base import fitted_of
 from quickwood.estimators.parameters import resolve_max_features
 from quickwood.evaluation.assessment import Assessment
 from quickwood.evaluation.predictions import HELD_OUT, fitted_out_of_bag, from_values
@@ -42,7 +43,7 @@ def time_blocks(times: np.ndarray) -> np.ndarray:
 def assess_held_out(model: Any, X: Any, y: np.ndarray, is_held: np.ndarray, groups: np.ndarray) -> Assessment:
     """Fit a forest like `model` without the held-out rows of an Arrow table, and judge it on them."""
     twin, held_X, held_y = clone(model).fit(X.filter(~is_held), y[~is_held]), X.filter(is_held), y[is_held]
-    found = from_values(twin, held_y, twin._values(held_X), HELD_OUT)
+    found = from_values(fitted_of(twin), held_y, fitted_of(twin).values(held_X), HELD_OUT)
     numbers = np.unique(groups[is_held], return_inverse=True)[1]
     return Assessment(twin, held_X, held_y, dataclasses.replace(found, groups=numbers))
 

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import roots_legendre
 
 from quickwood.data.schema import Schema
+from quickwood.estimators.base import TreeModel, fitted_of
 from quickwood.extras import require
 from quickwood.inspection import plots
 from quickwood.inspection.names import output_names
@@ -24,7 +25,6 @@ from quickwood.prediction.predictor import Predictor
 from quickwood.prediction.workspace import new_walk
 from quickwood.progress import progress_bar
 from quickwood.structure import COMBINATION, Structure, in_parts
-from quickwood.training_data import fitted_forest
 
 _MOST_BLOCK_ROWS = 128
 _MOST_SCRATCH = 1 << 22  # numbers for each thread, where fewer rows can keep to that
@@ -58,7 +58,8 @@ class ShapValues(Result):
         """A `shap.Explanation`, for the plots of the shap package."""
         data = self.data
         shown = data.astype(object) if self._schema.levels else None
-        for feature, levels in self._schema.levels.items():
+        for feature in self._schema.levels:
+            levels = self._schema.levels_by_code(feature)
             codes = np.nan_to_num(data[:, feature], nan=len(levels)).astype(int)
             shown[:, feature] = np.array([*levels, np.nan, "(unseen)"], object)[codes]  # type: ignore[index]
         return require("shap", "shap").Explanation(
@@ -94,20 +95,20 @@ class ShapValues(Result):
         return plots.shap_summary(self, ax, output, max_features)
 
 
-def shap_values(model: Any, X: Any, *, progress: bool | None = None) -> ShapValues:
+def shap_values(model: TreeModel, X: Any, *, progress: bool | None = None) -> ShapValues:
     """Exact path-dependent TreeSHAP values of any rows, for class shares or a regressor's prediction."""
-    fitted_forest(model)
-    forest, matrix = model._predictor().forest, model._encode(X)
+    fitted = fitted_of(model)
+    forest, matrix = fitted.predictor.forest, fitted.encode(X)
     n_rows = matrix.shape[0]
     values, base = np.zeros((n_rows, forest.n_features, forest.width)), np.zeros(forest.width)
     with progress_bar(n_rows * forest.n_trees, "path", progress) as advance:
         for part in in_parts(forest):
-            base += _add_trees(part, matrix, values, model._n_threads(), advance)
+            base += _add_trees(part, matrix, values, fitted.n_threads, advance)
     values /= forest.n_trees
     bases = np.tile(base / forest.n_trees, (n_rows, 1))
     if forest.width == 1 and not forest.n_classes:
         values, bases = values[..., 0], bases[:, 0]
-    return ShapValues(values, bases, list(model._schema.display_names), output_names(model), matrix, model._schema)
+    return ShapValues(values, bases, list(fitted.schema.display_names), output_names(fitted), matrix, fitted.schema)
 
 
 def _add_trees(

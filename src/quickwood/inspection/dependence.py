@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from quickwood.estimators.base import TreeModel, fitted_of
 from quickwood.inspection import plots
 from quickwood.inspection.grids import Points, default_grid, given_grid
 from quickwood.inspection.names import feature_numbers, output_names
@@ -21,7 +22,6 @@ from quickwood.prediction.state import TILE
 from quickwood.prediction.trees import trees_of
 from quickwood.prediction.workspace import new_walk
 from quickwood.progress import progress_bar
-from quickwood.training_data import fitted_forest
 
 MOST_POINTS = 1_000_000
 _BLOCK_CELLS, _FEWEST_BLOCKS, _MOST_BLOCK_SUMS = 1 << 17, 4, 1 << 22
@@ -63,7 +63,7 @@ class PartialDependence(Result):
 
 
 def partial_dependence(
-    model: Any,
+    model: TreeModel,
     X: Any,
     features: Any,
     *,
@@ -77,8 +77,8 @@ def partial_dependence(
 
     `grid` maps a feature to the values to try. `individual` also keeps each row's own curve.
     """
-    fitted_forest(model)
-    schema, predictor = model._schema, model._predictor()
+    fitted = fitted_of(model)
+    schema, predictor = fitted.schema, fitted.predictor
     numbers = feature_numbers(schema, features)
     if len(numbers) not in (1, 2) or len(set(numbers)) < len(numbers):
         raise ValueError(f"features must be one feature or two different ones, got {features!r}.")
@@ -88,7 +88,7 @@ def partial_dependence(
         raise ValueError(f"percentiles must be two rising numbers from 0 to 1, got {percentiles!r}.")
     if grid is not None and not (isinstance(grid, Mapping) and set(feature_numbers(schema, grid)) <= set(numbers)):
         raise ValueError('grid must map some of the features to their values, as in {"age": [20, 40, 60]}.')
-    matrix = model._encode(X)
+    matrix = fitted.encode(X)
     given = dict(zip(feature_numbers(schema, grid), grid.values(), strict=True)) if grid else {}
     grids = [
         given_grid(schema, at, given[at])
@@ -101,12 +101,12 @@ def partial_dependence(
         raise ValueError(f"The grid has {np.prod(shape)} points, but the limit is {MOST_POINTS}. Make it coarser.")
     run = _Sweeps(predictor, matrix, Points(schema, numbers, grids), individual)
     with progress_bar(matrix.shape[0] * len(run.points.order), "point", progress) as advance:
-        average = run.average(model._n_threads(), advance)
+        average = run.average(fitted.n_threads, advance)
     return PartialDependence(
         [schema.display_names[at] for at in numbers],
         grids,
         [at in schema.levels for at in numbers],
-        output_names(model),
+        output_names(fitted),
         bool(predictor.forest.n_classes),
         average.reshape(-1, *shape),
         None if run.curves is None else run.curves.reshape(predictor.width, -1, *shape),

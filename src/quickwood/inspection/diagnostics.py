@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from quickwood.estimators.base import TreeModel
 from quickwood.inspection import plots
 from quickwood.inspection.held_out import HeldOut
 from quickwood.inspection.names import output_names
 from quickwood.inspection.results import Result
-from quickwood.inspection.voting import LOSS, MARGIN, N_ROWS, SQUARED_MARGIN, Replay
+from quickwood.inspection.voting import LOSS, MARGIN, SQUARED_MARGIN, WEIGHT, Replay
 
 _PRINTED_SIZES = 12
 
@@ -47,17 +48,21 @@ def _share(totals: Any, counts: Any) -> Any:
     return totals / np.where(counts > 0, counts, np.nan)
 
 
-def oob_curve(model: Any, X: Any, y: Any, *, progress: bool | None = None) -> OutOfBagCurve:
+def oob_curve(model: TreeModel, X: Any, y: Any, *, progress: bool | None = None) -> OutOfBagCurve:
     """The out-of-bag error rate, or mean squared error, after each tree. X and y must be the training data."""
     data = HeldOut(model, X, y)
-    forest, by_class, votes = data.forest, len(data.forest.n_classes) == 1, Replay(data, model._votes_hard(), progress)
+    forest, by_class, votes = (
+        data.forest,
+        len(data.forest.n_classes) == 1,
+        Replay(data, data.fitted.voting == "hard", progress),
+    )
     totals, counts = votes.totals, votes.counts
     return OutOfBagCurve(
         f"out-of-bag {'error rate' if forest.n_classes else 'mean squared error'}",
         np.arange(1, forest.n_trees + 1),
         _share(totals.sum(axis=1), counts.sum(axis=1)),
-        counts.sum(axis=1).astype(int),
-        *((output_names(model), _share(totals, counts)) if by_class else ()),
+        votes.n_voted,
+        *((output_names(data.fitted), _share(totals, counts)) if by_class else ()),
     )
 
 
@@ -84,7 +89,9 @@ class StrengthAndCorrelation(Result):
         return plots.margins(self, ax)
 
 
-def strength_and_correlation(model: Any, X: Any, y: Any, *, progress: bool | None = None) -> StrengthAndCorrelation:
+def strength_and_correlation(
+    model: TreeModel, X: Any, y: Any, *, progress: bool | None = None
+) -> StrengthAndCorrelation:
     """How good the trees are, how alike their mistakes are, and Breiman's bound on the forest's error.
 
     X and y must be the training data.
@@ -94,17 +101,17 @@ def strength_and_correlation(model: Any, X: Any, y: Any, *, progress: bool | Non
     if len(n_classes) > 1 or n_classes == (1,):
         raise ValueError("Strength is the margin between two classes, so it needs one output with at least two.")
     votes = Replay(data, bool(n_classes), progress)
-    voters, scored = votes.own[votes.own[:, N_ROWS] > 0], votes.n_votes > 0
-    tree_errors = voters[:, LOSS] / voters[:, N_ROWS]
-    error, tree_error = float(votes.totals[-1].sum() / scored.sum()), float(tree_errors.mean())
+    voters, scored = votes.own[votes.own[:, WEIGHT] > 0], votes.n_votes > 0
+    tree_errors = voters[:, LOSS] / voters[:, WEIGHT]
+    error, tree_error = float(votes.totals[-1].sum() / votes.counts[-1].sum()), float(tree_errors.mean())
     if not n_classes:
         correlation = float(_share(error, np.sqrt(tree_errors).mean() ** 2))
         return StrengthAndCorrelation(
             np.nan, correlation, tree_error and correlation * tree_error, error, tree_error, None
         )
     margins, spread = _margins(data, _share(votes.sums, votes.n_votes[:, None]), progress)
-    strength = float(margins[scored].mean())
-    correlation = float(_share(margins[scored].var(), spread**2))
+    strength = float(np.average(margins[scored], weights=data.weights[scored]))
+    correlation = float(_share(np.average((margins[scored] - strength) ** 2, weights=data.weights[scored]), spread**2))
     bound = np.inf if strength <= 0 else correlation * (1 - strength**2) / strength**2 if strength < 1 else 0.0
     return StrengthAndCorrelation(strength, correlation, bound, error, tree_error, margins)
 
@@ -115,6 +122,6 @@ def _margins(data: HeldOut, shares: np.ndarray, progress: bool | None) -> tuple[
     others[rows, classes] = -1
     rivals = np.nan_to_num(others).argmax(axis=1)
     own = Replay(data, True, progress, rivals).own
-    means = own[own[:, N_ROWS] > 0] / own[own[:, N_ROWS] > 0, N_ROWS, None]
+    means = own[own[:, WEIGHT] > 0] / own[own[:, WEIGHT] > 0, WEIGHT, None]
     spreads = np.sqrt(np.maximum(means[:, SQUARED_MARGIN] - means[:, MARGIN] ** 2, 0))
     return shares[rows, classes] - shares[rows, rivals], float(spreads.mean())

@@ -18,7 +18,10 @@ def default_grid(schema: Schema, matrix: Matrix, feature: int, size: int, percen
     cells = matrix.column_block(feature, feature + 1).values[:, 0].astype(np.float64)
     cells = cells[np.isfinite(cells)]
     if feature in schema.levels:
-        counts = np.bincount(cells[cells >= 0].astype(int), minlength=len(schema.levels[feature]))
+        if not schema.levels[feature]:
+            raise ValueError(f"Column {schema.name_of(feature)!r} holds ids, and the model keeps none of them.")
+        codes = list(schema.codes[feature].values())
+        counts = np.bincount(cells[cells >= 0].astype(int), minlength=max(codes) + 1)[codes]
         return np.array(schema.levels[feature], object)[np.sort(np.argsort(-counts, kind="stable")[:size])]
     if not len(cells):
         raise ValueError(f"Column {schema.name_of(feature)!r} has no finite value in X to build a grid on. Pass grid=.")

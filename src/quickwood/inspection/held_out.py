@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from quickwood.estimators.base import TreeModel, fitted_of
+from quickwood.fitted.training_data import training_data
 from quickwood.forest import Forest, class_starts
 from quickwood.prediction.predictor import Predictor
 from quickwood.progress import progress_bar
-from quickwood.training_data import fitted_forest, training_data
 
 _PAIRS_AT_ONCE = 1 << 21
 IN_BAG = -1
@@ -17,26 +18,33 @@ IN_BAG = -1
 class HeldOut:
     """A forest that left rows out of its trees, with its checked training data."""
 
-    def __init__(self, model: Any, X: Any, y: Any) -> None:
-        self.model, self.forest = model, fitted_forest(model)
-        if not model._has_samples():
+    def __init__(self, model: TreeModel, X: Any, y: Any) -> None:
+        self.fitted = fitted = fitted_of(model)
+        self.forest = fitted.forest
+        if not fitted.has_samples:
             raise ValueError(
-                f"This {type(model).__name__} has no out-of-bag rows: its trees took every row, or their samples are "
+                f"This {fitted.name} has no out-of-bag rows: its trees took every row, or their samples are "
                 "not known. Fit a forest with bootstrap=True, or use sklearn.inspection on data that was held out."
             )
         if y is None:
             raise ValueError("Out-of-bag results need the training targets, but y is None.")
-        self.matrix, targets = training_data(model, X, y)
+        self.matrix, targets = training_data(fitted, X, y)
         self.n_rows, self.n_outputs = targets.shape
+        weights = np.ones(self.n_rows) if fitted.weights is None else fitted.weights / fitted.weights.max()
+        self.weights = weights / weights[weights > 0].mean()
         # For each row and output: the number, or the class's column in the trees' values.
         self.targets = targets + class_starts(self.forest.n_classes) if self.forest.n_classes else targets
 
     def batches(self, size: int) -> Iterator[tuple[int, Forest, np.ndarray]]:
-        """Up to `size` trees at a time: the number of the first, the trees, and their bits from `Bags.in_bag`."""
-        any_left_out = False
+        """Up to `size` trees at a time: the number of the first, the trees, and their bits from `Bags.in_bag`.
+
+        A row that has no weight counts as drawn by every tree, and so is never looked at.
+        """
+        any_left_out, weightless = False, np.packbits(self.weights == 0, bitorder="little")
         for first in range(0, self.forest.n_trees, size):
             end = min(first + size, self.forest.n_trees)
-            in_bag = self.model._bags.in_bag(self.forest.seeds, first, end, self.model._n_threads())
+            in_bag = self.fitted.in_bag(first, end)
+            in_bag[:, : len(weightless)] |= weightless
             any_left_out = any_left_out or bool((np.bitwise_count(in_bag).sum(axis=1) < self.n_rows).any())
             yield first, self.forest.trees(first, end), in_bag
         if not any_left_out:
@@ -47,5 +55,5 @@ class HeldOut:
         size = max(1, _PAIRS_AT_ONCE // max(self.n_rows, self.forest.n_features))
         with progress_bar(self.forest.n_trees, "tree", progress) as advance:
             for first, batch, in_bag in self.batches(size):
-                yield first, batch, Predictor(batch).leaves_out_of_bag(self.matrix, in_bag, self.model._n_threads())
+                yield first, batch, Predictor(batch).leaves_out_of_bag(self.matrix, in_bag, self.fitted.n_threads)
                 advance(batch.n_trees)

@@ -7,6 +7,7 @@ import numpy as np
 
 from quickwood.data.columns import DATE, DURATION, INSTANT
 from quickwood.data.schema import Schema
+from quickwood.fitted.model import Fitted
 
 
 def feature_numbers(schema: Schema, features: Any) -> list[int]:
@@ -23,12 +24,13 @@ def feature_numbers(schema: Schema, features: Any) -> list[int]:
     return [int(places.get(feature, feature)) for feature in given]
 
 
-def output_names(model: Any) -> list[str]:
+def output_names(fitted: Fitted) -> list[str]:
     """A name for each number that a leaf predicts."""
-    if not model._classes:
-        return ["prediction"] if model.n_outputs_ == 1 else [f"y{output}" for output in range(model.n_outputs_)]
-    prefixes = [""] if model.n_outputs_ == 1 else [f"y{output}=" for output in range(model.n_outputs_)]
-    return [f"{prefix}{name}" for prefix, own in zip(prefixes, model._classes, strict=True) for name in own]
+    n_outputs = fitted.forest.n_outputs
+    if not fitted.classes:
+        return ["prediction"] if n_outputs == 1 else [f"y{output}" for output in range(n_outputs)]
+    prefixes = [""] if n_outputs == 1 else [f"y{output}=" for output in range(n_outputs)]
+    return [f"{prefix}{name}" for prefix, own in zip(prefixes, fitted.classes, strict=True) for name in own]
 
 
 def output_number(names: list[str], output: Any) -> int:

@@ -9,7 +9,7 @@ import numpy as np
 
 from quickwood.inspection.routing import Mixer, mixed_goes_left
 from quickwood.matrix import read_cell
-from quickwood.native.lanes import select, smaller
+from quickwood.native.lanes import rounded, select, smaller
 from quickwood.native.memory import Span, Struct, is_raised, prefetch
 from quickwood.native.primitives import below, random_bits
 from quickwood.native.routines import kernel, routine
@@ -24,6 +24,7 @@ _GROUP_SHIFT, _NUMBER_SHIFT = 8, 40
 _SLOT, _GROUP = 2**_GROUP_SHIFT - 1, 2 ** (_NUMBER_SHIFT - _GROUP_SHIFT) - 1
 MOST_TILE_ROWS = _SLOT + 1
 NO_GROUP = -1
+_WEIGHT_STEPS = 2.0**14
 _LINE_KEYS, _PREFETCHED_KEYS = 16, 256
 
 
@@ -35,6 +36,7 @@ class Tile(Struct):
     key_starts: Span[np.int64]
     leaves: Span[np.int64]
     losses: Span[np.float64]
+    weights: Span[np.float64]
     turned: Span[np.uint8]  # for each group and slot: whether there is a detour already
     n_detours: int
     detours: Span[np.int64]  # their tags
@@ -52,6 +54,8 @@ class Permuter(Struct):
     n_groups: int
     column_groups: Span[np.int32]  # for each column of keys
     targets: Span[np.float64]  # (rows, outputs). A class is its column in the trees' values.
+    is_weighted: int
+    weights: Span[np.float64]  # of mean 1
     n_outputs: int
     is_classifier: int  # then the trees' values are hard votes
     first_tree: int
@@ -61,11 +65,11 @@ class Permuter(Struct):
     in_bag: Span[np.uint8]
     in_bag_stride: int
     rows: Span[np.int32]  # the tree's ring
-    sizes: Span[np.int64]  # for each tree, how many rows are out of bag
+    sizes: Span[np.float64]  # for each tree, the weight of the rows that are out of bag
     rises: Span[np.float64]  # (trees, groups): the summed rise in loss
     by_class: int
     class_rises: Span[np.float64]  # (groups, classes), over all trees. Whole numbers, so their order is free.
-    class_sizes: Span[np.int64]
+    class_sizes: Span[np.float64]
 
 
 @routine
@@ -212,14 +216,18 @@ def _loss(job: Permuter, tree: int, leaf: int, row: int) -> float:
 
 @kernel
 def _add_rises(job: Permuter, tree: int) -> None:
+    """A row and its donor stand for as many pairs as the product of their weights, which is put on a grid."""
     tile, rises = job.tile, job.rises + tree * job.n_groups
     for slot in range(tile.size):
         tile.losses[slot] = _loss(job, tree, tile.leaves[slot], tile.rows[slot])
+        weight = job.weights[tile.rows[slot]] * job.weights[tile.rows[slot + 1]] if job.is_weighted else 1.0
+        tile.weights[slot] = weight = rounded(weight * _WEIGHT_STEPS)
+        job.sizes[tree] += weight
         if job.by_class:
-            job.class_sizes[int(job.targets[tile.rows[slot]])] += 1
+            job.class_sizes[int(job.targets[tile.rows[slot]])] += weight
     for number in range(tile.n_detours):
         slot, group = tile.detours[number] & _SLOT, tile.detours[number] >> _GROUP_SHIFT
-        rise = _loss(job, tree, tile.detour_nodes[number], tile.rows[slot]) - tile.losses[slot]
+        rise = (_loss(job, tree, tile.detour_nodes[number], tile.rows[slot]) - tile.losses[slot]) * tile.weights[slot]
         rises[group] += rise
         if job.by_class:
             job.class_rises[group * job.walk.trees.width + int(job.targets[tile.rows[slot]])] += rise
@@ -230,7 +238,7 @@ def _add_rises(job: Permuter, tree: int) -> None:
 def permute_trees(job: Permuter) -> int:
     tile = job.tile
     for tree in range(job.first_tree, job.end_tree):
-        job.sizes[tree] = size = _shuffle_out_of_bag(job, tree)
+        size = _shuffle_out_of_bag(job, tree)
         for first in range(0, size, job.tile_rows):
             if is_raised(job.walk.stop):
                 return 0

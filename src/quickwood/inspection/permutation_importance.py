@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from quickwood.data.schema import Schema
+from quickwood.estimators.base import TreeModel
 from quickwood.estimators.parameters import seed_of
 from quickwood.forest import Forest
 from quickwood.inspection.held_out import HeldOut
@@ -26,7 +27,7 @@ _PAIRS_PER_TASK, _QUICK_ROWS = 1 << 13, 1 << 17
 
 
 def oob_permutation_importance(
-    model: Any,
+    model: TreeModel,
     X: Any,
     y: Any,
     *,
@@ -39,7 +40,7 @@ def oob_permutation_importance(
     X and y must be the training data. `groups` maps a name to columns that are permuted together.
     """
     data = HeldOut(model, X, y)
-    names, feature_groups = _grouping(model._schema, groups or {})
+    names, feature_groups = _grouping(data.fitted.schema, groups or {})
     run, spread = _Permutations(data, feature_groups, len(names), seed_of(random_state)), RunningSpread(len(names))
     batch_size = max(1, min(_MOST_RISES // len(names), _MOST_BAG_BITS // data.n_rows))
     with progress_bar(data.forest.n_trees, "tree", progress) as advance:
@@ -49,7 +50,9 @@ def oob_permutation_importance(
     if not run.by_class:
         return Importances(measure, names, *spread.summary())
     rises, sizes = map(sum, zip(*run.class_totals, strict=True))
-    return Importances(measure, names, *spread.summary(), output_names(model), rises / np.where(sizes, sizes, np.nan))
+    return Importances(
+        measure, names, *spread.summary(), output_names(data.fitted), rises / np.where(sizes, sizes, np.nan)
+    )
 
 
 def _grouping(schema: Schema, groups: Mapping[Any, Any]) -> tuple[list[str], np.ndarray]:
@@ -86,7 +89,7 @@ class _Permutations:
     def scores(self, batch: Forest, in_bag: np.ndarray, advance: Callable[[int], None]) -> np.ndarray:
         """The mean rise in loss, as (trees that left some row out, groups)."""
         data, trees = self.data, trees_of(batch.with_hard_votes() if batch.n_classes else batch)
-        rises, sizes = np.zeros((batch.n_trees, self.n_groups)), np.zeros(batch.n_trees, np.int64)
+        rises, sizes = np.zeros((batch.n_trees, self.n_groups)), np.zeros(batch.n_trees)
         step = max(1, _PAIRS_PER_TASK // data.n_rows)
 
         def worker(tasks: Tasks) -> None:
@@ -100,7 +103,7 @@ class _Permutations:
                 advance(job.end_tree - job.first_tree)
 
         permute_trees.entry(self.variant)
-        n_threads = data.model._n_threads()
+        n_threads = data.fitted.n_threads
         run_workers(worker, -(-batch.n_trees // step), n_threads, long=data.n_rows > _QUICK_ROWS)
         return rises[sizes > 0] / (sizes[sizes > 0, None] * data.n_outputs)
 
@@ -121,11 +124,12 @@ class _Permutations:
         most_detours = tile_rows * (self.n_groups + len(self.groups)) + 1  # and the turns of one step
         tile = Tile(
             losses=np.empty(tile_rows),
+            weights=np.empty(tile_rows),
             turned=np.zeros((self.n_groups, MOST_TILE_ROWS), np.uint8),
             **{name: np.empty(tile_rows + 1, np.int64) for name in ("key_starts", "leaves")},
             **{name: np.empty(most_detours, np.int64) for name in ("detours", "detour_nodes", "places", "tags")},
         )
-        class_rises, class_sizes = np.zeros((self.n_groups, n_classes)), np.zeros(n_classes, np.int64)
+        class_rises, class_sizes = np.zeros((self.n_groups, n_classes)), np.zeros(n_classes)
         self.class_totals.append((class_rises, class_sizes))
         return Permuter(
             walk=walk,
@@ -136,6 +140,8 @@ class _Permutations:
             n_groups=self.n_groups,
             column_groups=self.column_groups,
             targets=self.targets,
+            weights=data.weights,
+            is_weighted=data.fitted.weights is not None,
             n_outputs=data.n_outputs,
             is_classifier=bool(data.forest.n_classes),
             seed=self.seed,

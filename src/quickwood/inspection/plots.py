@@ -61,7 +61,7 @@ def shap_summary(result: Any, ax: Any, output: Any, max_features: int) -> Any:
     for place, feature in enumerate(features):
         cells = result._matrix.column_block(feature, feature + 1).values[rows, 0]
         ranks = (rankdata(cells, nan_policy="omit") - 0.5) / max(1, np.count_nonzero(cells == cells))
-        shades = np.full(len(rows), np.nan) if feature in result._schema.levels else ranks
+        shades = np.full(len(rows), np.nan) if result._schema.n_levels[feature] else ranks
         heights = place + _swarm(values[rows, feature])
         dots = ax.scatter(
             values[rows, feature], heights, 9, shades, cmap=colours, vmin=0, vmax=1, linewidths=0, plotnonfinite=True

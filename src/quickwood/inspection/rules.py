@@ -7,36 +7,41 @@ import numpy as np
 
 from quickwood.data.columns import INSTANT
 from quickwood.data.schema import Schema
+from quickwood.estimators.base import TreeModel, fitted_of
 from quickwood.inspection.names import output_names, time_dtype
 from quickwood.structure import COMBINATION, LEVELS, Structure
-from quickwood.training_data import fitted_forest
 from quickwood.wording import printable
 
 _DEEPEST_INDENT = 30  # below it a line gives its depth, so that the text grows only as the tree does
 
 
 def export_text(
-    model: Any, tree: int = 0, *, max_depth: int | None = 10, max_levels: int | None = 10, digits: int | None = None
+    model: TreeModel,
+    tree: int = 0,
+    *,
+    max_depth: int | None = 10,
+    max_levels: int | None = 10,
+    digits: int | None = None,
 ) -> str:
     """One tree of the model as nested rules, with the names of its columns, levels and classes.
 
     `max_depth` limits the nesting, `max_levels` the levels that a rule lists, and `digits` the significant
     digits of a threshold. None means no limit. A rounded threshold can mislead about a value right beside it.
     """
-    forest = fitted_forest(model)
+    forest = (fitted := fitted_of(model)).forest
     if not (isinstance(tree, Integral) and 0 <= tree < forest.n_trees):
         raise ValueError(f"tree must be a number from 0 to {forest.n_trees - 1}, got {tree!r}.")
     for name, limit in (("max_depth", max_depth), ("max_levels", max_levels), ("digits", digits)):
         if limit is not None and not (isinstance(limit, Integral) and limit >= 1):
             raise ValueError(f"{name} must be None or a whole number of at least 1, got {limit!r}.")
     structure, lines = Structure(forest.trees(tree, tree + 1)), []
-    outcomes = _outcomes(structure, output_names(model), np.inf if max_depth is None else max_depth)
+    outcomes = _outcomes(structure, output_names(fitted), np.inf if max_depth is None else max_depth)
     waiting = [(0, 0, "always")]
     while waiting:
         node, depth, rule = waiting.pop()
         goes_on = not structure.is_leaf[node] and depth != max_depth
         if goes_on:
-            left, right = _rules(structure, model._schema, node, max_levels, digits)
+            left, right = _rules(structure, fitted.schema, node, max_levels, digits)
             waiting += [(structure.left[node] + 1, depth + 1, right), (structure.left[node], depth + 1, left)]
         if depth or not goes_on:
             indent = "|   " * min(depth - 1, _DEEPEST_INDENT) + f"[{depth}] " * (depth - 1 > _DEEPEST_INDENT)
@@ -81,9 +86,11 @@ def _rules(structure: Structure, schema: Schema, node: int, max_levels: int | No
         ]
         subject = " + ".join(terms).replace(" + -", " - ")
     if structure.kinds[node] == LEVELS:
-        rules = _level_rules(subject, schema.levels[feature], structure.levels_left(node), max_levels)
+        rules = _level_rules(subject, schema.levels_by_code(feature), structure.levels_left(node), max_levels)
     elif threshold == np.inf:
         rules = [f"{subject} is not missing", None]
+    elif feature in schema.ordered and structure.kinds[node] != COMBINATION:
+        rules = [f"{subject} {sign} {schema.levels[feature][int(threshold)]!r}" for sign in ("<=", ">")]
     else:
         dtype = None if structure.kinds[node] == COMBINATION else time_dtype(schema, feature)
         limit = _limit(threshold, int(structure.threshold_remainders[node]), dtype, digits)

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from quickwood.estimators.base import TreeModel
 from quickwood.inspection.held_out import IN_BAG, HeldOut
 from quickwood.inspection.importances import Importances, RunningSpread
 from quickwood.native.memory import Span, Struct
@@ -25,7 +26,8 @@ class _Check(Struct):
     values: Span[np.float64]  # of the in-bag rows
     leaves: Span[np.int32]
     targets: Span[np.float64]
-    sums: Span[np.float64]  # (nodes, width + 1): the out-of-bag rows' targets, and then their count
+    weights: Span[np.float64]
+    sums: Span[np.float64]  # (nodes, width + 1): the out-of-bag rows' targets, and then their weight
     gains: Span[np.float64]
 
 
@@ -37,12 +39,13 @@ def _sum_leaves(job: _Check) -> int:
         for row in range(job.n_rows):
             if leaves[row] != IN_BAG:
                 sums = job.sums + (root + leaves[row]) * (job.width + 1)
-                sums[job.width] += 1
+                sums[job.width] += job.weights[row]
                 for output in range(job.n_outputs):
                     target = job.targets[row * job.n_outputs + output]
                     column = (np.int64(target) if job.is_classifier else output) - job.first
                     if 0 <= column < job.width:
-                        sums[column] += 1.0 if job.is_classifier else target - job.values[root * job.width + column]
+                        amount = 1.0 if job.is_classifier else target - job.values[root * job.width + column]
+                        sums[column] += amount * job.weights[row]
     return 0
 
 
@@ -66,7 +69,7 @@ def _check_splits(job: _Check) -> int:
     return 0
 
 
-def _scores(part: Structure, leaves: np.ndarray, targets: np.ndarray) -> np.ndarray:
+def _scores(part: Structure, leaves: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """The gains by feature, as (trees that left some row out, features)."""
     forest, gains = part.forest, np.zeros(part.size)
     job = _Check(
@@ -78,6 +81,7 @@ def _scores(part: Structure, leaves: np.ndarray, targets: np.ndarray) -> np.ndar
         left=part.left,
         leaves=leaves,
         targets=targets,
+        weights=weights,
         gains=gains,
     )
     for first, values in part.value_blocks():
@@ -89,7 +93,7 @@ def _scores(part: Structure, leaves: np.ndarray, targets: np.ndarray) -> np.ndar
     return part.sum_by_feature(gains)[sizes > 0] / (sizes[sizes > 0, None] * forest.n_outputs)
 
 
-def unbiased_importance(model: Any, X: Any, y: Any, *, progress: bool | None = None) -> Importances:
+def unbiased_importance(model: TreeModel, X: Any, y: Any, *, progress: bool | None = None) -> Importances:
     """The decrease in Gini impurity or variance that each feature brings, checked against out-of-bag rows.
 
     X and y must be the training data. A feature that says nothing of y scores 0 on average.
@@ -99,8 +103,8 @@ def unbiased_importance(model: Any, X: Any, y: Any, *, progress: bool | None = N
     for _, batch, leaves in data.leaves(progress):
 
         def score(bounds: tuple[int, int], batch: Any = batch, leaves: np.ndarray = leaves) -> np.ndarray:
-            return _scores(Structure(batch.trees(*bounds)), leaves[slice(*bounds)], targets)
+            return _scores(Structure(batch.trees(*bounds)), leaves[slice(*bounds)], targets, data.weights)
 
-        spread.add(np.concatenate(map_each(score, part_bounds(batch, CACHED_CELLS), model._n_threads())))
+        spread.add(np.concatenate(map_each(score, part_bounds(batch, CACHED_CELLS), data.fitted.n_threads)))
     measure = f"out-of-bag decrease in {'Gini impurity' if data.forest.n_classes else 'variance'}"
-    return Importances(measure, list(model._schema.display_names), *spread.summary())
+    return Importances(measure, list(data.fitted.schema.display_names), *spread.summary())

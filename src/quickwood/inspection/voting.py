@@ -10,7 +10,7 @@ from quickwood.native.memory import Span, Struct
 from quickwood.native.routines import kernel, routine
 from quickwood.prediction.trees import Trees, leaf_outputs, leaf_value, trees_of
 
-N_ROWS, LOSS, MARGIN, SQUARED_MARGIN, TREE_FIELDS = range(5)
+WEIGHT, LOSS, MARGIN, SQUARED_MARGIN, TREE_FIELDS = range(5)
 
 
 class _Replay(Struct):
@@ -21,6 +21,7 @@ class _Replay(Struct):
     is_classifier: int
     output_ends: Span[np.int64]
     targets: Span[np.float64]
+    weights: Span[np.float64]
     n_groups: int
     groups: Span[np.int64]  # of each row: its class, if errors are told apart by class
     has_rivals: int
@@ -33,7 +34,8 @@ class _Replay(Struct):
     # By tree:
     own: Span[np.float64]  # (trees, TREE_FIELDS), summed over the tree's rows
     totals: Span[np.float64]  # (trees, groups): the losses so far
-    counts: Span[np.float64]  # the rows that have had a vote
+    counts: Span[np.float64]  # the weight of the rows that have had a vote
+    n_voted: Span[np.int64]
 
 
 @kernel
@@ -58,11 +60,12 @@ def _cast_vote(job: _Replay, tree: int, row: int, leaf: int) -> None:
         vote[at] = leaf_value(job.trees, tree, leaf, at)
         sums[at] += vote[at]
     job.n_votes[row] += 1
-    job.losses[row] = _loss(job, row, sums, job.n_votes[row])
-    own[N_ROWS], own[LOSS] = own[N_ROWS] + 1, own[LOSS] + _loss(job, row, vote, 1.0)
+    weight = job.weights[row]
+    job.losses[row] = weight * _loss(job, row, sums, job.n_votes[row])
+    own[WEIGHT], own[LOSS] = own[WEIGHT] + weight, own[LOSS] + weight * _loss(job, row, vote, 1.0)
     if job.has_rivals:
         margin = vote[job.groups[row]] - vote[job.rivals[row]]
-        own[MARGIN], own[SQUARED_MARGIN] = own[MARGIN] + margin, own[SQUARED_MARGIN] + margin * margin
+        own[MARGIN], own[SQUARED_MARGIN] = own[MARGIN] + weight * margin, own[SQUARED_MARGIN] + weight * margin * margin
     for at in range(first, end):
         vote[at] = 0.0
 
@@ -75,7 +78,8 @@ def _replay(job: _Replay) -> int:
             if leaves[row] != IN_BAG:
                 _cast_vote(job, tree, row, job.trees.node_starts[tree] + leaves[row])
             totals[job.groups[row]] += job.losses[row]
-            counts[tree * job.n_groups + job.groups[row]] += job.n_votes[row] > 0
+            counts[tree * job.n_groups + job.groups[row]] += select(job.n_votes[row] > 0, job.weights[row], 0.0)
+            job.n_voted[tree] += job.n_votes[row] > 0
     return 0
 
 
@@ -87,13 +91,14 @@ class Replay:
         n_groups = forest.width if by_class else 1
         self.sums, self.n_votes = np.zeros((data.n_rows, forest.width)), np.zeros(data.n_rows)
         self.totals, self.counts = np.zeros((2, forest.n_trees, n_groups))
-        self.own = np.zeros((forest.n_trees, TREE_FIELDS))
+        self.own, self.n_voted = np.zeros((forest.n_trees, TREE_FIELDS)), np.zeros(forest.n_trees, np.int64)
         job = _Replay(
             n_rows=data.n_rows,
             n_outputs=data.n_outputs,
             is_classifier=bool(forest.n_classes),
             output_ends=np.cumsum(forest.output_sizes, dtype=np.int64),
             targets=np.ascontiguousarray(data.targets, np.float64),
+            weights=data.weights,
             n_groups=n_groups,
             groups=data.targets[:, 0].astype(np.int64) if by_class else np.zeros(data.n_rows, np.int64),
             vote=np.zeros(forest.width),
@@ -106,4 +111,5 @@ class Replay:
         for first, batch, leaves in data.leaves(progress):
             job.fill(trees=trees_of(batch.with_hard_votes() if hard_votes else batch), leaves=leaves)
             job.fill(own=self.own[first:], totals=self.totals[first:], counts=self.counts[first:])
+            job.fill(n_voted=self.n_voted[first:])
             _replay(job)

@@ -36,7 +36,7 @@ class _Query(Struct):
     n_rows: int
     rows: Span[np.int64]  # those to answer now
     leaves: Span[np.int64]  # (rows, trees), with -1 for a tree that is left out
-    first_rank: int  # if the rows are members themselves, the rank of the first; otherwise `n_ranks`
+    own_ranks: Span[np.int64]  # of the rows that are members themselves; `n_ranks` for others
     results: Span[np.float64]  # (rows, quantiles)
     # The row in hand: its rank, and for each of its leaves the run of `ranks` and the mass of a unit of weight.
     own: int
@@ -148,7 +148,7 @@ def _bisect(query: _Query, needed: float) -> float:
 def _answer(query: _Query) -> int:
     for turn in range(query.n_rows):
         row = query.rows[turn]
-        query.own, results = query.first_rank + row, query.results + row * query.n_quantiles
+        query.own, results = query.own_ranks[row], query.results + row * query.n_quantiles
         size = _list_leaves(query, row)
         if query.n_leaves and size > _STEPS_TO_BISECT * query.n_leaves * query.n_quantiles:
             for number in range(query.n_quantiles):
@@ -167,14 +167,15 @@ def leaf_quantiles(
     leaves: np.ndarray,
     quantiles: np.ndarray,
     n_threads: int,
-    first_rank: int | None = None,
+    own_ranks: np.ndarray | None = None,
 ) -> np.ndarray:
     """The quantiles for rows with these leaves, as (rows, quantiles). NaN where no leaf holds another row.
 
-    If the rows are the members from `first_rank` on, each is left out of its own answer.
+    If the rows are the members with `own_ranks`, each is left out of its own answer.
     """
     (n_rows, n_trees), n_ranks, order = leaves.shape, len(members.rows), np.argsort(quantiles)
     results = np.empty((n_rows, len(quantiles)))
+    own_ranks = np.full(n_rows, n_ranks, np.int64) if own_ranks is None else own_ranks.astype(np.int64)
     step = max(1, _ANSWERS_PER_TASK // (n_trees * (len(quantiles) + 3)))
     turns = np.argsort(leaves[:, 0])  # rows that are close in one tree find each other's leaves in the cache
     variant = variant_of({WEIGHTED: len(members.weights)})
@@ -188,7 +189,7 @@ def leaf_quantiles(
             quantiles=quantiles[order],
             stop=tasks.stop,
             leaves=leaves,
-            first_rank=n_ranks if first_rank is None else first_rank,
+            own_ranks=own_ranks,
             results=results,
             scales=np.empty(n_trees),
             masses=np.zeros(n_ranks),

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, eigsh
 
+from quickwood.estimators.base import TreeModel, fitted_of
 from quickwood.proximity.drawing import draw_map
 from quickwood.proximity.meetings import leaves_of
 
@@ -30,7 +31,7 @@ class Embedding:
         return draw_map(self.coordinates, self.explained, y, ax)
 
 
-def embed(model: Any, X: Any, n_components: int = 2) -> Embedding:
+def embed(model: TreeModel, X: Any, n_components: int = 2) -> Embedding:
     """Place the rows so that their squared distances are as near as can be to 1 - proximity.
 
     The matrix is never built. With Z marking each row's leaves, it is Z Z' / trees, so multiplying by it
@@ -38,7 +39,7 @@ def embed(model: Any, X: Any, n_components: int = 2) -> Embedding:
     """
     if not isinstance(n_components, Integral) or n_components < 1:
         raise ValueError(f"n_components must be an int of at least 1. Got {n_components!r}.")
-    leaves = leaves_of(model, X)
+    leaves = leaves_of(fitted_of(model), X)
     n_trees, n_rows = leaves.shape
     if n_components > n_rows:
         raise ValueError(f"n_components is {n_components}, but X has only {n_rows} row(s).")

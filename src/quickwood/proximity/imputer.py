@@ -87,6 +87,7 @@ class ForestImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     verbose: int = 0
 
     _criteria: ClassVar[tuple[str, ...]] = ()
+    _is_forest: ClassVar[bool] = True
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn each column from the others. `y` is ignored."""
@@ -102,23 +103,24 @@ class ForestImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         check_room(n_leaves * _LEAF_BYTES, "The forests", "Fit on a sample, or raise min_samples_leaf.")
         order = known[np.argsort(missing.sum(axis=0)[known], kind="stable")]
         columns = [_describe(source, schema, table[:, at], at, known[known != at]) for at in order.tolist()]
-        self._columns, self._schema = self._learn(columns, table, missing, schema.n_levels), schema
-        self.n_iter_ = self.max_iter
-        schema.name_columns_of(self)
+        learnt = {"_columns": self._learn(columns, table, missing, schema.n_levels), "_schema": schema}
+        kept = {name: value for name, value in vars(self).items() if not name.endswith("_")}
+        self.__dict__ = kept | learnt | schema.attributes() | {"n_iter_": self.max_iter}  # in one step
         return self
 
     def transform(self, X: Any) -> Any:
         """A copy of X's fitted columns, in the same kind of container, with the missing cells filled."""
         check_is_fitted(self)
-        source, schema, name = _dense_source(X), self._schema, type(self).__name__
+        state = vars(self)  # a refit leaves this dict as it is
+        source, schema, name = _dense_source(X), state["_schema"], type(self).__name__
         table = np.array(schema.encode(X, name).values, np.float64)
-        gaps = [(column, np.flatnonzero(np.isnan(table[:, column.feature]))) for column in self._columns]
+        gaps = [(column, np.flatnonzero(np.isnan(table[:, column.feature]))) for column in state["_columns"]]
         gaps = [(column, rows) for column, rows in gaps if len(rows)]
         for column, rows in gaps:
             table[rows, column.feature] = column.start
-        for column, rows in gaps * self.n_iter_:
+        for column, rows in gaps * state["n_iter_"]:
             column.predict_into(table, rows, thread_count(self.n_jobs))
-        fills = {column.feature: (rows, self._cells(column, table[rows, column.feature])) for column, rows in gaps}
+        fills = {column.feature: (rows, _cells(schema, column, table[rows, column.feature])) for column, rows in gaps}
         return filled(source, schema.places(source, name), fills)
 
     def _check_parameters(self) -> None:
@@ -168,14 +170,6 @@ class ForestImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         n_threads = thread_count(self.n_jobs)
         return grow_forest(Prepared(problem, settings, n_threads), tree_seeds(seed, self.n_estimators), n_threads)
 
-    def _cells(self, column: _Column, values: np.ndarray) -> list[Any]:
-        if column.is_category:
-            return [column.cells[at] for at in np.searchsorted(column.values, values)]
-        if column.feature not in self._schema.kinds:
-            return numbers_like(column.cells[0], values)
-        steps = _microseconds(self._schema, column.feature, values - column.values[0])
-        return times_after(column.cells[0], np.rint(steps / column.time_unit) * column.time_unit)
-
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan, tags.transformer_tags.preserves_dtype = True, ["float64", "float32"]
@@ -186,6 +180,15 @@ def _dense_source(X: Any) -> Source:
     if sparse.issparse(X):
         raise TypeError("ForestImputer does not take sparse data. Pass X.toarray().")
     return source_of(X)
+
+
+def _cells(schema: Schema, column: _Column, values: np.ndarray) -> list[Any]:
+    if column.is_category:
+        return [column.cells[at] for at in np.searchsorted(column.values, values)]
+    if column.feature not in schema.kinds:
+        return numbers_like(column.cells[0], values)
+    steps = _microseconds(schema, column.feature, values - column.values[0])
+    return times_after(column.cells[0], np.rint(steps / column.time_unit) * column.time_unit)
 
 
 def _microseconds(schema: Schema, feature: int, values: np.ndarray) -> np.ndarray:

@@ -5,34 +5,33 @@ from typing import Any
 import numpy as np
 
 from quickwood.data.sources import source_of
+from quickwood.fitted.model import Fitted
 from quickwood.native.memory import aligned
 from quickwood.native.routines import Flag
 from quickwood.parallel import Tasks, run_workers
 from quickwood.proximity.counting import OUT_OF_BAG, Counting, count_rows
 from quickwood.proximity.leaf_index import BLOCK, NOWHERE, counter_variant, index_leaves
 from quickwood.proximity.memory import check_room
-from quickwood.proximity.unsupervised import UnsupervisedForest
-from quickwood.training_data import fitted_forest, training_data
+from quickwood.proximity.unsupervised import training_rows
 
 _TASK_ROWS = 256
 _PAIR_BYTES = 20  # for each row and tree: its leaf, the same in order, and three entries of the index
 _MOST_KEY_TREES = 32
 
 
-def leaves_of(model: Any, X: Any, oob: bool = False) -> np.ndarray:
+def leaves_of(fitted: Fitted, X: Any, oob: bool = False) -> np.ndarray:
     """The leaves, as (trees, rows). Out of bag, a row is `NOWHERE` in the trees that drew it."""
-    forest = fitted_forest(model)
+    forest = fitted.forest
     counter_variant(forest.n_trees)  # refuse too many trees before any work
     n_rows = source_of(X).shape[0]
     work = f"Following {n_rows:,} rows through {forest.n_trees} trees"
     check_room(n_rows * forest.n_trees * _PAIR_BYTES, work, "Use fewer rows or trees; top_k does not lower this.")
     if not oob:
-        return model._leaves(X).T.astype(np.int32, order="C")
-    if not model._has_samples():
+        return fitted.leaves(X).T.astype(np.int32, order="C")
+    if not fitted.has_samples:
         raise ValueError("oob=True needs a forest that quickwood fitted with bootstrap=True.")
-    matrix = model._real_rows(X) if isinstance(model, UnsupervisedForest) else training_data(model, X)
-    in_bag = model._bags.in_bag(forest.seeds, 0, forest.n_trees, model._n_threads())
-    return model._predictor().leaves_out_of_bag(matrix, in_bag, model._n_threads())
+    matrix, in_bag = training_rows(fitted, X), fitted.in_bag(0, forest.n_trees)
+    return fitted.predictor.leaves_out_of_bag(matrix, in_bag, fitted.n_threads)
 
 
 def _sort_keys(leaves: np.ndarray, n_values: list[int]) -> np.ndarray:

@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.base import is_classifier, is_regressor
 
 from quickwood.data.targets import as_table, class_numbers
+from quickwood.estimators.base import TreeModel, fitted_of
 from quickwood.proximity.counting import SQUARES
 from quickwood.proximity.meetings import Meetings, leaves_of
 
@@ -13,7 +14,7 @@ from quickwood.proximity.meetings import Meetings, leaves_of
 _MEDIAN_SCALE, _MEAN_SCALE = 1.4826, 1.2533
 
 
-def outlier_scores(model: Any, X: Any, y: Any = None, *, oob: bool = False) -> np.ndarray:
+def outlier_scores(model: TreeModel, X: Any, y: Any = None, *, oob: bool = False) -> np.ndarray:
     """For each row, 1 / (the sum of its squared proximities to its class), in robust standard deviations
     from the class's median. Above about 10, a row deserves a look.
 
@@ -21,15 +22,16 @@ def outlier_scores(model: Any, X: Any, y: Any = None, *, oob: bool = False) -> n
         A regressor always has one class.
     oob : use out-of-bag proximities. X must be the training data.
     """
-    leaves = leaves_of(model, X, oob)
+    fitted = fitted_of(model)
+    leaves = leaves_of(fitted, X, oob)
     classes, scores = _classes(model, X, y, leaves.shape[1]), np.empty(leaves.shape[1])
     for rows in np.split(np.argsort(classes, kind="stable"), np.cumsum(np.bincount(classes))[:-1]):
-        meetings = Meetings(leaves.take(rows, axis=1), None, oob, model._n_threads())
+        meetings = Meetings(leaves.take(rows, axis=1), None, oob, fitted.n_threads)
         scores[rows] = _standardised(meetings.full_score**2 / meetings.totals(SQUARES))
     return scores
 
 
-def _classes(model: Any, X: Any, y: Any, n_rows: int) -> np.ndarray:
+def _classes(model: TreeModel, X: Any, y: Any, n_rows: int) -> np.ndarray:
     if y is None and is_classifier(model):
         y = model.predict(X)
     if y is None or is_regressor(model):

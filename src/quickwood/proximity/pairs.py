@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from quickwood.estimators.base import TreeModel, fitted_of
 from quickwood.parallel import run_each
 from quickwood.proximity.counting import BEST, LENGTHS
 from quickwood.proximity.meetings import Meetings, leaves_of
@@ -16,7 +17,9 @@ _SMALL_TOP_K = 128  # up to here, room for `top_k` entries in every row costs le
 _ENTRIES_PER_SORT = 1 << 20
 
 
-def proximity(model: Any, X: Any, Y: Any = None, top_k: int | None = None, *, oob: bool = False) -> sparse.csr_matrix:
+def proximity(
+    model: TreeModel, X: Any, Y: Any = None, top_k: int | None = None, *, oob: bool = False
+) -> sparse.csr_matrix:
     """The share of the trees in which a row of X and a row of Y reach the same leaf, as (rows of X, rows of Y).
 
     Y : without it, X is compared with itself, and the diagonal is 1.
@@ -30,7 +33,8 @@ def proximity(model: Any, X: Any, Y: Any = None, top_k: int | None = None, *, oo
         raise ValueError(f"top_k must be None or an int of at least 1. Got {top_k!r}.")
     if oob and Y is not None:
         raise ValueError("oob=True compares the training rows with each other, so it takes no Y.")
-    meetings = Meetings(leaves_of(model, X, oob), None if Y is None else leaves_of(model, Y), oob, model._n_threads())
+    fitted = fitted_of(model)
+    meetings = Meetings(leaves_of(fitted, X, oob), None if Y is None else leaves_of(fitted, Y), oob, fitted.n_threads)
     shape = (meetings.n_rows, meetings.index.n_columns)
     most = shape[1] if top_k is None else min(int(top_k), shape[1])
     starts = np.append(0, np.cumsum(_room_by_row(meetings, most, top_k), dtype=np.int64))
@@ -41,7 +45,7 @@ def proximity(model: Any, X: Any, Y: Any = None, top_k: int | None = None, *, oo
     matrix = sparse.csr_matrix((scores, columns, starts), shape)
     if most <= _SMALL_TOP_K:
         matrix.eliminate_zeros()
-    _sort_rows(matrix, model._n_threads())
+    _sort_rows(matrix, fitted.n_threads)
     return matrix
 
 

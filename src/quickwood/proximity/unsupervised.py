@@ -10,13 +10,38 @@ from scipy import sparse
 from quickwood.data.sources import source_of
 from quickwood.estimators.base import Training
 from quickwood.estimators.ensemble import Ensemble
-from quickwood.estimators.forests import share_right
-from quickwood.estimators.parameters import check_size, resolve_settings, seed_of
+from quickwood.estimators.parameters import check_size, seed_of
+from quickwood.estimators.scoring import out_of_bag_score
 from quickwood.estimators.trees import DecisionTreeClassifier
+from quickwood.fitted.model import Fitted
+from quickwood.fitted.training_data import check_training
+from quickwood.forest import Forest
 from quickwood.matrix import Matrix
-from quickwood.training_data import check_encoded
 
 _CLASSES = np.array(["real", "synthetic"])
+
+
+@dataclass(frozen=True)
+class Synthetic:
+    seed: int
+
+    def check(self, fitted: Fitted) -> None:
+        if type(self.seed) is not int or self.seed < 0:
+            raise ValueError("The synthetic rows have no seed.")
+
+    def added_to(self, real: Matrix) -> Matrix:
+        """The rows, and then as many again, each of whose cells comes from a random row of the same column."""
+        n_rows, n_features = real.shape
+        values = np.empty((2 * n_rows, n_features), real.values.dtype, order="F")
+        remainders = None if real.remainders is None else np.empty(values.shape, np.int16)
+        # A bit generator's raw stream is the same in every NumPy, and a saved forest needs the same rows again.
+        bits = np.random.PCG64([self.seed, 1])
+        for feature in range(n_features):
+            rows = np.append(np.arange(n_rows), (bits.random_raw(n_rows) % n_rows).astype(np.intp))
+            values[:, feature] = real.values[rows, feature]
+            if remainders is not None and real.remainders is not None:
+                remainders[:, feature] = real.remainders[rows, feature]
+        return Matrix(values, remainders)
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -35,6 +60,7 @@ class UnsupervisedForest(Ensemble):
     class_weight: ClassVar[None] = None
     _criteria = DecisionTreeClassifier._criteria
     _tree_class = DecisionTreeClassifier
+    _parts: ClassVar = {"synthetic": Synthetic}
 
     def fit(self, X: Any, y: Any = None) -> Self:  # type: ignore[override]
         """Grow the trees. `y` is ignored."""
@@ -42,40 +68,25 @@ class UnsupervisedForest(Ensemble):
             raise TypeError("UnsupervisedForest does not take sparse data. Pass X.toarray().")
         return super().fit(X, np.broadcast_to(0, source_of(X).shape[0]))
 
-    def _encode_targets(self, table: np.ndarray, weights: Any) -> tuple[np.ndarray, list[np.ndarray], Any]:
-        return np.arange(2, dtype=np.int32).repeat(len(table))[:, None], [_CLASSES], None
+    def _encode_targets(self, table: np.ndarray, weights: Any) -> tuple[np.ndarray, tuple[np.ndarray, ...], Any]:
+        return np.arange(2, dtype=np.int32).repeat(len(table))[:, None], (_CLASSES,), None
 
-    def _read_training(self, X: Any, y: Any, sample_weight: Any, schema: Any = None) -> Training:
+    def _read_training(self, X: Any, y: Any, sample_weight: Any, earlier: Fitted | None = None) -> Training:
         check_size(2 * len(y), 1, 1)
-        training = super()._read_training(X, y, None, schema)
-        problem = training.problem
-        settings = resolve_settings(self, len(problem.targets), problem.n_levels, problem.n_classes, 1)
-        if schema is None:  # a warm start goes on with the same synthetic rows
-            self._synthetic_seed = seed_of(self.random_state)
-        problem = dataclasses.replace(problem, matrix=with_synthetic_rows(problem.matrix, self._synthetic_seed))
-        return dataclasses.replace(training, problem=problem, settings=settings)
+        training = super()._read_training(X, y, None, earlier)
+        # A warm start goes on with the same synthetic rows.
+        synthetic = (earlier and earlier.part(Synthetic)) or Synthetic(seed_of(self.random_state))
+        problem = dataclasses.replace(training.problem, matrix=synthetic.added_to(training.problem.matrix))
+        return dataclasses.replace(training, problem=problem, parts=(synthetic,))
 
-    def _set_out_of_bag(self, training: Training, means: np.ndarray, scored: np.ndarray) -> None:
-        truth, guesses = training.problem.targets[scored, 0], means[scored].argmax(axis=1)
-        metric = self.oob_score if callable(self.oob_score) else share_right
-        self.oob_score_ = metric(truth, guesses) if scored.any() else np.nan
+    def _out_of_bag_results(self, fitted: Fitted, targets: np.ndarray, means: np.ndarray) -> dict[str, Any]:
+        return {"oob_score_": out_of_bag_score(self.oob_score, fitted, targets, means)}
 
-    def _calibrate(self, training: Training, out_of_bag: Any) -> None:
-        """There are no predictions to calibrate."""
+    def _parts_for_trees(self, fitted: Fitted, trees: list[Forest]) -> list[Any]:
+        return list(fitted.parts.values())
 
-    def _has_out_of_bag(self) -> bool:
-        return hasattr(self, "oob_score_")
-
-    def _check_same_rows(self, X: Any, y: Any) -> None:
-        self._real_rows(X)
-
-    def _real_rows(self, X: Any) -> Matrix:
-        """X encoded, if it is the training data."""
-        real = self._encode(X)
-        if real.is_sparse or 2 * real.shape[0] != self._bags.n_rows:
-            raise ValueError(f"X is not this model's training data, which has {self._bags.n_rows // 2} dense rows.")
-        check_encoded(self, with_synthetic_rows(real, self._synthetic_seed))
-        return real
+    def _check_same_rows(self, earlier: Fitted, X: Any, y: Any) -> None:
+        training_rows(earlier, X)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -83,16 +94,10 @@ class UnsupervisedForest(Ensemble):
         return tags
 
 
-def with_synthetic_rows(real: Matrix, seed: int) -> Matrix:
-    """The rows, and then as many again, each of whose cells comes from a random row of the same column."""
-    n_rows, n_features = real.shape
-    values = np.empty((2 * n_rows, n_features), real.values.dtype, order="F")
-    remainders = None if real.remainders is None else np.empty(values.shape, np.int16)
-    # A bit generator's raw stream is the same in every NumPy, and a saved forest needs the same rows again.
-    bits = np.random.PCG64([seed, 1])
-    for feature in range(n_features):
-        rows = np.append(np.arange(n_rows), (bits.random_raw(n_rows) % n_rows).astype(np.intp))
-        values[:, feature] = real.values[rows, feature]
-        if remainders is not None and real.remainders is not None:
-            remainders[:, feature] = real.remainders[rows, feature]
-    return Matrix(values, remainders)
+def training_rows(fitted: Fitted, X: Any) -> Matrix:
+    """X encoded, if it is the training data, or the real half of it."""
+    real, synthetic = fitted.encode(X), fitted.part(Synthetic)
+    if synthetic and (real.is_sparse or 2 * real.shape[0] != fitted.n_rows):
+        raise ValueError(f"X is not this model's training data, which has {fitted.n_rows // 2} dense rows.")
+    check_training(fitted, synthetic.added_to(real) if synthetic else real)
+    return real

@@ -3,6 +3,7 @@
 import os
 from typing import Any
 
+from quickwood.estimators.base import TreeModel
 from quickwood.extras import require
 
 require("jinja2", "report")
@@ -15,7 +16,7 @@ __all__ = ["Report", "report"]
 
 
 def report(
-    model: Any, X: Any, y: Any, path: str | os.PathLike[str] | None = None, *, target: str | None = None
+    model: TreeModel, X: Any, y: Any, path: str | os.PathLike[str] | None = None, *, target: str | None = None
 ) -> Report:
     """Judge a fitted model on X and y, and write the page to `path`, if one is given.
 

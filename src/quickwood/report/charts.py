@@ -71,13 +71,13 @@ def class_charts(found: Predictions, classes: list[int]) -> list[Chart]:
             "ROC curve",
             "The nearer to the top left corner, the better. The dashes are chance.",
             ("False alarms, of the other rows", "Found, of the class"),
-            [roc_curve(*pair)[:2] for pair in pairs],
+            [roc_curve(*pair, sample_weight=found.weights)[:2] for pair in pairs],
         ),
         (
             "Precision and recall",
             "Finding more of a class means more of the finds are wrong.",
             ("Found, of the class (recall)", "Finds that are right (precision)"),
-            [precision_recall_curve(*pair)[1::-1] for pair in pairs],
+            [precision_recall_curve(*pair, sample_weight=found.weights)[1::-1] for pair in pairs],
         ),
         (
             "Calibration",
@@ -91,7 +91,7 @@ def class_charts(found: Predictions, classes: list[int]) -> list[Chart]:
             thinned = ([part[evenly_spread(len(part), _MOST_POINTS)] for part in line] for line in lines)
             drawn = [ax.plot(*line, marker=marker, markersize=4)[0] for line in thinned]
             if not is_precision or len(classes) == 1:
-                ax.plot([0, 1], [pairs[0][0].mean()] * 2 if is_precision else [0, 1], **_GUIDE)
+                ax.plot([0, 1], [found.mean(pairs[0][0])] * 2 if is_precision else [0, 1], **_GUIDE)
             ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02), xlabel=axis_names[0], ylabel=axis_names[1])
             _in_percent(ax.xaxis, ax.yaxis)
             _legend(ax, drawn, found, classes)
@@ -115,7 +115,7 @@ def error_charts(found: Predictions) -> list[Chart]:
             ax.locator_params(axis="x", nbins=4)
     with _drawing(charts, "Size of the residuals", "The largest 1% are left out.") as ax:
         reach = np.quantile(np.abs(residuals), 0.99) or 1.0
-        ax.hist(residuals, np.linspace(-reach, reach, 42))
+        ax.hist(residuals, np.linspace(-reach, reach, 42), weights=found.weights)
         ax.set(xlabel="True minus predicted", ylabel="Rows")
         ax.locator_params(axis="x", nbins=5)
     return charts
@@ -138,8 +138,8 @@ def tree_curve(judged: Assessment) -> Chart:
 def dependences(judged: Assessment, features: list[int], classes: list[int]) -> list[Chart]:
     """Partial dependence, averaged over a sample of the rows. The charts share a scale, so that they compare."""
     charts: list[Chart] = []
-    model, found, schema = judged.model, judged.predictions, judged.model._schema
-    outputs = [place for place in classes if place < model._forest.width] or [0]
+    model, found, schema = judged.model, judged.predictions, judged.fitted.schema
+    outputs = [place for place in classes if place < judged.fitted.forest.width] or [0]
     rows = np.sort(np.random.default_rng(0).permutation(judged.matrix.shape[0])[:_DEPENDENCE_ROWS])
     X = source_of(judged.X).rows(rows.tolist())
     results = [
@@ -147,7 +147,7 @@ def dependences(judged: Assessment, features: list[int], classes: list[int]) -> 
             model, X, schema.name_of(at), grid_resolution=_MOST_LEVELS if at in schema.levels else _GRID_POINTS
         )
         for at in features
-        if np.isfinite(judged.matrix.column_block(at, at + 1).values[rows]).any()
+        if np.isfinite(judged.matrix.column_block(at, at + 1).values[rows]).any() and schema.levels.get(at) != []
     ]
     extremes = [end(result.average[outputs]) for result in results for end in (np.min, np.max)]
     for result in results:

@@ -52,7 +52,7 @@ def render(
     notes: Sequence[str] = (),
 ) -> Report:
     """`basis` says which rows were held out, and `row_numbers` where the assessment's rows are in a file."""
-    found, model, ranking = judged.predictions, judged.model, judged.ranking
+    found, fitted, ranking = judged.predictions, judged.fitted, judged.ranking
     classes = curves.leading_classes(found, _MOST_CURVES)
     page = (
         _environment()
@@ -62,15 +62,15 @@ def render(
             basis=basis,
             notes=notes,
             version=quickwood.__version__,
-            estimator=type(model).__name__,
-            n_trees=model._forest.n_trees,
-            n_features=model.n_features_in_,
+            estimator=fitted.name,
+            n_trees=fitted.forest.n_trees,
+            n_features=fitted.schema.n_features,
             found=found,
             evaluation=judged.evaluation,
             doubts=judged.doubts,
             cautions=judged.cautions,
             measure=ranking.measure,
-            importances=[(model._schema.display_names[at], ranking.shares[at]) for at in ranking.leaders(_MOST_BARS)],
+            importances=[(fitted.schema.display_names[at], ranking.shares[at]) for at in ranking.leaders(_MOST_BARS)],
             dependences=charts.dependences(judged, ranking.leaders(_MOST_DEPENDENCES), classes),
             tree_curve=charts.tree_curve(judged) if judged.is_out_of_bag else None,
             from_one=row_numbers is not None,
@@ -118,7 +118,7 @@ def _for_numbers(judged: Assessment) -> dict[str, Any]:
 
 
 def _worst_rows(judged: Assessment, row_numbers: np.ndarray | None) -> dict[str, Any]:
-    found, schema, features = judged.predictions, judged.model._schema, judged.ranking.leaders(_WORST_ROW_FEATURES)
+    found, schema, features = judged.predictions, judged.fitted.schema, judged.ranking.leaders(_WORST_ROW_FEATURES)
     worst, lines = curves.worst_rows(found, _WORST_ROWS), []
     for at, cells in zip(worst, judged.matrix.rows(found.rows[worst]).dense().values, strict=True):
         if found.classes:

@@ -1,3 +1,1 @@
-"""Model files and pickles. docs/model-format.md describes both."""
-
-from quickwood.store.model_file import load as load
+"""Model files, and the plain form of a fitted model that pickles hold too. docs/model-format.md describes both."""

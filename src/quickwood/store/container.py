@@ -9,13 +9,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import safetensors.numpy
 import xxhash
 
 from quickwood.files import replacing
 from quickwood.store.refusals import refusing, require
 
-FORMAT = "1"
+FORMAT, _READABLE = "2", ("1", "2")
 VERSION_KEY = "quickwood_format"
 DTYPES = {"BOOL": np.dtype(bool)} | {
     f"{code[0].upper()}{8 * int(code[1])}": np.dtype(f"<{code}")
@@ -28,7 +27,12 @@ Arrays = dict[str, np.ndarray]
 
 
 def check_version(version: Any) -> None:
-    require(version == FORMAT, f"it has format {version!r:.20}, and this release reads {FORMAT!r}. Upgrade quickwood")
+    message = f"it has format {version!r:.20}, and this release reads up to {FORMAT!r}. Upgrade quickwood"
+    require(version in _READABLE, message)
+
+
+def _bytes_of(array: np.ndarray) -> memoryview:
+    return array.reshape(-1).view(np.uint8).data
 
 
 def checksum_of(arrays: Arrays) -> np.ndarray:
@@ -36,15 +40,23 @@ def checksum_of(arrays: Arrays) -> np.ndarray:
     digest = xxhash.xxh3_64()
     for name, array in sorted(arrays.items()):
         digest.update(f"{name} {_CODES[array.dtype]} {','.join(map(str, array.shape))}\n".encode())
-        digest.update(array.reshape(-1).view(np.uint8).data)
+        digest.update(_bytes_of(array))
     return np.frombuffer(digest.digest(), np.uint8)
 
 
-def write_arrays(path: str | os.PathLike[str], arrays: Arrays) -> None:
+def write_arrays(path: str | os.PathLike[str], arrays: Arrays, version: str = FORMAT) -> None:
+    """Straight from the arrays' memory. safetensors' own writer would copy them, and aborts if it cannot."""
     arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}
-    content = safetensors.numpy.save(arrays | {"checksum": checksum_of(arrays)}, {VERSION_KEY: FORMAT})
-    with replacing(path) as temporary:
-        temporary.write_bytes(content)
+    arrays["checksum"] = checksum_of(arrays)
+    names, end = sorted(arrays, key=lambda name: (-arrays[name].itemsize, name)), 0  # which aligns each
+    header: dict[str, Any] = {"__metadata__": {VERSION_KEY: version}}
+    for name in names:
+        offsets = [end, end := end + arrays[name].nbytes]
+        header[name] = {"dtype": _CODES[arrays[name].dtype], "shape": arrays[name].shape, "data_offsets": offsets}
+    text = json.dumps(header, separators=(",", ":")).encode()
+    text += b" " * (-len(text) % 8)
+    with replacing(path) as temporary, temporary.open("wb") as file:
+        file.writelines([len(text).to_bytes(8, "little"), text, *(_bytes_of(arrays[name]) for name in names)])
 
 
 class MappedFile(mmap.mmap):
@@ -71,7 +83,7 @@ class MappedFile(mmap.mmap):
     def _is_intact(self) -> bool:
         try:
             with refusing("read the file again"):
-                return _parse(self)[1] == self.identity
+                return _parse(self)[2] == self.identity
         except ValueError:
             return False
 
@@ -82,21 +94,21 @@ def mapped_file_of(array: Any) -> MappedFile | None:
     return array if isinstance(array, MappedFile) else None
 
 
-def read_arrays(path: str | os.PathLike[str], memory_map: bool = True) -> Arrays:
-    """Read-only views of the file. safetensors' own NumPy reader would copy them."""
+def read_arrays(path: str | os.PathLike[str], memory_map: bool = False) -> tuple[Arrays, str]:
+    """Read-only views of one copy of the file, or of the file itself, and its format."""
     status = os.stat(path)
     require(stat.S_ISREG(status.st_mode) and status.st_size, "it is empty, or is not a regular file")
     if not memory_map:
-        return _parse(Path(path).read_bytes())[0]
+        return _parse(Path(path).read_bytes())[:2]
     with open(path, "rb") as file:
         content = MappedFile(file.fileno(), 0, access=mmap.ACCESS_READ)
         content.path, content.status = os.path.realpath(path), os.fstat(file.fileno())
-    arrays, content.identity = _parse(content)
-    return arrays
+    arrays, version, content.identity = _parse(content)
+    return arrays, version
 
 
-def _parse(content: Any) -> tuple[Arrays, bytes]:
-    """The arrays, and the header followed by the checksum."""
+def _parse(content: Any) -> tuple[Arrays, str, bytes]:
+    """The arrays, the format, and the header followed by the checksum."""
     start = 8 + int.from_bytes(content[:8], "little")
     is_safetensors = content[8:9] == b"{" and start <= _MOST_HEADER_BYTES
     require(is_safetensors, "it is not a quickwood model file. If it is a pickle that you trust, use pickle or joblib")
@@ -115,4 +127,4 @@ def _parse(content: Any) -> tuple[Arrays, bytes]:
     require(start + end == len(content), "it has bytes after its last array")
     checksum = arrays.pop("checksum").tobytes()
     require(checksum == checksum_of(arrays).tobytes(), "its checksum does not match, so it has been altered or damaged")
-    return arrays, content[:start] + checksum
+    return arrays, version, content[:start] + checksum

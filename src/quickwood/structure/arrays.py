@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import xlogy
 
 from quickwood import nodes
+from quickwood.data.ids import UNSEEN
 from quickwood.forest import Forest
 from quickwood.matrix import Matrix
 from quickwood.prediction.records import rows_going_left
@@ -81,7 +82,7 @@ class Structure:
 
     def levels_left(self, node: int) -> np.ndarray:
         """For a split on levels, whether each code goes left. The last element is for unseen levels."""
-        codes = np.append(np.arange(self.forest.n_levels[self.features[node]]), nodes.UNSEEN)
+        codes = np.append(np.arange(self.forest.n_levels[self.features[node]]), UNSEEN)
         if self.records[node] < 0:
             return int(self.forest.nodes[node, 1]) >> np.where(codes < 0, nodes.UNSEEN_BIT, codes) & 1 == 0
         rows = np.broadcast_to(codes[:, None].astype(np.float64), (len(codes), self.forest.n_features))

@@ -42,7 +42,7 @@ def stream_table(
         kept = list(dict.fromkeys(kept))
         readers: list[ColumnReader] = []
         for feature, at in enumerate(features):
-            kind, levels = schema.kinds.get(feature, "number"), schema.levels.get(feature, [])
+            kind, levels = schema.kinds.get(feature, "number"), schema.example_levels(feature)
             readers.append(ColumnReader(source, at, kind, levels, settings, readers))
         places, offset = sorted({*features, *kept}) if source.typed else list(range(len(source.names))), 0
         for raw in source.batches(places) if source.typed else _without_empty_end(source.batches(places)):

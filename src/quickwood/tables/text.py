@@ -17,9 +17,7 @@ from quickwood.tables.options import Option, TableError, shown
 _COMPRESSIONS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"BZh91AY": "bz2"}
 _BLOCK_BYTES, _SAMPLE_BLOCKS, _MOST_OFFERED = 1 << 16, 8, 4
 _CLOSE = 0.7  # of the best confidence
-_FOR_SIGNS = "cp1252"  # where no word tells the code page
-_WORD = re.compile(rb"[@-~\x80-\xff]{2,}")
-_UNIT = re.compile("[£€°µ][A-Za-z]|m[²³]|[Nn][°º]".encode(_FOR_SIGNS))
+_WORD, _PIECE = re.compile(rb"[@-~\x80-\xff]{2,}"), re.compile(rb"[0-9@-~\x80-\xff]+")
 
 
 def open_bytes(path: Path) -> pa.NativeFile:
@@ -69,33 +67,29 @@ def _is_utf8(sample: bytes) -> bool:
 def _detected(sample: bytes, file: str) -> str:
     """chardet's choice, unless one that reads differently comes close.
 
-    It models languages, so it is shown each word once. Figures, signs and repeated levels mislead it: £5 becomes Ł5.
+    It models languages, so it is given the words, once each. With no word, as in a list of prices, it has a default.
     """
     chardet = require("chardet", "cli")
-    words = [word for word in dict.fromkeys(_WORD.findall(sample)) if not (word.isascii() or _UNIT.fullmatch(word))]
+    words = [word for word in dict.fromkeys(_WORD.findall(sample)) if not word.isascii()]
     if 3 * sum(len(word) > 4 and _is_utf8(word) for word in words) > len(words):
         return "utf-8"  # but for some lines, which reading will refuse
-    sample = sample if b"\0" in sample else b"".join(word + b"\n" for word in words)  # zeros: UTF-16, or no text
     guesses = chardet.detect_all(
-        sample,
+        sample if b"\0" in sample else b"".join(word + b"\n" for word in words),  # zeros: UTF-16, or no text
         ignore_threshold=True,
         encoding_era=chardet.EncodingEra.MODERN_WEB,
         prefer_superset=True,
         compat_names=False,
-        empty_input_encoding=_FOR_SIGNS,
+        empty_input_encoding="cp1252",
         no_match_encoding=None,
     )
-    best, confidence = guesses[0]["encoding"], guesses[0]["confidence"]
-    if best is None:
+    if guesses[0]["encoding"] is None:
         raise TableError(f"{file} is not text in a known encoding, Parquet or an Excel workbook.", Option("encoding"))
-    close = [guess["encoding"] for guess in guesses if guess["confidence"] > _CLOSE * confidence]
     readings: dict[str, str] = {}
-    for encoding in close:
-        readings.setdefault(b" ".join(words).decode(encoding, "replace"), encoding)
-    if len(readings) > 1:
-        close = list(readings.values())[:_MOST_OFFERED]
-        spelled = max(([word.decode(own, "replace") for own in close] for word in words), key=lambda own: len({*own}))
+    for guess in (guess for guess in guesses if guess["confidence"] > _CLOSE * guesses[0]["confidence"]):
+        readings.setdefault(sample.decode(guess["encoding"], "replace"), guess["encoding"])
+    if len(close := list(readings.values())[:_MOST_OFFERED]) > 1:
+        spellings = ([piece.decode(own, "replace") for own in close] for piece in dict.fromkeys(_PIECE.findall(sample)))
+        spelled = max(spellings, key=lambda own: len({*own}))
         problem = f"{file} is not UTF-8, and a word in it could be {' or '.join(map(shown, spelled))}."
         raise TableError(problem, *(Option("encoding", own) for own in close))
-    # Words such as café fit several code pages, so they say nothing of the signs either.
-    return _FOR_SIGNS if words and b" ".join(words).decode(_FOR_SIGNS, "replace") in readings else best
+    return guesses[0]["encoding"]
