@@ -21,9 +21,9 @@ from workloads import synthetic
 
 from quickwood import RandomForestClassifier
 from quickwood.dask import fit
-from quickwood.engine.training import tree_seeds
-from quickwood.estimators.growers import ThreadGrower
+from quickwood.estimators.backends import ThreadBackend
 from quickwood.forest import PARTS
+from quickwood.grow.batches import tree_seeds
 
 NETWORK = 10e9 / 8  # bytes a second, assumed in the estimate
 ESTIMATED_TREES = 1000
@@ -60,7 +60,7 @@ def verdict(met):
 def costs(X, y):
     """Seconds to rank and for one tree on one thread, and the bytes sent to a worker and returned for a tree."""
     training = RandomForestClassifier()._read_forest_training(X, y, None)
-    grower, ranking = timed(ThreadGrower, training.problem, training.settings, 2)
+    grower, ranking = timed(ThreadBackend, training.problem, training.settings, 2)
     forest, seconds = timed(grower.grow, tree_seeds(0, 8), lambda _: None)
     return ranking, seconds * 2 / 8, len(pickle.dumps(grower.prepared)), len(pickle.dumps(forest)) / 8
 

@@ -6,23 +6,10 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-KERNEL_TESTS = (
-    "splits",
-    "cases",
-    "prediction",
-    "options",
-    "shortcuts",
-    "sparse",
-    "categories",
-    "inspection_shap",
-    "inspection_out_of_bag",
-    "inspection_dependence",
-    "uncertainty_quantiles",
-    "proximity",
-)
+KERNEL_FOLDERS = {"native", "grow", "predict", "structure", "fitted", "inspection", "proximity"}
 
 
 def pytest_collection_modifyitems(items):
     for item in items:
-        if item.path.stem.removeprefix("test_").startswith(KERNEL_TESTS):
+        if item.path.parent.name in KERNEL_FOLDERS:
             item.add_marker(pytest.mark.kernels)

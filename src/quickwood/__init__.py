@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from quickwood.lazy import import_executors, on_first_use
+from quickwood.support.lazy import import_executors, on_first_use
 
 if TYPE_CHECKING:
     from quickwood.data.schema import UnseenLevelWarning as UnseenLevelWarning

@@ -13,8 +13,8 @@ import pandas as pd
 from sklearn import ensemble
 
 import quickwood
-from quickwood import nodes
 from quickwood.convert import from_sklearn
+from quickwood.forest import nodes
 from quickwood.proximity import ForestImputer, UnsupervisedForest, proximity
 from quickwood.store.container import FORMAT
 from quickwood.structure import Structure

@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Sequence
 from typing import NoReturn
 
-from quickwood.wording import printable
+from quickwood.support.wording import printable
 
 _NEEDED = ("typer", "rich", "pyarrow")
 _MOST_WARNINGS = 10

@@ -26,7 +26,7 @@ def _program(
 
 def warmup() -> None:
     """Compile ahead of time, as when building a container image."""
-    from quickwood.warmup import warm_up
+    from quickwood.cli.warmup import warm_up
 
     warm_up(lambda step: print(f"Ready: {step}", flush=True))
 

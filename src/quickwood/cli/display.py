@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from quickwood.wording import printable, shortened
+from quickwood.support.wording import printable, shortened
 
 if TYPE_CHECKING:
     from quickwood.evaluation import Evaluation

@@ -8,7 +8,7 @@ import typer
 from quickwood.cli import display
 from quickwood.cli.options import AsJson, Data, Jobs, KnownTarget, ModelPath, Reading
 from quickwood.cli.output import writing
-from quickwood.wording import counted
+from quickwood.support.wording import counted
 
 
 def evaluate(
@@ -74,7 +74,7 @@ def explain(
     n_jobs: Jobs = None,
 ) -> None:
     """Say why some rows get their predictions."""
-    from quickwood.cli.reasons import print_reasons, read_rows
+    from quickwood.cli.explanations import print_reasons, read_rows
     from quickwood.cli.recipe import open_single_target_model
 
     model = open_single_target_model(model_path, n_jobs)

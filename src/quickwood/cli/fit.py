@@ -8,7 +8,7 @@ import typer
 from quickwood.cli import display
 from quickwood.cli.options import AsJson, Columns, Data, Jobs, Parameters, Reading, Scheduler, forest_parameters
 from quickwood.cli.output import writing
-from quickwood.wording import counted
+from quickwood.support.wording import counted
 
 if TYPE_CHECKING:
     from quickwood.cli.training import Outcome

@@ -14,7 +14,7 @@ from quickwood.data.schema import Schema
 from quickwood.estimators.base import fitted_of
 from quickwood.evaluation import Assessment, assess
 from quickwood.evaluation.validation import assess_held_out
-from quickwood.wording import counted
+from quickwood.support.wording import counted
 
 
 @dataclass(frozen=True)

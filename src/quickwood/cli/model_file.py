@@ -9,7 +9,7 @@ import typer
 from quickwood.cli import display
 from quickwood.cli.options import AsJson, ModelPath
 from quickwood.cli.output import writing
-from quickwood.wording import counted, listed
+from quickwood.support.wording import counted, listed
 
 _MOST_LISTED = 5
 

@@ -6,8 +6,8 @@ from typing import Any
 
 from quickwood.data.columns import CATEGORY, DATE, DURATION, INSTANT, NUMBER
 from quickwood.estimators.base import fitted_of
+from quickwood.support.wording import listed
 from quickwood.tables import Decision
-from quickwood.wording import listed
 
 _MOST_NAMED = 30
 _KINDS = {

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from quickwood.files import replacing
+from quickwood.support.files import replacing
 
 _FORMULA = r"^(\s*[=+@-]|[\t\r])"
 _HARMLESS = r"^\s*([+-]?[\d.,]+([eE][+-]?\d+)?%?|[+-]+|[+-]inf)\s*$"  # signed numbers, and bare signs

@@ -39,9 +39,9 @@ def predict(
     """Write a prediction for each row of a table."""
     output = None if output == Path("-") else output
     with writing(output, model_path, data) as temporary, contextlib.ExitStack() as stack:
-        from quickwood.cli.answers import Answers
+        from quickwood.cli.predicted_columns import Answers
         from quickwood.cli.recipe import open_single_target_model, stream
-        from quickwood.progress import progress_bar
+        from quickwood.support.progress import progress_bar
 
         model = open_single_target_model(model_path, n_jobs)
         answers = Answers(model, proba, interval, threshold, positive)

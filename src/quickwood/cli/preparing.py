@@ -14,8 +14,8 @@ from quickwood.cli.recipe import LASTING, Recipe, rows_with_target
 from quickwood.data.columns import CATEGORY
 from quickwood.data.sources import source_of
 from quickwood.evaluation.cautions import is_text_id
+from quickwood.support.wording import counted
 from quickwood.tables import Option, find_column, inspect_table
-from quickwood.wording import counted
 
 MOST_CLASSES = 1000
 _MOST_NUMBERED_CLASSES = 10

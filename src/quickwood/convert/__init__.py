@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from quickwood.lazy import on_first_use
+from quickwood.support.lazy import on_first_use
 
 if TYPE_CHECKING:
     from quickwood.convert.encoder import encode as encode

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from quickwood.data.matrix import Matrix
 from quickwood.estimators.base import TreeModel, fitted_of
-from quickwood.matrix import Matrix
 
 
 def encode(model: TreeModel, X: Any) -> np.ndarray:

@@ -9,7 +9,7 @@ import quickwood
 from quickwood.convert.exportable import checked_parts, exportable, schema_json
 from quickwood.convert.onnx_trees import tree_attributes
 from quickwood.estimators.base import TreeModel
-from quickwood.extras import require
+from quickwood.support.extras import require
 
 _OPSETS = {"": 21, "ai.onnx.ml": 5}
 _IR_VERSION = 10  # the oldest that has these opsets, so that the most runtimes accept it

@@ -13,12 +13,12 @@ from sklearn.tree._tree import NODE_DTYPE, Tree
 from quickwood.convert.exportable import checked_parts, exportable, first_column, left_within_trees
 from quickwood.convert.sklearn_shared import OUT_OF_BAG_RESULTS, copy_attributes, shared_parameters
 from quickwood.data.columns import EMPTY
+from quickwood.data.matrix import Matrix
 from quickwood.data.sources import source_of
 from quickwood.estimators.base import TreeModel, fitted_of
 from quickwood.fitted.model import Fitted
-from quickwood.matrix import Matrix
-from quickwood.prediction.predictor import Predictor
-from quickwood.prediction.rounding import rounding_bounds
+from quickwood.predict.predictor import Predictor
+from quickwood.predict.rounding import rounding_bounds
 from quickwood.structure import LEVELS, THRESHOLD, Structure
 
 _SEEDS = 2**32  # scikit-learn takes none larger

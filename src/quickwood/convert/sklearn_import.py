@@ -10,15 +10,14 @@ from sklearn import ensemble, tree
 from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
-from quickwood import nodes
 from quickwood.convert.sklearn_shared import OUT_OF_BAG_RESULTS, copy_attributes, shared_parameters
 from quickwood.data.schema import Schema
 from quickwood.estimators import forests, trees
 from quickwood.estimators.parameters import SAME_CRITERION, seed_of
 from quickwood.fitted.model import Fitted
-from quickwood.forest import Forest, join, narrowest
-from quickwood.prediction.out_of_bag import Bags
-from quickwood.prediction.rounding import rounding_bounds
+from quickwood.forest import Forest, join, narrowest, nodes
+from quickwood.forest.bags import Bags
+from quickwood.predict.rounding import rounding_bounds
 
 # scikit-learn's ExtraTreeClassifier and ExtraTreeRegressor are subclasses of its decision trees.
 _COUNTERPARTS: dict[type, Any] = {

@@ -14,10 +14,10 @@ import numpy as np
 
 from quickwood.convert.exportable import checked_parts, exportable, left_within_trees, schema_json
 from quickwood.estimators.base import TreeModel
-from quickwood.extras import require
 from quickwood.forest import Forest
 from quickwood.structure import LEVELS, THRESHOLD, Structure
 from quickwood.structure.level_sets import LevelSets, level_sets
+from quickwood.support.extras import require
 
 _VERSION, _FLOAT64 = (4, 0, 0), 3
 _REGRESSOR, _CLASSIFIER = 1, 2  # values of task_type

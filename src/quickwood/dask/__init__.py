@@ -1,6 +1,6 @@
 """The same forest, on a Dask cluster."""
 
-from quickwood.extras import require
+from quickwood.support.extras import require
 
 require("distributed", "dask")
 

@@ -18,7 +18,7 @@ from distributed.system import MEMORY_LIMIT
 from distributed.utils import nbytes
 
 import quickwood
-from quickwood.dask.memory import room_within
+from quickwood.dask.footprint import room_within
 
 _WAIT_FOR_WORKERS = 30  # seconds
 _WAIT_FOR_RESULT = 10  # seconds between looks at the workers

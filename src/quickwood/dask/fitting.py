@@ -11,16 +11,16 @@ from sklearn.base import clone
 
 from quickwood.dask.blocks import is_lazy
 from quickwood.dask.cluster import Cluster, checked_cluster
-from quickwood.dask.memory import Footprint, encoded_bytes, rounded_down
-from quickwood.dask.replicated import ReplicatedGrower
-from quickwood.dask.sampled import SampledGrower
+from quickwood.dask.footprint import Footprint, encoded_bytes, rounded_down
+from quickwood.dask.replicated import ReplicatedBackend
+from quickwood.dask.sampled import SampledBackend
 from quickwood.dask.survey import Survey, collect, survey_of
-from quickwood.engine.problem import Problem
 from quickwood.estimators.base import Training
 from quickwood.estimators.ensemble import Ensemble, check_same_task
 from quickwood.estimators.forests import ForestClassifier, ForestRegressor
 from quickwood.estimators.parameters import resolve_settings
 from quickwood.estimators.quantile import QuantileForestRegressor
+from quickwood.grow.problem import Problem
 
 Model = TypeVar("Model", bound=Ensemble)
 
@@ -50,13 +50,13 @@ def fit(
         if replicate is False or not (client_can_hold and _workers_can_hold(cluster, footprint, training.problem)):
             _check_options(model)
             _check_samples(cluster, footprint, training.problem)
-            return model._fit_training(training, partial(SampledGrower, cluster, survey, training.schema))
+            return model._fit_training(training, partial(SampledBackend, cluster, survey, training.schema))
         replicate = True
     _, (X, y, sample_weight) = collect(cluster, (X, y, sample_weight), [])
     training = model._read_forest_training(X, y, sample_weight, model._earlier())
     if not replicate:
         _check_copies(cluster, training.problem)
-    return model._fit_training(training, partial(ReplicatedGrower, cluster))
+    return model._fit_training(training, partial(ReplicatedBackend, cluster))
 
 
 def _read_surveyed(model: Ensemble, survey: Survey, y: Any, sample_weight: Any) -> Training:

@@ -9,13 +9,13 @@ from dask import delayed
 
 from quickwood.dask.cluster import Cluster, SameVersion, Sized
 from quickwood.dask.survey import Survey
+from quickwood.data.matrix import Matrix
 from quickwood.data.schema import Schema
 from quickwood.forest import PARTS, Forest
-from quickwood.matrix import Matrix
-from quickwood.prediction.out_of_bag import OutOfBag
-from quickwood.prediction.predictor import Predictor
-from quickwood.prediction.spread import Moments
-from quickwood.prediction.state import SPARE_BYTES
+from quickwood.forest.bags import SPARE_BYTES
+from quickwood.predict.out_of_bag import OutOfBag
+from quickwood.predict.predictor import Predictor
+from quickwood.predict.spread import Moments
 
 
 class PartitionedOutOfBag(OutOfBag):

@@ -8,18 +8,18 @@ from typing import Any
 import numpy as np
 
 from quickwood.dask.cluster import Cluster, checked_cluster
-from quickwood.engine.prepared import Prepared
-from quickwood.engine.problem import Problem, Settings
-from quickwood.engine.training import grow_forest
-from quickwood.estimators.growers import ThreadGrower
+from quickwood.estimators.backends import ThreadBackend
 from quickwood.forest import Forest, join
+from quickwood.grow.batches import grow_forest
+from quickwood.grow.prepared import Prepared
+from quickwood.grow.problem import Problem, Settings
 
 _BATCHES_PER_THREAD = 32  # so that the last batch, or one that is lost, is a small part of the fit
 _MOST_BATCH_ROWS = 1 << 22  # rows times trees: some seconds of work, and a modest result
 _MOST_SENDS = 4
 
 
-class ReplicatedGrower(ThreadGrower):
+class ReplicatedBackend(ThreadBackend):
     """Ranks and out-of-bag sums are the client's work, exactly as in a local fit."""
 
     def __init__(self, cluster: Cluster, problem: Problem, settings: Settings, n_threads: int) -> None:

@@ -20,13 +20,13 @@ from quickwood.dask.cluster import Cluster, SameVersion
 from quickwood.dask.out_of_bag import PartitionedOutOfBag
 from quickwood.dask.survey import Survey
 from quickwood.data.schema import Schema
-from quickwood.engine.prepared import Prepared
-from quickwood.engine.problem import Problem, Settings
-from quickwood.engine.sampling import Sampler, Sampling
-from quickwood.engine.training import grow_forest
 from quickwood.fitted.fingerprint import hash_rows
 from quickwood.forest import Forest, join, narrowest
-from quickwood.prediction.out_of_bag import OutOfBag
+from quickwood.forest.sampling import Sampler, Sampling
+from quickwood.grow.batches import grow_forest
+from quickwood.grow.prepared import Prepared
+from quickwood.grow.problem import Problem, Settings
+from quickwood.predict.out_of_bag import OutOfBag
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Group:
     settings: Settings
 
 
-class SampledGrower:
+class SampledBackend:
     """`problem.matrix` only stands in for X, which is in the survey's blocks."""
 
     def __init__(

@@ -9,7 +9,7 @@ from dask.sizeof import sizeof
 
 from quickwood.dask.blocks import blocks_of, fingerprint, joined
 from quickwood.dask.cluster import Cluster, SameVersion
-from quickwood.dask.memory import Footprint, encoded_bytes
+from quickwood.dask.footprint import Footprint, encoded_bytes
 from quickwood.data.columns import CATEGORY, DESCRIPTIONS, EMPTY, NUMBER, sorted_levels, spelled_numbers
 from quickwood.data.learning import learn_schema
 from quickwood.data.schema import Schema

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from quickwood.data.columns import CATEGORY, EMPTY, NUMBER, Column, as_level, sorted_levels
+from quickwood.data.matrix import Matrix
 from quickwood.data.parts import Part, assemble, map_columns, read_number_blocks
 from quickwood.data.schema import Schema, refuse_sparse_categories
 from quickwood.data.sources import ArraySource, RecordSource, Source, source_of
-from quickwood.matrix import Matrix
 
 
 def learn_schema(X: Any, categorical_features: Any, n_threads: int = 1) -> tuple[Schema, Matrix]:

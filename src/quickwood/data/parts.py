@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from quickwood.data.matrix import Matrix, exact_floats
 from quickwood.data.sources import Source
-from quickwood.matrix import Matrix, exact_floats
-from quickwood.parallel import map_each
+from quickwood.support.parallel import map_each
 
 Part = tuple[Any, np.ndarray, np.ndarray | None]  # which features, their values and their remainders
 _ROWS_PER_THREAD = 1 << 13  # with fewer, a column is mostly Python, which threads cannot share

@@ -20,10 +20,10 @@ from quickwood.data.columns import (
     spelled_numbers,
 )
 from quickwood.data.ids import UNSEEN, IdCodes, Ids
+from quickwood.data.matrix import EXACT_IN_FLOAT32, EXACT_IN_FLOAT64, Matrix, exact_floats
 from quickwood.data.parts import Part, assemble, map_columns, read_number_blocks
 from quickwood.data.sources import ArraySource, Source, source_of
-from quickwood.matrix import EXACT_IN_FLOAT32, EXACT_IN_FLOAT64, Matrix, exact_floats
-from quickwood.warning import warn
+from quickwood.support.warning import warn
 
 _CHUNK_CELLS = 1 << 22
 _FEW_CELLS = 1 << 11

@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
 
 from quickwood.data.columns import is_null
-from quickwood.warning import warn
+from quickwood.support.warning import warn
 
 LARGEST_TARGET = 1e140
 

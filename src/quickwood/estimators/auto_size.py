@@ -4,8 +4,8 @@ from functools import partial
 
 import numpy as np
 
-from quickwood.engine.problem import Problem
 from quickwood.forest import class_starts
+from quickwood.grow.problem import Problem
 
 # n_estimators="auto" looks at the out-of-bag loss at these sizes. Each is twice the one two before it.
 AUTO_SIZES = (32, 48, 64, 96, 128, 192, 256, 384, 512, 768, 1024, 1536, 2048)

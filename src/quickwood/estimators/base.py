@@ -12,16 +12,16 @@ from sklearn.utils.validation import check_is_fitted
 from quickwood.data.learning import chosen_features, learn_schema
 from quickwood.data.schema import Schema
 from quickwood.data.targets import as_table, checked_weights, simplest_weights
-from quickwood.engine.problem import Problem, Settings
 from quickwood.estimators import saving
 from quickwood.estimators.parameters import check_parameters, check_size, resolve_settings
 from quickwood.fitted.fingerprint import Fingerprint, columns_to_hash, hash_targets
 from quickwood.fitted.ids import without_ids
 from quickwood.fitted.model import Fitted
 from quickwood.forest import Forest
-from quickwood.parallel import thread_count
+from quickwood.grow.problem import Problem, Settings
 from quickwood.store.container import mapped_file_of
 from quickwood.structure import impurity_importances
+from quickwood.support.parallel import thread_count
 
 
 @dataclass(frozen=True)

@@ -9,20 +9,21 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from quickwood.engine.training import tree_seeds
 from quickwood.estimators.auto_size import AUTO_SIZES, has_settled
+from quickwood.estimators.backends import Backend, ThreadBackend
 from quickwood.estimators.base import Training
-from quickwood.estimators.growers import Grower, ThreadGrower
 from quickwood.estimators.parameters import check_parameters, check_sampling, seed_of
 from quickwood.estimators.planning import with_sampling
 from quickwood.estimators.tree_list import TreeList
 from quickwood.fitted.model import Fitted
 from quickwood.fitted.training_data import training_data
 from quickwood.forest import Forest, join
-from quickwood.prediction.out_of_bag import Bags, OutOfBag
-from quickwood.progress import progress_bar
+from quickwood.forest.bags import Bags
+from quickwood.grow.batches import tree_seeds
+from quickwood.predict.out_of_bag import OutOfBag
 from quickwood.structure import Structure
-from quickwood.warning import warn
+from quickwood.support.progress import progress_bar
+from quickwood.support.warning import warn
 
 
 @dataclass(repr=False, eq=False)
@@ -64,7 +65,7 @@ class Ensemble(TreeList):
             warn("Warm-start fitting without increasing n_estimators does not fit new trees.")
             if not self.oob_score or self._has_out_of_bag(earlier):
                 return self
-        return self._fit_training(self._read_forest_training(X, y, sample_weight, earlier), ThreadGrower)
+        return self._fit_training(self._read_forest_training(X, y, sample_weight, earlier), ThreadBackend)
 
     def _check_parameters(self) -> None:
         check_parameters(self)
@@ -97,8 +98,8 @@ class Ensemble(TreeList):
                 "in another order. Set oob_score=False, or fit afresh."
             ) from error
 
-    def _fit_training(self, training: Training, new_grower: Callable[..., Grower]) -> Self:
-        """`new_grower(problem, settings, n_threads)` decides where the trees grow."""
+    def _fit_training(self, training: Training, new_backend: Callable[..., Backend]) -> Self:
+        """`new_backend(problem, settings, n_threads)` decides where the trees grow."""
         earlier, problem = training.earlier, training.problem
         n_earlier = earlier.forest.n_trees if earlier else 0
         # Only an int names the same stream twice, so otherwise a warm start goes on with the first one.
@@ -106,12 +107,12 @@ class Ensemble(TreeList):
         sizes = AUTO_SIZES if self.n_estimators == "auto" else (self._checked_size(n_earlier),)
         new_run = (max(0, sizes[-1] - n_earlier), problem.sampling)
         bags = Bags(len(problem.targets), (*(earlier.bags.runs if earlier and earlier.bags else ()), new_run))
-        grower = new_grower(problem, training.settings, self._n_threads())
-        forest, votes = self._grow(training, grower, tree_seeds(seed, sizes[-1]), sizes, bags)
+        backend = new_backend(problem, training.settings, self._n_threads())
+        forest, votes = self._grow(training, backend, tree_seeds(seed, sizes[-1]), sizes, bags)
         runs = tuple((end - first, sampling) for first, end, sampling in bags.between(0, forest.n_trees))
-        fitted = self._new_fitted(training, forest, grower.hash_rows)
+        fitted = self._new_fitted(training, forest, backend.hash_rows)
         fitted, results = dataclasses.replace(fitted, bags=Bags(bags.n_rows, runs), seed=seed), {}
-        del grower  # its ranks are large
+        del backend  # its ranks are large
         if self.oob_score:
             fitted.add_votes(votes)
             _warn_of_unscored(votes.n_votes if fitted.weights is None else votes.n_votes[fitted.weights > 0])
@@ -128,16 +129,16 @@ class Ensemble(TreeList):
         return int(self.n_estimators)
 
     def _grow(
-        self, training: Training, grower: Grower, seeds: np.ndarray, sizes: tuple[int, ...], bags: Bags
+        self, training: Training, backend: Backend, seeds: np.ndarray, sizes: tuple[int, ...], bags: Bags
     ) -> tuple[Forest, OutOfBag]:
         """Grow to each of the sizes in turn, until the out-of-bag loss has settled."""
         forest: Any = training.earlier and training.earlier.forest
-        n_threads, votes, n_grown = self._n_threads(), grower.new_out_of_bag(), forest.n_trees if forest else 0
+        n_threads, votes, n_grown = self._n_threads(), backend.new_out_of_bag(), forest.n_trees if forest else 0
         recent: deque[np.ndarray] = deque(maxlen=3)
         with progress_bar(sizes[0] - n_grown if len(sizes) == 1 else None, "tree", self.verbose) as advance:
             for size in sizes:
                 if size > n_grown:
-                    more = grower.grow(seeds[n_grown:size], advance)
+                    more = backend.grow(seeds[n_grown:size], advance)
                     forest, n_grown = join([forest, more], n_threads) if forest else more, size
                 if len(sizes) > 1:
                     votes.add_up_to(size, forest, bags, self._usage()["voting"] == "hard", n_threads)

@@ -12,7 +12,7 @@ from quickwood.estimators.tasks import Classifier, Regressor
 from quickwood.estimators.trees import DecisionTreeClassifier, DecisionTreeRegressor
 from quickwood.fitted.calibration import IntervalCalibration, SetCalibration, checked_coverage
 from quickwood.fitted.model import Fitted
-from quickwood.prediction.out_of_bag import OutOfBag
+from quickwood.predict.out_of_bag import OutOfBag
 
 
 def _refuse_uncalibrated(name: str) -> NoReturn:

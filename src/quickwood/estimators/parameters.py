@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
-from quickwood.engine.problem import MOST_ENTRIES, MOST_FEATURES, NO_LIMIT, Problem, Settings
+from quickwood.grow.problem import MOST_ENTRIES, MOST_FEATURES, NO_LIMIT, Problem, Settings
 
 MOST_TREES = 10**7
 SAME_CRITERION = {"log_loss": "entropy", "friedman_mse": "squared_error"}

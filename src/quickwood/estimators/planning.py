@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from quickwood.engine.problem import Problem
-from quickwood.engine.sampling import MOST_DRAWS, Sampling
-from quickwood.warning import warn
+from quickwood.forest.sampling import MOST_DRAWS, Sampling
+from quickwood.grow.problem import Problem
+from quickwood.support.warning import warn
 
 _IN_BAG = 0.632  # the share of the rows in a bootstrap sample
 _LEAST_CHANCE = 0.25  # so that a tree which sets the heavy rows aside still has rows to draw

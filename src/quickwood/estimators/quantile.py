@@ -7,18 +7,19 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from quickwood.engine.prepared import Prepared
-from quickwood.engine.problem import Problem
-from quickwood.engine.training import grow_forest, tree_seeds
+from quickwood.estimators.backends import Backend
 from quickwood.estimators.base import Training
 from quickwood.estimators.forests import ForestRegressor
-from quickwood.estimators.growers import Grower
 from quickwood.estimators.planning import with_sampling
 from quickwood.fitted.model import Fitted
 from quickwood.fitted.quantiles import Quantiles
 from quickwood.forest import PARTS, Forest
-from quickwood.prediction.members import find_members
-from quickwood.prediction.out_of_bag import Bags, OutOfBag
+from quickwood.forest.bags import Bags
+from quickwood.grow.batches import grow_forest, tree_seeds
+from quickwood.grow.prepared import Prepared
+from quickwood.grow.problem import Problem
+from quickwood.predict.leaf_index import find_members
+from quickwood.predict.out_of_bag import OutOfBag
 
 _LEAF_SIZES = (1, 3, 8, 20, 50, 125, 300)
 _TRIAL_ROWS, _TRIAL_TREES = 5000, 64
@@ -45,13 +46,13 @@ class QuantileForestRegressor(ForestRegressor):
             raise ValueError("monotonic_cst holds for means, not for quantiles. Use RandomForestRegressor, or None.")
         return training
 
-    def _fit_training(self, training: Training, new_grower: Callable[..., Grower]) -> Self:
+    def _fit_training(self, training: Training, new_backend: Callable[..., Backend]) -> Self:
         if self.min_samples_leaf == "auto":
             size = (training.earlier and _quantiles_of(training.earlier).leaf_size) or self._best_leaf_size(training)
             training = dataclasses.replace(
                 training, settings=dataclasses.replace(training.settings, min_samples_leaf=size)
             )
-        return super()._fit_training(training, new_grower)
+        return super()._fit_training(training, new_backend)
 
     def _best_leaf_size(self, training: Training) -> int:
         """Small forests on a sample of the rows try ever larger leaves, until the out-of-bag pinball loss rises."""

@@ -17,7 +17,7 @@ from quickwood.store.migrations import migrated
 from quickwood.store.plain import from_plain, to_plain
 from quickwood.store.refusals import refusing, require
 from quickwood.store.values import UnsavableError, decode, encode
-from quickwood.warning import warn
+from quickwood.support.warning import warn
 
 if TYPE_CHECKING:
     from quickwood.estimators.base import TreeModel

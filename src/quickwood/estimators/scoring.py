@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
 from quickwood.fitted.model import Fitted
-from quickwood.prediction.spread import units_of
+from quickwood.predict.spread import units_of
 
 _WANTS_PROBABILITIES = re.compile("prob|score|decision")  # in the name of a metric's second parameter
 _OF_PROBABILITIES = ("log_loss", "d2_log_loss_score")  # older releases name theirs y_pred

@@ -9,11 +9,11 @@ import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.class_weight import compute_sample_weight
 
+from quickwood.data.matrix import Matrix
 from quickwood.data.targets import class_numbers, numeric_targets
 from quickwood.estimators.base import TreeModel
 from quickwood.estimators.parameters import balances_each_sample
-from quickwood.matrix import Matrix
-from quickwood.warning import warn
+from quickwood.support.warning import warn
 
 
 @dataclass(repr=False, eq=False, kw_only=True)

@@ -11,8 +11,8 @@ from quickwood.estimators.trees import Tree
 from quickwood.fitted.ids import merged_ids
 from quickwood.fitted.model import Fitted
 from quickwood.forest import Forest, join
-from quickwood.parallel import map_each
-from quickwood.prediction.out_of_bag import Bags
+from quickwood.forest.bags import Bags
+from quickwood.support.parallel import map_each
 
 _QUICK_ROWS = 1 << 13
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from quickwood.data.matrix import Matrix
 from quickwood.forest import Forest
-from quickwood.matrix import Matrix
-from quickwood.prediction.predictor import Predictor
+from quickwood.predict.predictor import Predictor
 from quickwood.structure import Structure, impurity_importances
 
 

@@ -8,8 +8,8 @@ from sklearn.base import clone
 from sklearn.utils import Bunch
 from sklearn.utils.metadata_routing import UNUSED
 
+from quickwood.estimators.backends import ThreadBackend
 from quickwood.estimators.base import TreeModel
-from quickwood.estimators.growers import ThreadGrower
 from quickwood.estimators.parameters import resolve_max_features, seed_of
 from quickwood.estimators.tasks import Classifier, Regressor
 from quickwood.estimators.tree_view import TreeView
@@ -30,11 +30,11 @@ class Tree(TreeModel):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
         """Grow the tree on every row of X that has a weight above 0."""
         training = self._read_training(X, y, sample_weight)
-        grower = ThreadGrower(training.problem, training.settings, self._n_threads())
-        tree = grower.grow(np.array([seed_of(self.random_state)]), lambda _: None)
+        backend = ThreadBackend(training.problem, training.settings, self._n_threads())
+        tree = backend.grow(np.array([seed_of(self.random_state)]), lambda _: None)
         if training.weight_unit != 1:  # for `tree_`
             tree = replace(tree, leaf_weights=narrowest(tree.leaf_weights * training.weight_unit))
-        self._become(replace(self._new_fitted(training, tree, grower.hash_rows), weights=None))
+        self._become(replace(self._new_fitted(training, tree, backend.hash_rows), weights=None))
         return self
 
     def predict(self, X: Any, check_input: bool = True) -> np.ndarray:

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from quickwood.data.matrix import Matrix
 from quickwood.estimators.base import TreeModel, fitted_of
 from quickwood.evaluation import cautions
 from quickwood.evaluation.predictions import OUT_OF_BAG, Predictions, honest_predictions
 from quickwood.evaluation.ranking import Ranking, rank_by_permutation, rank_out_of_bag
 from quickwood.evaluation.scores import Evaluation, evaluate
 from quickwood.fitted.model import Fitted
-from quickwood.matrix import Matrix
 
 _LEAK_CANDIDATES = 3
 

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from quickwood.data.columns import CATEGORY, NUMBER, Column
+from quickwood.data.matrix import Matrix
 from quickwood.data.sources import source_of
 from quickwood.estimators.base import TreeModel, fitted_of
 from quickwood.estimators.forests import RandomForestClassifier, RandomForestRegressor
 from quickwood.evaluation.predictions import NEW, OUT_OF_BAG, Predictions, fitted_out_of_bag
 from quickwood.evaluation.scores import FEWEST_ROWS, Evaluation
 from quickwood.fitted.model import Fitted
-from quickwood.matrix import Matrix
 
 _MANY_DUPLICATES = 0.1
 _SUSPICIOUS_SKILL = 0.9

@@ -8,7 +8,7 @@ import numpy as np
 
 from quickwood.evaluation.assessment import Assessment
 from quickwood.fitted.calibration import IntervalCalibration, checked_coverage
-from quickwood.prediction.out_of_bag import OutOfBag
+from quickwood.predict.out_of_bag import OutOfBag
 
 LEVELS = (0.8, 0.9, 0.95)
 N_BANDS = 5

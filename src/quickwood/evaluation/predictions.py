@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from quickwood.data.matrix import Matrix
 from quickwood.data.targets import as_table, class_numbers, numeric_targets
 from quickwood.estimators.base import fitted_of
 from quickwood.fitted.model import Fitted
 from quickwood.fitted.training_data import check_training, training_data
-from quickwood.matrix import Matrix
-from quickwood.prediction.out_of_bag import OutOfBag
+from quickwood.predict.out_of_bag import OutOfBag
 
 OUT_OF_BAG, HELD_OUT, NEW = "out-of-bag", "held-out", "new"
 _MOST_SEEN = 0.05  # of rows that are scored as new

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from quickwood.data.matrix import Matrix
 from quickwood.estimators.base import TreeModel
 from quickwood.evaluation.predictions import Predictions
 from quickwood.fitted.model import Fitted
 from quickwood.inspection import unbiased_importance
-from quickwood.matrix import Matrix
 from quickwood.structure import impurity_importances
 
 MOST_PERMUTED, PERMUTED_ROWS = 40, 5000

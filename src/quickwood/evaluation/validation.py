@@ -13,7 +13,7 @@ from quickwood.estimators.base import fitted_of
 from quickwood.estimators.parameters import resolve_max_features
 from quickwood.evaluation.assessment import Assessment
 from quickwood.evaluation.predictions import HELD_OUT, fitted_out_of_bag, from_values
-from quickwood.progress import progress_bar
+from quickwood.support.progress import progress_bar
 
 HELD_OUT_SHARE = 0.25
 _TIME_BLOCKS = 80

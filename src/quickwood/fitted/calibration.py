@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from quickwood.data.matrix import Matrix
 from quickwood.fitted.model import Fitted
 from quickwood.forest import class_starts
-from quickwood.matrix import Matrix
-from quickwood.prediction.out_of_bag import OutOfBag
+from quickwood.predict.out_of_bag import OutOfBag
 
 _FLOORS = (0.25, 0.5, 1, 2, 4)  # in typical spreads
 _TUNED_COVERAGE = 0.9

@@ -9,13 +9,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from quickwood.data.matrix import Cells, Matrix, read_dense
 from quickwood.data.schema import Schema
-from quickwood.matrix import Cells, Matrix, read_dense
 from quickwood.native.lanes import select, smaller
 from quickwood.native.memory import Span, Struct
 from quickwood.native.primitives import bits_of, random_bits
 from quickwood.native.routines import kernel, routine
-from quickwood.parallel import run_each
+from quickwood.support.parallel import run_each
 
 _SAMPLE_SIZE = 1024
 _MOST_COLUMNS = 128  # of dense data. More would tell no more rows apart, and slow the fit of a wide table.

@@ -10,10 +10,10 @@ import numpy as np
 from quickwood.data.ids import Ids, digest_of
 from quickwood.data.schema import Schema
 from quickwood.forest import Forest
-from quickwood.nodes import HASHED
+from quickwood.forest.nodes import HASHED
 from quickwood.structure import LEVELS, in_parts
 from quickwood.structure.level_sets import level_sets
-from quickwood.warning import warn
+from quickwood.support.warning import warn
 
 _FEWEST_IDS, _DISTINCT = 10, 0.75  # ids have so many levels, and as many as this share of their values
 _MOST_LEVELS_UNUSED = 100  # a column with more, that no tree uses, is treated as ids however often they repeat

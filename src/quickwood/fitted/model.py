@@ -7,14 +7,15 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
+from quickwood.data.matrix import Matrix
 from quickwood.data.schema import Schema
 from quickwood.data.sources import source_of
 from quickwood.fitted.fingerprint import Fingerprint
 from quickwood.forest import Forest
-from quickwood.matrix import Matrix
-from quickwood.parallel import thread_count
-from quickwood.prediction.out_of_bag import Bags, OutOfBag
-from quickwood.prediction.predictor import Predictor
+from quickwood.forest.bags import Bags
+from quickwood.predict.out_of_bag import OutOfBag
+from quickwood.predict.predictor import Predictor
+from quickwood.support.parallel import thread_count
 
 
 class Part(Protocol):

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from quickwood.data.matrix import Matrix
 from quickwood.fitted.model import Fitted
-from quickwood.matrix import Matrix
-from quickwood.prediction.members import Members
-from quickwood.prediction.quantiles import leaf_quantiles
+from quickwood.predict.leaf_index import LeafIndex
+from quickwood.predict.quantiles import leaf_quantiles
 
 _PAIRS_AT_ONCE = 1 << 21
 _JUDGED_ROWS = 4000
@@ -19,7 +19,7 @@ _TOLERATED, _SIGMAS = 0.015, 2.5  # how far the coverage from 5% to 95% may be o
 
 @dataclass(frozen=True, eq=False)
 class Quantiles:
-    members: Members
+    members: LeafIndex
     leaf_size: int  # if the forest chose it, and otherwise 0
     # If levels are calibrated: some levels, and the shares of targets below and up to their out-of-bag quantiles.
     shares: np.ndarray

@@ -10,12 +10,12 @@ from typing import Any, NoReturn
 import numpy as np
 from scipy import sparse
 
+from quickwood.data.matrix import Matrix
 from quickwood.data.targets import as_table, class_numbers, numeric_targets
-from quickwood.engine.sampling import Sampling
 from quickwood.fitted.model import Fitted
 from quickwood.forest import Forest, class_starts
-from quickwood.matrix import Matrix
-from quickwood.prediction.predictor import Predictor
+from quickwood.forest.sampling import Sampling
+from quickwood.predict.predictor import Predictor
 from quickwood.structure import Structure
 
 _FEWEST_TREES, _MOST_TREES, _TREES_PER_CHECK = 2, 8, 32

@@ -1,11 +1,11 @@
 """Explains a fitted forest: importances, out-of-bag diagnostics, SHAP values, partial dependence and rules."""
 
-from quickwood.inspection.attributions import ShapValues, shap_values
 from quickwood.inspection.dependence import PartialDependence, partial_dependence
 from quickwood.inspection.diagnostics import OutOfBagCurve, StrengthAndCorrelation, oob_curve, strength_and_correlation
 from quickwood.inspection.importances import Importances
 from quickwood.inspection.permutation_importance import oob_permutation_importance
 from quickwood.inspection.rules import export_text
+from quickwood.inspection.shap_results import ShapValues, shap_values
 from quickwood.inspection.unbiased import unbiased_importance
 
 __all__ = [

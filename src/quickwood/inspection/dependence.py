@@ -7,21 +7,21 @@ from typing import Any
 
 import numpy as np
 
+from quickwood.data.matrix import Matrix
 from quickwood.estimators.base import TreeModel, fitted_of
+from quickwood.forest.nodes import trees_of
 from quickwood.inspection import plots
+from quickwood.inspection.dependence_kernel import ON_GRID, POINTS, Halting, Sweep, halt_at_grid_features, sweep_rows
 from quickwood.inspection.grids import Points, default_grid, given_grid
 from quickwood.inspection.names import feature_numbers, output_names
 from quickwood.inspection.results import Result
 from quickwood.inspection.routing import mixer_for, variant_for
-from quickwood.inspection.sweeping import ON_GRID, POINTS, Halting, Sweep, halt_at_grid_features, sweep_rows
-from quickwood.matrix import Matrix
 from quickwood.native.lanes import LANES
-from quickwood.parallel import Tasks, run_workers
-from quickwood.prediction.predictor import Predictor
-from quickwood.prediction.state import TILE
-from quickwood.prediction.trees import trees_of
-from quickwood.prediction.workspace import new_walk
-from quickwood.progress import progress_bar
+from quickwood.predict.predictor import Predictor
+from quickwood.predict.state import TILE
+from quickwood.predict.workspace import new_walk
+from quickwood.support.parallel import Tasks, run_workers
+from quickwood.support.progress import progress_bar
 
 MOST_POINTS = 1_000_000
 _BLOCK_CELLS, _FEWEST_BLOCKS, _MOST_BLOCK_SUMS = 1 << 17, 4, 1 << 22

@@ -10,7 +10,7 @@ from quickwood.inspection import plots
 from quickwood.inspection.held_out import HeldOut
 from quickwood.inspection.names import output_names
 from quickwood.inspection.results import Result
-from quickwood.inspection.voting import LOSS, MARGIN, SQUARED_MARGIN, WEIGHT, Replay
+from quickwood.inspection.vote_replay import LOSS, MARGIN, SQUARED_MARGIN, WEIGHT, Replay
 
 _PRINTED_SIZES = 12
 

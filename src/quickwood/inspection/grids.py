@@ -6,9 +6,9 @@ import numpy as np
 from scipy import sparse
 
 from quickwood.data.columns import DATE, INSTANT, Column, from_array
+from quickwood.data.matrix import Matrix
 from quickwood.data.schema import Schema, Unseen
 from quickwood.inspection.names import time_dtype
-from quickwood.matrix import Matrix
 
 _TILE_SIDE = 8  # the square root of the number of points that walk together
 

@@ -8,8 +8,8 @@ import numpy as np
 from quickwood.estimators.base import TreeModel, fitted_of
 from quickwood.fitted.training_data import training_data
 from quickwood.forest import Forest, class_starts
-from quickwood.prediction.predictor import Predictor
-from quickwood.progress import progress_bar
+from quickwood.predict.predictor import Predictor
+from quickwood.support.progress import progress_bar
 
 _PAIRS_AT_ONCE = 1 << 21
 IN_BAG = -1

@@ -9,17 +9,17 @@ from quickwood.data.schema import Schema
 from quickwood.estimators.base import TreeModel
 from quickwood.estimators.parameters import seed_of
 from quickwood.forest import Forest
+from quickwood.forest.nodes import trees_of
 from quickwood.inspection.held_out import HeldOut
 from quickwood.inspection.importances import Importances, RunningSpread
 from quickwood.inspection.names import feature_numbers, output_names
-from quickwood.inspection.permutation import MOST_TILE_ROWS, Permuter, Tile, encode_rows, permute_trees
+from quickwood.inspection.permutation_kernel import MOST_TILE_ROWS, Permuter, Tile, encode_rows, permute_trees
 from quickwood.inspection.routing import mixer_for, variant_for
-from quickwood.parallel import Tasks, run_workers
-from quickwood.prediction.predictor import Predictor
-from quickwood.prediction.state import Walk
-from quickwood.prediction.trees import trees_of
-from quickwood.prediction.workspace import NEVER, new_walk
-from quickwood.progress import progress_bar
+from quickwood.predict.predictor import Predictor
+from quickwood.predict.state import Walk
+from quickwood.predict.workspace import NEVER, new_walk
+from quickwood.support.parallel import Tasks, run_workers
+from quickwood.support.progress import progress_bar
 
 _MOST_RISES, _MOST_BAG_BITS = 1 << 21, 1 << 29  # in a batch of trees
 _MOST_DETOURS = 1 << 20

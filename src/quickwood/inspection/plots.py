@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from quickwood.extras import require
 from quickwood.inspection.names import output_number
 from quickwood.inspection.results import as_text, largest_first
-from quickwood.plotting import add_legend, axes_or_new, evenly_spread, label
+from quickwood.support.extras import require
+from quickwood.support.plotting import add_legend, axes_or_new, evenly_spread, label
 
 _MOST_SERIES = 10  # lines in one plot: as many as Matplotlib has colours
 _MOST_DOTS, _MOST_CURVES, _MOST_TICKS = 2000, 100, 12

@@ -6,7 +6,7 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
-from quickwood.wording import printable
+from quickwood.support.wording import printable
 
 _MOST_ROWS, _MOST_COLUMNS = 30, 12
 

@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from quickwood.matrix import Cells, Matrix, read_cell
+from quickwood.data.matrix import Cells, Matrix, read_cell
+from quickwood.forest.nodes import features_read
+from quickwood.forest.records import record_goes_left
 from quickwood.native.lanes import Mask, is_above
 from quickwood.native.memory import Span, Struct, view
 from quickwood.native.moves import load
 from quickwood.native.routines import Variant, kernel
-from quickwood.prediction.crowns import split_test
-from quickwood.prediction.predictor import Predictor
-from quickwood.prediction.records import record_goes_left
-from quickwood.prediction.state import SPARSE, Walk
-from quickwood.prediction.trees import features_read
+from quickwood.predict.crowns import split_test
+from quickwood.predict.predictor import Predictor
+from quickwood.predict.state import SPARSE, Walk
 
 
 def variant_for(predictor: Predictor, matrix: Matrix) -> Variant:

@@ -10,7 +10,7 @@ from quickwood.data.schema import Schema
 from quickwood.estimators.base import TreeModel, fitted_of
 from quickwood.inspection.names import output_names, time_dtype
 from quickwood.structure import COMBINATION, LEVELS, Structure
-from quickwood.wording import printable
+from quickwood.support.wording import printable
 
 _DEEPEST_INDENT = 30  # below it a line gives its depth, so that the text grows only as the tree does
 

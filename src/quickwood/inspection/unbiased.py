@@ -9,9 +9,9 @@ from quickwood.inspection.held_out import IN_BAG, HeldOut
 from quickwood.inspection.importances import Importances, RunningSpread
 from quickwood.native.memory import Span, Struct
 from quickwood.native.routines import kernel, routine
-from quickwood.parallel import map_each
 from quickwood.structure import Structure
 from quickwood.structure.arrays import CACHED_CELLS, part_bounds
+from quickwood.support.parallel import map_each
 
 
 class _Check(Struct):

@@ -41,6 +41,18 @@ class Span(Generic[Element]):
         def __sub__(self, offset: int) -> "Span[Element]": ...
 
 
+if TYPE_CHECKING:
+
+    class Slot(int, Generic[Element]):
+        """Annotation for the address of a routine that takes this struct, or for 0."""
+
+else:
+
+    class Slot:
+        def __class_getitem__(cls, _: Any) -> type:
+            return int
+
+
 class _CheckedSpan(ctypes.Structure):
     _fields_ = tuple((name, ctypes.c_int64) for name in ("address", "first", "end"))
 
@@ -76,7 +88,7 @@ else:
 class Struct(_Structure):
     """Named fields that Python fills, and that kernels read and write in place.
 
-    Annotate fields as `int`, `float`, `Span[dtype]` or another struct.
+    Annotate fields as `int`, `float`, `Span[dtype]`, `Slot[struct]` or another struct.
     """
 
     hints: ClassVar[dict[str, Any]]
@@ -102,6 +114,8 @@ class Struct(_Structure):
         A span takes an array, or an array and the index at which the span starts.
         """
         for name, given in values.items():
+            if name not in self.hints:
+                raise TypeError(f"{type(self).__name__} has no field {name!r}")
             value, start = given if isinstance(given, tuple) else (given, 0)
             self.held[name] = value
             if isinstance(value, np.ndarray):
@@ -289,7 +303,7 @@ def _call(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.
 
 
 @primitive(lambda _, struct: types.int64(types.int64, struct), _call)
-def call(address: int, argument: Struct) -> int:
+def call(routine: Slot[Element], argument: Element) -> int:
     """Call another routine, whose address Python has put in a struct."""
 
 

@@ -3,7 +3,8 @@
 A `@routine` takes one struct and returns an int. Python calls it without the GIL, and other routines call
 it by address. A `@kernel` is a helper, compiled into each routine that calls it. Both may test `Flag`
 globals, which are constants by the time Numba sees them, so a variant pays nothing, in compile time or
-in run time, for the branches that it does not take.
+in run time, for the branches that it does not take. They may also call a `@hook`, which each variant binds
+to a kernel of its choice.
 """
 
 import ctypes
@@ -31,6 +32,7 @@ from quickwood.native.primitives import register
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 _KERNELS: set[Any] = set()
+_HOOKS: set[Any] = set()
 _compiling = threading.RLock()
 
 
@@ -39,6 +41,14 @@ class Flag:
 
     def __init__(self, name: str) -> None:
         self.name = name
+
+
+class Binding(Flag):
+    """In a variant that has this flag, calls of `hook` go to `target`."""
+
+    def __init__(self, hook: Any, target: Any) -> None:
+        super().__init__(f"{hook.__name__}={target.__module__}.{target.__name__}")
+        self.hook, self.target = hook, target
 
 
 Variant = frozenset[Flag]
@@ -56,6 +66,23 @@ def kernel(function: Function) -> Function:
     return function
 
 
+def hook(stub: Function) -> Function:
+    """Mark a body-less function that stands for a kernel which the variant chooses."""
+    _HOOKS.add(stub)
+    return stub
+
+
+@functools.cache
+def bind(stub: Any, target: Any) -> Binding:
+    return Binding(stub, target)
+
+
+def _binding_of(value: Any, variant: Variant) -> Binding | None:
+    if not (isinstance(value, FunctionType) and value in _HOOKS):
+        return None
+    return next(flag for flag in variant if isinstance(flag, Binding) and flag.hook is value)
+
+
 def _named_globals(function: Any) -> dict[str, Any]:
     return {name: function.__globals__[name] for name in function.__code__.co_names if name in function.__globals__}
 
@@ -70,11 +97,16 @@ def _amount_fields(struct: Any) -> list[str]:
 
 
 @functools.cache
-def _flags_read(function: Any) -> Variant:
+def _flags_read(function: Any, variant: Variant) -> Variant:
     """The flags that a function and its kernels depend on."""
     flags: set[Flag] = set()
     for value in _named_globals(function).values():
-        flags |= {value} if isinstance(value, Flag) else _flags_read(value) if _is_kernel(value) else set()
+        if binding := _binding_of(value, variant):
+            flags |= {binding} | _flags_read(binding.target, variant)
+        elif isinstance(value, Flag):
+            flags.add(value)
+        elif _is_kernel(value):
+            flags |= _flags_read(value, variant)
     if set().union(*map(_amount_fields, Struct.__subclasses__())).intersection(function.__code__.co_names):
         flags.add(REAL_AMOUNTS)
     return frozenset(flags)
@@ -97,6 +129,8 @@ class _Specialiser:
                     names[name] = value in self.variant
                 elif _is_kernel(value):
                     names[name] = self.copy(value)
+                elif binding := _binding_of(value, self.variant):
+                    names[name] = self.copy(binding.target)
             self.copies[function] = copy = FunctionType(function.__code__, names, function.__name__)
             hint = function.__annotations__["return"]
             returns = LANES_TYPES.get(hint) or numba_type(hint, self.amount)
@@ -145,7 +179,8 @@ def _cache_name(function: Any, variant: Variant) -> str:
     and processor a file of its own, so processes that start cold together can only write equal files.
     """
     target = cpu_target.target_context.codegen().magic_tuple()
-    identity = (_source_digest(function.__module__), sorted(flag.name for flag in variant), target, CHECKED)
+    homes = {function.__module__, *(flag.target.__module__ for flag in variant if isinstance(flag, Binding))}
+    identity = (list(map(_source_digest, sorted(homes))), sorted(flag.name for flag in variant), target, CHECKED)
     return f"{function.__name__}_{hashlib.sha256(repr(identity).encode()).hexdigest()[:16]}"
 
 
@@ -179,7 +214,7 @@ class Routine:
     def entry(self, variant: Variant) -> Any:
         if variant not in self.entries:
             with _compiling:
-                relevant = variant & _flags_read(self.function)
+                relevant = variant & _flags_read(self.function, variant)
                 if relevant not in self.compiled:
                     self.compiled[relevant] = self._compile(relevant)
                 prototype = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p)

@@ -16,7 +16,7 @@ from quickwood.native.moves import load, store
 from quickwood.native.primitives import bit_length, lowest_bit
 from quickwood.native.reductions import lane_sum
 from quickwood.native.routines import Flag, kernel, routine
-from quickwood.proximity.leaf_index import BLOCK, WIDE_COUNTERS, LeafIndex, counter_bits
+from quickwood.proximity.leaf_sets import BLOCK, WIDE_COUNTERS, LeafIndex, counter_bits
 
 # What is made of a row's scores. With none of these, they are all written out.
 LENGTHS = Flag("lengths")  # how many are not zero

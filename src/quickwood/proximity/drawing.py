@@ -6,8 +6,8 @@ import numpy as np
 
 from quickwood.data.columns import NUMBER, Column, from_array
 from quickwood.data.targets import as_table
-from quickwood.extras import require
-from quickwood.plotting import add_legend, axes_or_new
+from quickwood.support.extras import require
+from quickwood.support.plotting import add_legend, axes_or_new
 
 _COLOURS = np.array([f"C{number}" for number in (0, 1, 2, 3, 4, 5, 6, 8, 9, 7)])  # grey is last, for the rest
 _MOST_VECTOR_POINTS = 5000

@@ -10,7 +10,7 @@ from scipy.sparse.linalg import LinearOperator, eigsh
 
 from quickwood.estimators.base import TreeModel, fitted_of
 from quickwood.proximity.drawing import draw_map
-from quickwood.proximity.meetings import leaves_of
+from quickwood.proximity.shared_leaves import leaves_of
 
 _FEW_ROWS = 64  # up to here the whole matrix is decomposed
 _ROUNDING = 1e-10

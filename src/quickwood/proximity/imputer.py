@@ -10,11 +10,9 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from quickwood.data.learning import learn_schema
+from quickwood.data.matrix import Matrix
 from quickwood.data.schema import Schema
 from quickwood.data.sources import Source, source_of
-from quickwood.engine.prepared import Prepared
-from quickwood.engine.problem import Problem, Settings
-from quickwood.engine.training import grow_forest, tree_seeds
 from quickwood.estimators.parameters import (
     InvalidParameterError,
     check_parameters,
@@ -23,13 +21,15 @@ from quickwood.estimators.parameters import (
     seed_of,
 )
 from quickwood.forest import Forest
-from quickwood.matrix import Matrix
-from quickwood.parallel import thread_count
-from quickwood.prediction.predictor import Predictor
-from quickwood.progress import progress_bar
-from quickwood.proximity.containers import cell_of, filled, numbers_like, times_after
-from quickwood.proximity.memory import check_room
-from quickwood.warning import warn
+from quickwood.grow.batches import grow_forest, tree_seeds
+from quickwood.grow.prepared import Prepared
+from quickwood.grow.problem import Problem, Settings
+from quickwood.predict.predictor import Predictor
+from quickwood.proximity.filled_tables import cell_of, filled, numbers_like, times_after
+from quickwood.support.parallel import thread_count
+from quickwood.support.progress import progress_bar
+from quickwood.support.room import check_room
+from quickwood.support.warning import warn
 
 MOST_LEVELS = 128  # a leaf holds a share for each, so an id column would make a forest quadratic in the rows
 _LEAF_BYTES = 36

@@ -8,7 +8,7 @@ from sklearn.base import is_classifier, is_regressor
 from quickwood.data.targets import as_table, class_numbers
 from quickwood.estimators.base import TreeModel, fitted_of
 from quickwood.proximity.counting import SQUARES
-from quickwood.proximity.meetings import Meetings, leaves_of
+from quickwood.proximity.shared_leaves import Meetings, leaves_of
 
 # What turns each kind of absolute deviation into the standard deviation of a normal distribution.
 _MEDIAN_SCALE, _MEAN_SCALE = 1.4826, 1.2533

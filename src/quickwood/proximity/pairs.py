@@ -7,10 +7,10 @@ import numpy as np
 from scipy import sparse
 
 from quickwood.estimators.base import TreeModel, fitted_of
-from quickwood.parallel import run_each
 from quickwood.proximity.counting import BEST, LENGTHS
-from quickwood.proximity.meetings import Meetings, leaves_of
-from quickwood.proximity.memory import check_room
+from quickwood.proximity.shared_leaves import Meetings, leaves_of
+from quickwood.support.parallel import run_each
+from quickwood.support.room import check_room
 
 _SAMPLED_ROWS = 256
 _SMALL_TOP_K = 128  # up to here, room for `top_k` entries in every row costs less than counting them first

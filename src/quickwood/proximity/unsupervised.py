@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy import sparse
 
+from quickwood.data.matrix import Matrix
 from quickwood.data.sources import source_of
 from quickwood.estimators.base import Training
 from quickwood.estimators.ensemble import Ensemble
@@ -16,7 +17,6 @@ from quickwood.estimators.trees import DecisionTreeClassifier
 from quickwood.fitted.model import Fitted
 from quickwood.fitted.training_data import check_training
 from quickwood.forest import Forest
-from quickwood.matrix import Matrix
 
 _CLASSES = np.array(["real", "synthetic"])
 

@@ -4,7 +4,7 @@ import os
 from typing import Any
 
 from quickwood.estimators.base import TreeModel
-from quickwood.extras import require
+from quickwood.support.extras import require
 
 require("jinja2", "report")
 require("matplotlib", "report")

@@ -16,7 +16,7 @@ from sklearn.metrics import precision_recall_curve, roc_curve
 from quickwood.data.sources import source_of
 from quickwood.evaluation import Assessment, Predictions, curves
 from quickwood.inspection import oob_curve, partial_dependence
-from quickwood.plotting import evenly_spread, label
+from quickwood.support.plotting import evenly_spread, label
 
 _STYLE = {
     "svg.fonttype": "none",  # the browser draws the text, so every script shows

@@ -14,9 +14,9 @@ from quickwood.evaluation import Assessment, curves
 from quickwood.evaluation.cells import cell_text
 from quickwood.evaluation.coverage import interval_coverage
 from quickwood.evaluation.scores import spell_number
-from quickwood.files import replacing
 from quickwood.report import charts
-from quickwood.wording import printable, shortened
+from quickwood.support.files import replacing
+from quickwood.support.wording import printable, shortened
 
 _MOST_CLASSES, _MOST_CURVES, _MOST_BARS, _MOST_DEPENDENCES = 12, 6, 15, 4
 _WORST_ROWS, _WORST_ROW_FEATURES = 10, 4

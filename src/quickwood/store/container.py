@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 import xxhash
 
-from quickwood.files import replacing
 from quickwood.store.refusals import refusing, require
+from quickwood.support.files import replacing
 
 FORMAT, _READABLE = "2", ("1", "2")
 VERSION_KEY = "quickwood_format"

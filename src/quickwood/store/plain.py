@@ -14,12 +14,12 @@ from xxhash import xxh3_128_digest
 from quickwood.data.columns import CATEGORY, DESCRIPTIONS
 from quickwood.data.ids import Ids
 from quickwood.data.schema import Schema
-from quickwood.engine.problem import MOST_ENTRIES, MOST_FEATURES
-from quickwood.engine.sampling import MOST_DRAWS, Sampling
 from quickwood.fitted.fingerprint import Fingerprint
 from quickwood.fitted.model import Fitted
 from quickwood.forest import Forest
-from quickwood.prediction.out_of_bag import Bags
+from quickwood.forest.bags import Bags
+from quickwood.forest.sampling import MOST_DRAWS, Sampling
+from quickwood.grow.problem import MOST_ENTRIES, MOST_FEATURES
 from quickwood.store.refusals import is_whole, require
 from quickwood.store.tree_checks import check_forest
 

@@ -2,12 +2,8 @@
 
 import numpy as np
 
-from quickwood.engine.problem import CLASSIFICATION_CRITERIA, REGRESSION_CRITERIA
 from quickwood.forest import PARTS, STARTS, Forest
-from quickwood.native.lanes import select, smaller
-from quickwood.native.memory import Span, Struct, view
-from quickwood.native.routines import kernel, routine
-from quickwood.nodes import (
+from quickwood.forest.nodes import (
     BODY,
     COMBINED,
     HASHED,
@@ -21,10 +17,15 @@ from quickwood.nodes import (
     RECORD,
     RECORD_FEATURE,
     WIDE,
+    Trees,
+    trees_of,
 )
-from quickwood.parallel import run_each, thread_count
-from quickwood.prediction.trees import Trees, trees_of
+from quickwood.grow.problem import CLASSIFICATION_CRITERIA, REGRESSION_CRITERIA
+from quickwood.native.lanes import select, smaller
+from quickwood.native.memory import Span, Struct, view
+from quickwood.native.routines import kernel, routine
 from quickwood.store.refusals import require
+from quickwood.support.parallel import run_each, thread_count
 
 _NUMBER, _FEW_LEVELS, _MANY_LEVELS, _NO_FEATURE = range(4)  # the first two equal a link's mask flag
 _LOWEST_KEY, _HIGHEST_KEY = 0x007FFFFF, 0xFF800000  # of the two infinities

@@ -8,12 +8,11 @@ from typing import Any
 import numpy as np
 from scipy.special import xlogy
 
-from quickwood import nodes
 from quickwood.data.ids import UNSEEN
-from quickwood.forest import Forest
-from quickwood.matrix import Matrix
-from quickwood.prediction.records import rows_going_left
-from quickwood.prediction.trees import trees_of
+from quickwood.data.matrix import Matrix
+from quickwood.forest import Forest, nodes
+from quickwood.forest.nodes import trees_of
+from quickwood.forest.records import rows_going_left
 from quickwood.structure.paths import path_matrix
 from quickwood.structure.sums import Summing, derive_statistics, sum_by_feature, sum_upwards
 from quickwood.structure.unpacking import NO_FORM, unpack_leaf_values, unpack_links, unpack_tests

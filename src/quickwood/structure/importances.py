@@ -3,8 +3,8 @@
 import numpy as np
 
 from quickwood.forest import Forest
-from quickwood.parallel import map_each
 from quickwood.structure.arrays import CACHED_CELLS, Structure, part_bounds
+from quickwood.support.parallel import map_each
 
 
 def impurity_importances(forest: Forest, n_threads: int = 1) -> np.ndarray:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from quickwood.nodes import BODY, HASH_RANGE, HASHED, LISTED, MASK_LEVELS, MASKED, UNSEEN_BIT, hash_levels
+from quickwood.forest.nodes import BODY, HASH_RANGE, HASHED, LISTED, MASK_LEVELS, MASKED, UNSEEN_BIT, hash_levels
 from quickwood.structure.arrays import Structure
 
 

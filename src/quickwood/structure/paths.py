@@ -7,7 +7,7 @@ from scipy import sparse
 
 from quickwood.native.memory import Span, Struct, view
 from quickwood.native.routines import routine
-from quickwood.parallel import run_each
+from quickwood.support.parallel import run_each
 
 _PAIRS_PER_TASK = 1 << 14
 _MOST_NARROW = 2**31 - 1  # what SciPy keeps 32-bit indices for

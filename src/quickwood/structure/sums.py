@@ -9,10 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from quickwood.forest import Forest
-from quickwood.native.lanes import larger, smaller
-from quickwood.native.memory import Span, Struct
-from quickwood.native.routines import Flag, kernel, routine, variant_of
-from quickwood.prediction.trees import (
+from quickwood.forest.nodes import (
     Trees,
     features_read,
     is_record,
@@ -22,6 +19,9 @@ from quickwood.prediction.trees import (
     linked_feature,
     record_at,
 )
+from quickwood.native.lanes import larger, smaller
+from quickwood.native.memory import Span, Struct
+from quickwood.native.routines import Flag, kernel, routine, variant_of
 
 _DIVERGENCE = Flag("divergence")
 

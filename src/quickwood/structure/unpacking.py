@@ -5,12 +5,16 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from quickwood.native.floats import from_single_bits
-from quickwood.native.lanes import first_lane, ints, select, smaller
-from quickwood.native.memory import Span, Struct, view
-from quickwood.native.routines import kernel, routine
-from quickwood.nodes import BODY, COMBINED, KIND, MASKED, MISSING_LEFT, RECORD, RECORD_FEATURE, SIGN, WIDE
-from quickwood.prediction.trees import (
+from quickwood.forest.nodes import (
+    BODY,
+    COMBINED,
+    KIND,
+    MASKED,
+    MISSING_LEFT,
+    RECORD,
+    RECORD_FEATURE,
+    SIGN,
+    WIDE,
     Trees,
     is_record,
     leaf_outputs,
@@ -20,6 +24,10 @@ from quickwood.prediction.trees import (
     payload_of,
     record_at,
 )
+from quickwood.native.floats import from_single_bits
+from quickwood.native.lanes import first_lane, ints, select, smaller
+from quickwood.native.memory import Span, Struct, view
+from quickwood.native.routines import kernel, routine
 
 UNDEFINED = -2  # a leaf's feature and threshold, as in scikit-learn
 NO_FORM = -1

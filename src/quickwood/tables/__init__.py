@@ -1,6 +1,6 @@
 """Reads CSV, TSV, Parquet, Feather and Excel files into Arrow tables that estimators take as they are."""
 
-from quickwood.extras import require
+from quickwood.support.extras import require
 
 require("pyarrow", "cli")
 

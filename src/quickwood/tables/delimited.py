@@ -18,12 +18,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from quickwood.support.wording import counted
 from quickwood.tables.dialects import SAMPLE_ROWS, Dialect, Row, find_dialect, read_rows
 from quickwood.tables.layout import Expected, find_layout, is_blank
 from quickwood.tables.names import distinct_names
 from quickwood.tables.options import Decision, Option, Options, TableError, no_rows, shown
 from quickwood.tables.text import find_encoding, open_bytes, read_lines
-from quickwood.wording import counted
 
 _BLOCK_BYTES = 1 << 22
 _COMMA_DECIMAL = re.compile(r"-?[\d.]+,(?:\d\d?|\d{4,})|-?0,\d+")

@@ -6,6 +6,7 @@ from dataclasses import replace
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from quickwood.support.wording import counted
 from quickwood.tables import dates, numbers
 from quickwood.tables.cells import (
     MISSING_IN_TEXT,
@@ -21,7 +22,6 @@ from quickwood.tables.cells import (
 from quickwood.tables.levels import as_category
 from quickwood.tables.options import Option, Options, shown
 from quickwood.tables.spellings import Guess, Place, Readings, date_readings, number_readings, plain_readings
-from quickwood.wording import counted
 
 _MOST_ODD_SHARE = 0.2  # a column with more words than this among its numbers is a column of codes
 _FEW_NUMBERS = 10

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from itertools import pairwise, takewhile
 from typing import Any
 
+from quickwood.support.wording import counted
 from quickwood.tables.cells import MISSING_IN_VALUES, folded
 from quickwood.tables.dialects import Row
 from quickwood.tables.options import Decision, Option, Options, shown
 from quickwood.tables.repeats import Repeats
-from quickwood.wording import counted
 
 _BLANK, _VALUE, _WORD = range(3)
 _MOST_REPEATED = 8  # rows above the data that are looked for again

@@ -7,7 +7,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from quickwood.parallel import map_each
+from quickwood.support.parallel import map_each
+from quickwood.support.wording import counted
 from quickwood.tables import dates, numbers
 from quickwood.tables.cells import Cells, is_ordered, n_true, plain, without
 from quickwood.tables.kinds import fits_date_format, guess_kind
@@ -18,7 +19,6 @@ from quickwood.tables.rows import filled_rows, is_total
 from quickwood.tables.sources import Source, opened
 from quickwood.tables.spellings import Guess, Place, disagreement, narrowed
 from quickwood.tables.typed import as_text, in_declared_order, kind_of, simplified
-from quickwood.wording import counted
 
 Columns = Iterable[str | int] | str | int
 _SPELLINGS = {

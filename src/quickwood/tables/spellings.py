@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from quickwood.support.wording import counted
 from quickwood.tables import dates, numbers
 from quickwood.tables.cells import Cells, first_true, n_present, n_true
 from quickwood.tables.options import Option, TableError, shown
 from quickwood.tables.sources import Source
-from quickwood.wording import counted
 
 Readings = dict[str, Cells]  # the values under each spelling that is still possible
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from quickwood.extras import require
+from quickwood.support.extras import require
 from quickwood.tables.cells import BYTE_ORDER_MARK
 from quickwood.tables.options import Option, TableError, shown
 

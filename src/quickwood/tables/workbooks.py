@@ -9,7 +9,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from quickwood.extras import require
+from quickwood.support.extras import require
 from quickwood.tables.cells import folded, texts
 from quickwood.tables.numbers import reads_either_way
 from quickwood.tables.options import Decision, Option, Options, TableError, shown

@@ -1,1 +1,0 @@
-"""Training: from a matrix and its targets to a `Forest`."""

@@ -1,0 +1,84 @@
+"""Which rows each tree drew. They are drawn again from the trees' seeds, and never stored."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from quickwood.forest.sampling import Sampler, Sampling, draw_rows
+from quickwood.native.lanes import LANES, lane_numbers, mask_bits
+from quickwood.native.memory import Span, Struct, call, view
+from quickwood.native.moves import load
+from quickwood.native.routines import routine
+from quickwood.support.parallel import Tasks, run_workers
+
+SPARE_BYTES = 4  # after a tree's bits, which are read as whole words
+_DRAWS_PER_TASK = 1 << 17
+
+
+class _Redraw(Struct):
+    sampler: Sampler
+    draw: int
+    n_trees: int
+    seeds: Span[np.int64]
+    in_bag: Span[np.uint8]
+    stride: int
+
+
+@routine
+def _redraw(job: _Redraw) -> int:
+    sampler = job.sampler
+    for tree in range(job.n_trees):
+        sampler.seed = job.seeds[tree]
+        call(job.draw, sampler)
+        bits = view(job.in_bag + tree * job.stride, np.uint16)
+        for at in range(0, sampler.n_rows, LANES):
+            bits[at >> 4] = mask_bits((load(sampler.counts, at) > 0) & (lane_numbers() < sampler.n_rows - at))
+    return 0
+
+
+@dataclass(frozen=True)
+class Bags:
+    """How the trees of a forest drew their rows: runs of (number of trees, sampling), in order.
+
+    There is a run for each warm start. A sampling of None means that every tree took every row.
+    """
+
+    n_rows: int  # of the latest fit
+    runs: tuple[tuple[int, Sampling | None], ...]
+
+    def between(self, start: int, stop: int) -> Iterator[tuple[int, int, Sampling | None]]:
+        """The runs that overlap these trees, as (first tree, end, sampling)."""
+        first = 0
+        for n_trees, sampling in self.runs:
+            if max(first, start) < min(first + n_trees, stop):
+                yield max(first, start), min(first + n_trees, stop), sampling
+            first += n_trees
+
+    def in_bag(self, seeds: np.ndarray, start: int, stop: int, n_threads: int) -> np.ndarray:
+        """A row of bits for each of these trees, the lowest bit first: 1 where the tree drew the row."""
+        bits = np.zeros((stop - start, -(-self.n_rows // LANES) * 2 + SPARE_BYTES), np.uint8)
+        for first, end, sampling in self.between(start, stop):
+            if sampling is None:
+                bits[first - start : end - start] = 255
+            elif sampling.n_rows == self.n_rows:
+                _fill_bits(sampling, seeds[first:end], bits[first - start : end - start], n_threads)
+            else:
+                raise ValueError(
+                    "Out-of-bag results need one training set, but warm_start has grown trees on "
+                    f"{sampling.n_rows} rows and on {self.n_rows}. Set oob_score=False, or fit afresh."
+                )
+        return bits
+
+
+def _fill_bits(sampling: Sampling, seeds: np.ndarray, bits: np.ndarray, n_threads: int) -> None:
+    step, draw = max(1, _DRAWS_PER_TASK // max(sampling.n_rows, sampling.n_draws)), draw_rows.address(sampling.variant)
+
+    def worker(tasks: Tasks) -> None:
+        job = _Redraw(sampler=sampling.sampler(), draw=draw, stride=bits.shape[1])
+        for task in tasks:
+            own = slice(task * step, (task + 1) * step)
+            job.fill(seeds=seeds[own], n_trees=len(seeds[own]), in_bag=bits[own])
+            _redraw(job)
+
+    run_workers(worker, -(-len(seeds) // step), n_threads)

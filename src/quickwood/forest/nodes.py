@@ -1,0 +1,150 @@
+"""The layout of a tree's nodes, which the packer writes and the walker reads.
+
+A node is two 32-bit words, a link and a payload. From its low bits up, a split's link holds
+
+    column (feature + 1) | missing values go left | payload is a mask of levels | offset of the left child
+
+and the right child follows the left. The payload is a threshold: the bits of a float32, made to order as
+unsigned integers. A value goes left if it is at most the threshold, and a level if its bit is clear.
+
+A link of 0 stops the fast walk. The payload then says why:
+
+    at least 0       a leaf, and its row in the tree's table of values
+    -1 - class       a leaf that holds one class alone
+    RECORD + place   a split that needs more than 8 bytes, and its place in the tree's records
+"""
+
+from typing import Any
+
+import numpy as np
+
+from quickwood.forest.packed import STARTS, Forest
+from quickwood.native.floats import from_single_bits, single_bits
+from quickwood.native.lanes import Ints, Lanes, select
+from quickwood.native.memory import Span, Struct, view
+from quickwood.native.routines import kernel
+
+RECORD = SIGN = -(2**31)
+LEAST_CLASS = -(2**30)  # payloads below this are records
+
+# A record is a run of 32-bit words. All kinds start alike. A float64 takes two words.
+KIND, RECORD_FEATURE, OFFSET, MISSING_LEFT, BODY = range(5)
+WIDE = 0  # threshold (float64), remainder
+MASKED = 1  # mask of the levels that go right
+LISTED = 2  # other and unseen levels go left, n, the n sorted levels that go the opposite way
+HASHED = 3  # unseen levels go left, salt, cut
+COMBINED = 4  # threshold (float64), n, then n times: feature, coefficient (float64)
+
+# In a mask, bit 31 stands for unseen levels and bit 30 for missing values.
+MASK_LEVELS, MISSING_BIT, UNSEEN_BIT = 30, 30, 31
+ZERO_KEY = 2**31  # the key of 0.0
+HASH_RANGE = 2**24
+
+
+def column_bits(n_features: int) -> int:
+    return int(n_features).bit_length()
+
+
+@kernel
+def single_keys(bits: Lanes) -> Ints:
+    """The keys of the float32 with these bits."""
+    return bits ^ ((bits >> 31) | SIGN)
+
+
+@kernel
+def threshold_keys(values: Lanes) -> Ints:
+    """Keys such that `x <= t` exactly if `key(x) <= key(t)` as unsigned integers, for any float32 t."""
+    bits = single_bits(values + 0.0)
+    return single_keys(bits) + select(from_single_bits(bits) < values, 1, 0)
+
+
+@kernel
+def hash_levels(codes: Any, salt: int) -> Ints:
+    """A random order of levels, as keys of 24 bits."""
+    mixed = (codes ^ salt) * 0x2C1B3C6D
+    mixed = (mixed ^ (mixed >> 15 & 0x1FFFF)) * 0x297A2D39
+    mixed = (mixed ^ (mixed >> 15 & 0x1FFFF)) * 0x2C1B3C6D
+    return mixed >> 8 & (HASH_RANGE - 1)
+
+
+class Trees(Struct):
+    n_trees: int
+    n_features: int
+    width: int
+    column_bits: int
+    has_pure_leaves: int  # whether a leaf may name a class in place of values
+    nodes: Span[np.uint32]
+    node_starts: Span[np.int64]
+    values: Span[np.float64]
+    value_starts: Span[np.int64]
+    records: Span[np.int32]
+    record_starts: Span[np.int64]
+    n_masked: int
+    masked: Span[np.int32]  # the features with few enough levels for a mask
+
+
+def trees_of(forest: Forest) -> Trees:
+    masked = np.flatnonzero((forest.n_levels > 0) & (forest.n_levels <= MASK_LEVELS)).astype(np.int32)
+    return Trees(
+        n_trees=forest.n_trees,
+        n_features=forest.n_features,
+        width=forest.width,
+        column_bits=column_bits(forest.n_features),
+        has_pure_leaves=len(forest.n_classes) == 1,
+        nodes=forest.nodes.view(np.uint32),
+        n_masked=len(masked),
+        masked=masked,
+        **{name: getattr(forest, name) for name in ("values", "records", *STARTS)},
+    )
+
+
+@kernel
+def payload_of(nodes: Span[np.uint32], node: int) -> int:
+    """With its sign, as a leaf's or a record's is read."""
+    return view(nodes, np.int32)[2 * node + 1]
+
+
+@kernel
+def is_record(nodes: Span[np.uint32], node: int) -> bool:
+    return (nodes[2 * node] == 0) & (payload_of(nodes, node) < LEAST_CLASS)
+
+
+@kernel
+def record_at(trees: Trees, tree: int, node: int) -> Span[np.int32]:
+    return trees.records + (trees.record_starts[tree] + payload_of(trees.nodes, node) - RECORD)
+
+
+@kernel
+def features_read(record: Span[np.int32]) -> tuple[Span[np.int32], int]:
+    """Where a record's features start, three words apart, and how many they are."""
+    if record[KIND] == COMBINED:
+        return record + (BODY + 3), record[BODY + 2]
+    return record + RECORD_FEATURE, 1
+
+
+@kernel
+def linked_feature(trees: Trees, link: int) -> int:
+    """-1 for a link of 0."""
+    return (link & ((1 << trees.column_bits) - 1)) - 1
+
+
+@kernel
+def left_offset(trees: Trees, tree: int, node: int) -> int:
+    """How far after a node its left child lies. 0 for a leaf."""
+    if is_record(trees.nodes, node):
+        return record_at(trees, tree, node)[OFFSET]
+    return trees.nodes[2 * node] >> (trees.column_bits + 2)
+
+
+@kernel
+def leaf_outputs(trees: Trees, leaf: int) -> tuple[int, int]:
+    """The range of outputs, or of classes, outside which the leaf's values are 0."""
+    payload = payload_of(trees.nodes, leaf)
+    return (-1 - payload, -payload) if payload < 0 else (0, trees.width)
+
+
+@kernel
+def leaf_value(trees: Trees, tree: int, leaf: int, output: int) -> float:
+    """For an output within `leaf_outputs`."""
+    payload = payload_of(trees.nodes, leaf)
+    return 1.0 if payload < 0 else trees.values[(trees.value_starts[tree] + payload) * trees.width + output]

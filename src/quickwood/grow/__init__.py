@@ -1,0 +1,1 @@
+"""The one grower: a `Problem` and its `Settings` to a `Forest`."""

@@ -1,0 +1,70 @@
+"""What a caller asks the engine to learn, and how."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from quickwood.data.matrix import Matrix
+from quickwood.forest.sampling import Sampling
+
+CLASSIFICATION_CRITERIA = ("gini", "entropy")
+REGRESSION_CRITERIA = ("squared_error", "absolute_error", "poisson")
+NO_LIMIT = 2**31 - 1
+MOST_ENTRIES = 2**28  # rows times outputs. It keeps every index of a tree within its 32 bits.
+MOST_FEATURES = 2**28
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """Training data that has been checked."""
+
+    matrix: Matrix
+    n_levels: np.ndarray  # int32, for each feature: how many category levels, or 0 for a number
+    targets: np.ndarray  # (rows, outputs): class numbers, or float64
+    n_classes: tuple[int, ...]  # for each output; empty in regression
+    weights: np.ndarray | None = None  # that trees apply to their rows
+    sampling: Sampling | None = None
+
+    @property
+    def influences(self) -> np.ndarray | None:
+        """In proportion to each row's weight over many trees, if every row has some."""
+        plan = self.sampling
+        if plan is None or plan.rates is None:
+            return self.weights
+        drawn = plan.rates * plan.chances if plan.chances is not None else -np.expm1(-plan.rates)
+        return (drawn if plan.units is None else drawn[plan.units]) * (1 if self.weights is None else self.weights)
+
+    def without_weightless_rows(self) -> "Problem":
+        """They then have no say in ranks, or in anything else."""
+        plan, weights = self.sampling, self.weights
+        kept = plan.units >= 0 if plan and plan.units is not None else True if weights is None else weights > 0
+        if np.all(kept):
+            return self
+        rows = np.flatnonzero(kept)
+        return replace(
+            self,
+            matrix=self.matrix.rows(rows),
+            targets=self.targets[rows],
+            weights=None if weights is None else weights[rows],
+            sampling=plan and plan.of_drawable_rows(),
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Settings:
+    """Parameters that have been checked, with fractions resolved into counts."""
+
+    criterion: str
+    max_features: int
+    max_depth: int = NO_LIMIT
+    min_samples_split: int = 2
+    min_samples_leaf: int = 1
+    min_weight_fraction_leaf: float = 0.0
+    min_impurity_decrease: float = 0.0
+    max_leaf_nodes: int | None = None
+    ccp_alpha: float = 0.0
+    monotonic: np.ndarray | None = None  # int8, for each feature
+    random_cuts: bool = False
+    n_combined_features: int = 1
+    balance_each_sample: bool = False
+    is_ensemble: bool = True  # a tree that stands alone never orders levels at random

@@ -1,0 +1,1 @@
+"""Finds the best cut of one column of keys in one node."""

@@ -1,0 +1,92 @@
+"""Grows whole trees, many in one call: sample, split until nothing is left to split, prune and pack."""
+
+import numpy as np
+
+from quickwood.grow.partition import add_leaf
+from quickwood.grow.rules.leaves import total_weight
+from quickwood.grow.splitting import may_split
+from quickwood.grow.state import CHILD, DRAFT_FIELDS, Growth
+from quickwood.native.compress import store_selected
+from quickwood.native.lanes import LANES, count, lane_numbers
+from quickwood.native.memory import call, is_raised, view
+from quickwood.native.moves import gather_words, load, store
+from quickwood.native.primitives import random_bits
+from quickwood.native.routines import kernel, routine
+
+
+@kernel
+def _collect_entries(work: Growth) -> None:
+    """Keep the template's entries whose row is in the tree's sample."""
+    template, entries, size = work.template, work.entries, 0
+    counts = view(work.sampler.counts, np.uint8)
+    for at in range(0, template.size, LANES):
+        weights = gather_words(counts, template.rows + at, 4)
+        kept = (weights > 0) & (lane_numbers() < template.size - at)
+        rows = lane_numbers() + at if work.routines.search_sparse else load(template.rows, at)
+        store_selected(entries.rows, size, rows, kept)
+        store_selected(entries.weights, size, weights, kept)
+        store_selected(entries.groups, size, load(template.groups, at), kept)
+        if work.is_regression:
+            store_selected(entries.targets, size, load(template.targets, at), kept)
+        size += count(kept)
+    entries.size = size
+
+
+@routine
+def grow_depth_first(work: Growth) -> int:
+    """A stack item is a node, its depth, and how many features its ancestors found constant."""
+    node, stack = work.node, work.draft.stack
+    stack[0] = stack[1] = stack[2] = 0
+    top = 3 * may_split(work, 0, 0)
+    while top and not is_raised(work.stop):
+        top -= 3
+        node.number, depth, node.n_constant = stack[top], stack[top + 1] + 1, stack[top + 2]
+        if call(work.routines.split, work):
+            left = work.draft.nodes[node.number * DRAFT_FIELDS + CHILD]
+            for child in range(left + 1, left - 1, -1):
+                stack[top], stack[top + 1], stack[top + 2] = child, depth, node.n_constant
+                top += 3 * may_split(work, child, depth)
+    return 0
+
+
+@kernel
+def _grow_tree(work: Growth) -> None:
+    routines = work.routines
+    work.sampler.seed = work.seeds[work.next_tree]
+    work.tree_key = random_bits(work.sampler.seed, 0)
+    if routines.sample:
+        call(routines.sample, work.sampler)
+    _collect_entries(work)
+    if routines.balance:
+        call(routines.balance, work)
+    work.tree_weight = total_weight(work, 0, work.entries.size)
+    for at in range(0, work.n_features, LANES):
+        store(work.features, at, lane_numbers() + at)
+    work.draft.size, work.output.tree_records = 0, work.output.n_records
+    add_leaf(work, 0, work.entries.size)
+    if routines.describe_children:
+        call(routines.describe_children, work)
+    if routines.plan_levels:
+        call(routines.plan_levels, work)
+    call(routines.grow, work)
+    if routines.prune:
+        call(routines.prune, work)
+    call(routines.pack, work)
+
+
+@routine
+def grow_trees(work: Growth) -> int:
+    """Grow the trees from `work.next_tree` on, into an empty output. Return 0, short of `end_tree`, if it overflows."""
+    output = work.output
+    output.n_nodes = output.n_leaves = output.n_values = output.n_records = 0
+    output.top_count = output.top_weight = output.top_impurity = 0
+    while work.next_tree < work.end_tree and not is_raised(work.stop):
+        n_nodes, n_values = output.n_nodes, output.n_values
+        _grow_tree(work)
+        if output.n_values > output.values_room or output.n_records > output.records_room:
+            return 0
+        sizes = work.tree_sizes + 3 * work.next_tree
+        sizes[0], sizes[1] = output.n_nodes - n_nodes, output.n_values - n_values
+        sizes[2] = output.n_records - output.tree_records
+        work.next_tree += 1
+    return 1

@@ -1,0 +1,1 @@
+"""The one walker, and the out-of-bag sums and leaf index on top of it."""

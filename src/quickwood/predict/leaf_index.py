@@ -1,0 +1,134 @@
+"""Which training rows lie in each leaf: what a quantile forest knows beyond its trees."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from quickwood.data.matrix import Matrix
+from quickwood.forest import Forest
+from quickwood.native.memory import Span, Struct
+from quickwood.native.routines import routine
+from quickwood.predict.predictor import Predictor
+from quickwood.support.parallel import run_each
+
+_MOST_PAIRS = 1 << 20
+_LEAST_TREES = 8
+_LEAST_WEIGHT = 1e-280  # as a share of the largest, so that a leaf's weight has a finite reciprocal
+
+
+@dataclass(frozen=True, eq=False)
+class LeafIndex:
+    """A row is known by its rank: its place among the rows of positive weight, in order of target."""
+
+    rows: np.ndarray  # int32, for each rank: the number of the training row
+    targets: np.ndarray  # float64, for each rank
+    weights: np.ndarray  # float64, for each rank. Empty if the rows weigh the same, and so is `running`.
+    ranks: np.ndarray  # int32, (trees, ranks): each tree's rows, in order of leaf and then of rank
+    running: np.ndarray  # float64, like `ranks`: the weight of the leaf's rows up to and including this one
+    ends: np.ndarray  # int32, for each node: where its rows end in its tree's `ranks`. Only leaves have rows.
+
+    def check(self, forest: Forest, n_rows: int) -> None:
+        """Raise if a kernel could follow these arrays out of bounds."""
+        size = self.rows.size
+        weighed = size if self.weights.size else 0
+        layout = [
+            (self.rows, np.int32, (size,), n_rows - 1),
+            (self.targets, np.float64, (size,), None),
+            (self.weights, np.float64, (weighed,), np.inf),
+            (self.ranks, np.int32, (forest.n_trees, size), size - 1),
+            (self.running, np.float64, (forest.n_trees, weighed), np.inf),
+            (self.ends, np.int32, (len(forest.nodes),), size),
+        ]
+        for array, dtype, shape, most in layout:
+            fits = size and array.dtype == dtype and array.shape == shape
+            if not (fits and (most is None or 0 <= array.min(initial=0) <= array.max(initial=0) <= most)):
+                raise ValueError("The leaves' training rows do not match the trees.")
+        falls = np.flatnonzero(self.ends[1:] < self.ends[:-1]) + 1
+        if not np.isin(falls, forest.node_starts).all() or (self.ends[forest.node_starts[1:] - 1] != size).any():
+            raise ValueError("The leaves' training rows are out of order.")
+
+    def of_trees(self, numbers: list[int], node_starts: np.ndarray) -> "LeafIndex":
+        """The members of some of the trees."""
+        ends = np.concatenate([self.ends[node_starts[tree] : node_starts[tree + 1]] for tree in numbers])
+        return LeafIndex(self.rows, self.targets, self.weights, self.ranks[numbers], self.running[numbers], ends)
+
+    def leaves(self, tree: int, node_starts: np.ndarray) -> np.ndarray:
+        """For each rank, its leaf in this tree."""
+        ends, leaves = self.ends[node_starts[tree] : node_starts[tree + 1]], np.full(len(self.rows), -1, np.int32)
+        leaves[self.ranks[tree]] = np.arange(len(ends), dtype=np.int32).repeat(np.diff(ends, prepend=0))
+        return leaves
+
+
+class _Grouping(Struct):
+    n_ranks: int
+    n_nodes: int
+    rows: Span[np.int32]
+    reached: Span[np.int64]  # for each training row, its leaf in this tree
+    stride: int
+    leaves: Span[np.int32]  # the same for each rank
+    is_weighted: int
+    weights: Span[np.float64]
+    ranks: Span[np.int32]
+    running: Span[np.float64]
+    ends: Span[np.int32]
+
+
+@routine
+def _group_by_leaf(job: _Grouping) -> int:
+    """A counting sort of one tree's rows. It is stable, so each leaf's rows stay in order of target."""
+    leaves, ends, ranks, start = job.leaves, job.ends, job.ranks, 0
+    for rank in range(job.n_ranks):
+        leaves[rank] = job.reached[job.rows[rank] * job.stride]
+    for rank in range(job.n_ranks):
+        ends[leaves[rank]] += 1
+    for node in range(job.n_nodes):
+        ends[node], start = start, start + ends[node]
+    for rank in range(job.n_ranks):
+        ranks[ends[leaves[rank]]] = rank
+        ends[leaves[rank]] += 1
+    previous, weight = -1, 0.0
+    for at in range(job.n_ranks if job.is_weighted else 0):
+        leaf = leaves[ranks[at]]
+        weight = job.weights[ranks[at]] + (weight if leaf == previous else 0.0)
+        job.running[at], previous = weight, leaf
+    return 0
+
+
+def find_members(
+    forest: Forest, matrix: Matrix, targets: np.ndarray, sample_weight: np.ndarray | None, n_threads: int
+) -> LeafIndex:
+    """Drop every training row down every tree, whether or not the tree drew it, as Meinshausen does."""
+    rows, weights = np.argsort(targets, kind="stable").astype(np.int32), np.empty(0)
+    if sample_weight is not None:
+        rows = rows[sample_weight[rows] > 0]
+        if np.ptp(sample_weight[rows]) > 0:
+            weights = np.maximum(sample_weight[rows] / sample_weight.max(), _LEAST_WEIGHT)
+    ranks, running = np.empty((forest.n_trees, len(rows)), np.int32), np.empty((forest.n_trees, len(weights)))
+    members = LeafIndex(rows, targets[rows], weights, ranks, running, np.zeros(len(forest.nodes), np.int32))
+    step = max(_LEAST_TREES, _MOST_PAIRS // len(targets))
+    for first in range(0, forest.n_trees, step):
+        reached = Predictor(forest.trees(first, min(first + step, forest.n_trees))).leaves(matrix, n_threads)
+        _group_trees(members, forest.node_starts, first, reached, n_threads)
+    return members
+
+
+def _group_trees(members: LeafIndex, node_starts: np.ndarray, first: int, reached: np.ndarray, n_threads: int) -> None:
+    def group(number: int) -> None:
+        tree = first + number
+        ends = members.ends[node_starts[tree] : node_starts[tree + 1]]
+        job = _Grouping(
+            n_ranks=len(members.rows),
+            n_nodes=len(ends),
+            rows=members.rows,
+            reached=(reached, number),
+            stride=reached.shape[1],
+            leaves=np.empty_like(members.rows),
+            is_weighted=len(members.weights),
+            weights=members.weights,
+            ranks=members.ranks[tree],
+            running=members.running[tree],
+            ends=ends,
+        )
+        _group_by_leaf(job)
+
+    run_each(group, reached.shape[1], n_threads if len(reached) > 1 << 13 else 1)

@@ -1,0 +1,212 @@
+"""Runs the walker over a matrix, on as many threads as pay."""
+
+import threading
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from quickwood.data.matrix import EXACT_IN_FLOAT32, Matrix
+from quickwood.forest import Forest
+from quickwood.forest.bags import SPARE_BYTES
+from quickwood.forest.nodes import MASK_LEVELS, trees_of
+from quickwood.native.routines import Flag, variant_of
+from quickwood.predict.rounding import for_rounded_input
+from quickwood.predict.spines import spines_of
+from quickwood.predict.spread import Moments, units_of
+from quickwood.predict.state import (
+    LEAVES,
+    MASKS,
+    OUT_OF_BAG,
+    RECORDS,
+    ROUNDED,
+    SIFTED,
+    SPARSE,
+    SPREAD,
+    TILE,
+    Spines,
+    Walk,
+)
+from quickwood.predict.walker import walk_rows
+from quickwood.predict.workspace import NEVER, new_sieve, new_walk
+from quickwood.support.parallel import Tasks, run_workers, threads_that_pay
+
+# A block's keys should stay in the cache. But each block reads every tree, so large forests want larger blocks.
+_FEWEST_BLOCK_KEYS, _MOST_BLOCK_KEYS = 1 << 17, 1 << 20
+_MOST_BLOCK_ROWS = 1 << 15
+_FEWEST_COLUMN_ROWS = 48
+_FEW_ROWS, _FEW_CELLS = 128, 1 << 13
+_STEPS_PER_CLASS = 16  # with fewer for each row, looking for a settled class costs more than it saves
+# Rough costs, in seconds.
+_STEP, _CELL, _THREAD_START = 1e-9, 2e-10, 6e-5
+_LEAST_SHARED, _LONG = 2.2e-4, 0.02
+
+
+class Predictor:
+    """Walks one forest. Any number of threads may use it at once."""
+
+    def __init__(self, forest: Forest) -> None:
+        self.forest, self.trees = forest, trees_of(forest)
+        self.width, self._most_levels = forest.width, int(forest.n_levels.max())
+        is_sifted = len(forest.records) and MASK_LEVELS < self._most_levels < EXACT_IN_FLOAT32
+        self.variant = variant_of({MASKS: self.trees.n_masked, RECORDS: len(forest.records), SIFTED: is_sifted})
+        depth = (len(forest.nodes) // forest.n_trees).bit_length()
+        self._row_seconds = forest.n_trees * depth * _STEP + forest.n_features * _CELL
+        self._stops_early = len(forest.n_classes) == 1 and forest.n_trees * depth > _STEPS_PER_CLASS * self.width
+        # At most this many rows are quickest through `few_values`.
+        limits = _FEW_CELLS // max(forest.n_features, self.width), int(_LEAST_SHARED / self._row_seconds)
+        self.few_rows = max(1, min(_FEWEST_COLUMN_ROWS if is_sifted else _FEW_ROWS, *limits))
+        self._local = threading.local()
+
+    def values(self, matrix: Matrix, n_threads: int) -> np.ndarray:
+        """The mean of the trees' values, as (rows, width)."""
+        values = np.empty((matrix.shape[0], self.width))
+        self.fill_values(matrix, values, n_threads)
+        return values
+
+    def fill_values(self, matrix: Matrix, values: np.ndarray, n_threads: int) -> None:
+        if self._is_few(matrix):
+            values[:] = self.few_values(matrix.values)
+        else:
+            self._run(matrix, n_threads, lambda rows, walk: walk(sums=values[rows]))
+
+    def fill_reduced(
+        self, matrix: Matrix, results: np.ndarray, reduce: Callable[[np.ndarray], np.ndarray], n_threads: int
+    ) -> None:
+        """Write `reduce(values)`, a few rows at a time, so that the values of all the rows are never held.
+
+        For one output of classes, `reduce` may rely only on which class leads: the other shares can be short.
+        """
+
+        def task(rows: slice, walk: Callable[..., None]) -> None:
+            values = np.empty((rows.stop - rows.start, self.width))
+            walk(sums=values, wants_leader=self._stops_early)
+            results[rows] = reduce(values)
+
+        if self._is_few(matrix):
+            results[:] = reduce(self.few_values(matrix.values))
+        else:
+            self._run(matrix, n_threads, task)
+
+    def values_and_moments(self, matrix: Matrix, n_threads: int) -> tuple[np.ndarray, Moments]:
+        """`values` of a regression forest, and how its trees are spread about them."""
+        values, moments = np.empty((matrix.shape[0], self.width)), Moments(matrix.shape[0], self.units)
+        self._run(matrix, n_threads, lambda rows, walk: walk(sums=values[rows], **moments.fields(rows)), SPREAD)
+        return values, moments
+
+    @cached_property
+    def units(self) -> np.ndarray:
+        """For each output, a power of two near the largest value that a leaf has."""
+        return units_of(self.forest.values)
+
+    @cached_property
+    def _rounding(self) -> "Predictor | None":
+        """A quicker walker with the same results, for a forest that came from scikit-learn."""
+        if ROUNDED in self.variant or (narrow := for_rounded_input(self.forest)) is None:
+            return None
+        rounding = Predictor(narrow)
+        rounding.variant |= {ROUNDED}
+        return rounding
+
+    @cached_property
+    def _spines(self) -> Spines:
+        return spines_of(self.trees)
+
+    def _is_few(self, matrix: Matrix) -> bool:
+        return matrix.shape[0] <= self.few_rows and not matrix.is_sparse and matrix.remainders is None
+
+    def few_values(self, rows: np.ndarray) -> np.ndarray:
+        """`values` for up to `few_rows` rows that float64 holds exactly. It sets up nothing, and so is quick."""
+        try:
+            walk, inputs, sums = self._local.ready
+        except AttributeError:
+            if self._rounding:
+                return self._rounding.few_values(rows)
+            inputs, sums = np.zeros((self.few_rows, self.forest.n_features)), np.empty((self.few_rows, self.width))
+            walk = new_walk(self.trees, Matrix(inputs), self.few_rows, NEVER)
+            walk.fill(sums=sums)
+            self._local.ready = walk, inputs, sums
+        walk.end_row = n_rows = len(rows)
+        inputs[:n_rows] = rows
+        walk_rows(walk, self.variant)
+        return sums[:n_rows].copy()
+
+    def leaves(self, matrix: Matrix, n_threads: int) -> np.ndarray:
+        """The number, within its tree, of the leaf that each row reaches, as (rows, trees)."""
+        leaves = np.empty((matrix.shape[0], self.forest.n_trees), np.int64)
+        self.fill_leaves(matrix, leaves, n_threads)
+        return leaves
+
+    def fill_leaves(self, matrix: Matrix, leaves: np.ndarray, n_threads: int) -> None:
+        self._run(matrix, n_threads, lambda rows, walk: walk(leaves=leaves[rows]), LEAVES)
+
+    def leaves_out_of_bag(self, matrix: Matrix, in_bag: np.ndarray, n_threads: int) -> np.ndarray:
+        """`leaves` as int32 (trees, rows), with -1 where the row's bit in `in_bag` is set."""
+        leaves = self.leaves(matrix, n_threads).T.astype(np.int32, order="C")
+        # Or-ing with all ones is several times as fast as assigning through a random mask.
+        leaves |= -np.unpackbits(in_bag, axis=1, count=matrix.shape[0], bitorder="little").view(np.int8)
+        return leaves
+
+    def add_out_of_bag(
+        self,
+        matrix: Matrix,
+        in_bag: np.ndarray,
+        sums: np.ndarray,
+        n_votes: np.ndarray,
+        n_threads: int,
+        moments: Moments | None = None,
+    ) -> None:
+        """Add each tree's values to the `sums` of the rows whose bit in `in_bag` is clear, and count the votes."""
+
+        def task(rows: slice, walk: Callable[..., None]) -> None:
+            spread = moments.fields(rows) if moments else {}
+            walk(sums=sums[rows], n_votes=n_votes[rows], skipped=in_bag, skipped_stride=in_bag.shape[1], **spread)
+
+        self._run(matrix, n_threads, task, *variant_of({OUT_OF_BAG: True, SPREAD: moments}))
+
+    def _run(self, matrix: Matrix, n_threads: int, task: Callable[[slice, Any], None], *mode: Flag) -> None:
+        """`task` gets some rows, and a function that walks them once it is told where the results go."""
+        if self._rounding:
+            return self._rounding._run(matrix, n_threads, task, *mode)
+        (n_rows, n_features), variant = matrix.shape, self.variant.union(mode, [SPARSE] * matrix.is_sparse)
+        if n_features != self.forest.n_features:
+            raise ValueError(f"X has {n_features} features, but the forest has {self.forest.n_features}.")
+        seconds = n_rows * self._row_seconds
+        n_threads = min(n_rows if seconds > _LEAST_SHARED else 1, threads_that_pay(n_threads, seconds, _THREAD_START))
+        # Equal blocks, as many for each thread. A task is enough blocks to hide the Python around it.
+        n_blocks = -(-n_rows // (self._most_block_rows(matrix) * n_threads)) * n_threads
+        block_rows = -(-n_rows // n_blocks)
+        task_rows = block_rows * max(1, min(n_blocks // (8 * n_threads), _MOST_BLOCK_ROWS // block_rows))
+
+        def worker(tasks: Tasks) -> None:
+            walk = self._new_walk(matrix, block_rows, tasks.stop)
+
+            def walk_into(**results: Any) -> None:
+                walk.fill(**results)
+                walk_rows(walk, variant)
+
+            for number in tasks:
+                walk.first_row, walk.end_row = number * task_rows, min(n_rows, (number + 1) * task_rows)
+                task(slice(walk.first_row, walk.end_row), walk_into)
+
+        walk_rows.entry(variant)
+        run_workers(worker, -(-n_rows // task_rows), n_threads, long=seconds > _LONG)
+
+    def _most_block_rows(self, matrix: Matrix) -> int:
+        forest = self.forest
+        if matrix.is_sparse:
+            return max(1, min(TILE, _MOST_BLOCK_KEYS // (forest.n_features + forest.n_trees)))
+        n_keys = max(_FEWEST_BLOCK_KEYS, len(forest.nodes))
+        n_keys = _MOST_BLOCK_KEYS if SIFTED in self.variant else min(n_keys, _MOST_BLOCK_KEYS)
+        return max(1, min(_MOST_BLOCK_ROWS, n_keys // (forest.n_features + 2 * self.width)))
+
+    def _new_walk(self, matrix: Matrix, block_rows: int, stop: np.ndarray) -> Walk:
+        by_columns = block_rows >= _FEWEST_COLUMN_ROWS
+        walk = new_walk(self.trees, matrix, block_rows, stop, by_columns)
+        walk.fill(skipped=np.zeros(block_rows // 8 + SPARE_BYTES, np.uint8))
+        if matrix.is_sparse:
+            walk.fill(spines=self._spines, exits=np.empty((block_rows, self.forest.n_trees), np.int64))
+        elif by_columns and SIFTED in self.variant:
+            walk.fill(sieve=new_sieve(block_rows, self._most_levels))
+        return walk

@@ -1,0 +1,102 @@
+"""Takes a whole block of rows down one tree, split by split, as training does.
+
+A split on many levels is slow to decide for one row, but lanes decide it quickly for all the rows that reach it.
+So a tree that has such splits is sifted in place of passing its crown, for as long as rows stay together.
+"""
+
+import numpy as np
+
+from quickwood.forest.nodes import (
+    BODY,
+    HASHED,
+    KIND,
+    LISTED,
+    MISSING_LEFT,
+    RECORD_FEATURE,
+    hash_levels,
+    is_record,
+    left_offset,
+    record_at,
+)
+from quickwood.native.lanes import LANES, Ints, Lanes, Mask, ints, is_above, larger, select, smaller
+from quickwood.native.memory import Span, view
+from quickwood.native.moves import gather_words, store
+from quickwood.native.partition import partition
+from quickwood.native.routines import kernel
+from quickwood.predict.crowns import split_test
+from quickwood.predict.encoding import NAN_KEY, codes_of
+from quickwood.predict.state import Walk
+
+_SPLIT_STEPS, _RECORD_WORD_STEPS = 24, 2  # what sifting a split costs, and passing a record, in plain steps
+
+
+@kernel
+def _keys_of(walk: Walk, column: int, rows: Span[np.int32]) -> Ints:
+    return gather_words(view(walk.keys + column * walk.column_stride, np.uint8), rows, 4)
+
+
+@kernel
+def _mark(marks: Span[np.int32], body: Span[np.int32], mark: int) -> None:
+    for at in range(body[1]):
+        marks[body[2 + at]] = mark
+
+
+@kernel
+def _levels_go_left(walk: Walk, record: Span[np.int32], keys: Lanes) -> Mask:
+    """`record_goes_left`, for lanes. A listed level has a mark."""
+    sieve, body, codes = walk.sieve, record + BODY, codes_of(keys, walk.sieve.spare_code)
+    if record[KIND] == LISTED:
+        store(sieve.spare, 0, codes)
+        goes_left = gather_words(view(sieve.marks, np.uint8), sieve.spare, 4) != body[0]
+    else:
+        goes_left = select(keys < 0, hash_levels(codes, body[1]) <= body[2], body[0] != 0)
+    return select(keys == NAN_KEY, record[MISSING_LEFT] != 0, goes_left)
+
+
+@kernel
+def _choose_sides(walk: Walk, tree: int, node: int, rows: Span[np.int32], size: int) -> bool:
+    """Put 1 in `sieve.sides` for each row that goes right. Return False if the rows had better go on singly."""
+    sieve, link, payload = walk.sieve, walk.trees.nodes[2 * node], walk.trees.nodes[2 * node + 1]
+    if link:
+        mask, threshold = split_test(link, payload, walk.trees.column_bits)
+        for at in range(0, size, LANES):
+            keys = _keys_of(walk, link & walk.column_mask, rows + at)
+            store(sieve.sides, at, select(is_above(keys & mask, threshold), 1, 0))
+        return True
+    if not is_record(walk.trees.nodes, node):
+        return False
+    record = record_at(walk.trees, tree, node)
+    is_listed = record[KIND] == LISTED and record[BODY + 1] <= LANES * size
+    if not (is_listed or record[KIND] == HASHED):
+        return False
+    if is_listed:
+        _mark(sieve.marks, record + BODY, 1)
+    for at in range(0, size, LANES):
+        keys = _keys_of(walk, record[RECORD_FEATURE] + 1, rows + at)
+        store(sieve.sides, at, select(_levels_go_left(walk, record, keys), 0, ints(1)))
+    if is_listed:
+        _mark(sieve.marks, record + BODY, 0)
+    return True
+
+
+@kernel
+def sift(walk: Walk, tree: int, n_rows: int) -> None:
+    """Put in `sieve.exits` the node from which each of `sieve.rows` must go on. A stack item is a node and its rows."""
+    sieve, trees, stack, top = walk.sieve, walk.trees, walk.sieve.stack, 3
+    n_splits = (trees.node_starts[tree + 1] - trees.node_starts[tree]) >> 1
+    n_words = trees.record_starts[tree + 1] - trees.record_starts[tree]
+    fewest = larger(3, _SPLIT_STEPS * n_splits // (1 + n_splits + _RECORD_WORD_STEPS * n_words))
+    stack[0], stack[1], stack[2] = trees.node_starts[tree], 0, n_rows
+    while top:
+        top -= 3
+        node, start, size = stack[top], stack[top + 1], stack[top + 2]
+        rows = sieve.rows + start
+        if size < fewest or not _choose_sides(walk, tree, node, rows, size):
+            for at in range(size):
+                sieve.exits[rows[at]] = node - walk.pairs.base
+            continue
+        left, n_left = node + left_offset(trees, tree, node), partition(rows, sieve.spare, sieve.sides, size, 0)
+        stack[top], stack[top + 1], stack[top + 2] = left + 1, start + n_left, size - n_left
+        top += 3 * smaller(size - n_left, 1)
+        stack[top], stack[top + 1], stack[top + 2] = left, start, n_left
+        top += 3 * smaller(n_left, 1)

@@ -1,1 +1,0 @@
-"""Prediction: from a `Forest` and a matrix to leaves and their values."""

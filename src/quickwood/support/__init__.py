@@ -1,0 +1,1 @@
+"""What any program needs: threads, files, progress bars and wording."""

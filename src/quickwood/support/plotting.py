@@ -1,0 +1,34 @@
+"""What all plots share. Figures are made without pyplot, so they leave no global state and open no window."""
+
+from typing import Any
+
+import numpy as np
+
+from quickwood.support.extras import require
+from quickwood.support.wording import shortened
+
+_LONGEST_LABEL = 40
+
+
+def axes_or_new(ax: Any, width: float = 6.4, height: float = 4.2) -> Any:
+    """The given Axes, or those of a new Figure of this size in inches."""
+    if ax is None:
+        ax = require("matplotlib.figure", "plot").Figure((width, height), layout="constrained").subplots()
+        ax.spines[["top", "right"]].set_visible(False)
+    return ax
+
+
+def label(text: Any) -> str:
+    """A user's text for a plot: short, on one line, and never read as mathematics."""
+    return shortened(text, _LONGEST_LABEL).replace("$", r"\$")
+
+
+def evenly_spread(size: int, most: int) -> np.ndarray:
+    """At most this many places among `size`, from the first to the last."""
+    return np.linspace(0, size - 1, min(size, most)).astype(int)
+
+
+def add_legend(ax: Any, handles: list[Any], names: list[Any]) -> None:
+    """A legend beside the Axes. The space keeps Matplotlib from hiding a name that starts with an underscore."""
+    labels = [f" {label(name)}" for name in names]
+    ax.legend(handles, labels, loc="upper left", bbox_to_anchor=(1, 1))
