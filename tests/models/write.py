@@ -78,7 +78,7 @@ def with_masks_in_records(tree):
     for node in np.flatnonzero(np.isnan(structure.thresholds) & (structure.records < 0)):
         head = [nodes.MASKED, structure.features[node], structure.left[node] - node, structure.missing_left[node]]
         records += [*head, words[node, 1]]
-        words[node] = 0, nodes.RECORD + len(records) - nodes.BODY - 1
+        words[node] = 0, nodes.RECORD + len(records) - nodes.MASKED_WORDS
     changes = {"nodes": words, "records": np.array(records, np.int32), "record_starts": np.array([0, len(records)])}
     tree._become(dataclasses.replace(tree._fitted, forest=dataclasses.replace(forest, **changes)))
     return tree

@@ -26,7 +26,7 @@ class Altered:
         self.tree = Structure(quickwood.load(FOLDER / f"{name}.qw")._current().forest)
         self.arrays = {key: array.copy() for key, array in read_arrays(FOLDER / f"{name}.qw")[0].items()}
         self.description = json.loads(self.arrays["description"].tobytes())
-        self.nodes, self.bits = self.arrays["forest.nodes"], nodes.column_bits(self.tree.forest.n_features)
+        self.nodes, self.bits = self.arrays["forest.nodes"], self.tree.forest.n_features.bit_length()
 
     def record(self, kind):
         node = next(node for node in np.flatnonzero(self.tree.records >= 0) if self.tree.forms[node] == kind)
@@ -125,12 +125,12 @@ def test_an_impossible_leaf(path, name, payload, cause):
         ("forest_regressor", nodes.WIDE, nodes.RECORD_FEATURE, -1),
         ("forest_regressor", nodes.WIDE, nodes.OFFSET, -1),
         ("forest_regressor", nodes.WIDE, nodes.OFFSET, 0),
-        ("forest_regressor", nodes.LISTED, nodes.BODY + 1, 0),
-        ("forest_regressor", nodes.LISTED, nodes.BODY + 1, 2**31 - 1),
-        ("forest_regressor", nodes.LISTED, nodes.BODY + 2, 10**6),
+        ("forest_regressor", nodes.LISTED, nodes.HEAD_WORDS + 1, 0),
+        ("forest_regressor", nodes.LISTED, nodes.HEAD_WORDS + 1, 2**31 - 1),
+        ("forest_regressor", nodes.LISTED, nodes.HEAD_WORDS + 2, 10**6),
         ("forest_regressor", nodes.LISTED, nodes.KIND, nodes.MASKED),
-        ("combinations", nodes.COMBINED, nodes.BODY + 2, 2**30),
-        ("combinations", nodes.COMBINED, nodes.BODY + 3, 7),
+        ("combinations", nodes.COMBINED, nodes.HEAD_WORDS + 2, 2**30),
+        ("combinations", nodes.COMBINED, nodes.HEAD_WORDS + 3, 7),
     ],
 )
 def test_an_impossible_record(path, name, kind, word, value):

@@ -13,10 +13,12 @@ from sklearn.utils.validation import check_is_fitted
 from quickwood.convert.sklearn_shared import OUT_OF_BAG_RESULTS, copy_attributes, shared_parameters
 from quickwood.data.schema import Schema
 from quickwood.estimators import forests, trees
-from quickwood.estimators.parameters import SAME_CRITERION, seed_of
+from quickwood.estimators.parameters import seed_of
 from quickwood.fitted.model import Fitted
 from quickwood.forest import Forest, join, narrowest, nodes
 from quickwood.forest.bags import Bags
+from quickwood.forest.packed import MEDIAN_CRITERION
+from quickwood.grow.rules.criteria import RULES
 from quickwood.predict.rounding import rounding_bounds
 
 # scikit-learn's ExtraTreeClassifier and ExtraTreeRegressor are subclasses of its decision trees.
@@ -28,7 +30,6 @@ _COUNTERPARTS: dict[type, Any] = {
     tree.DecisionTreeClassifier: trees.DecisionTreeClassifier,
     tree.DecisionTreeRegressor: trees.DecisionTreeRegressor,
 }
-_WIDE_WORDS = nodes.BODY + 3
 
 
 def from_sklearn(model: Any) -> Any:
@@ -39,13 +40,13 @@ def from_sklearn(model: Any) -> Any:
     of = _counterpart_of(model)
     converted, members = of(**shared_parameters(model, of)), getattr(model, "estimators_", [model])
     classes = [] if not is_classifier(model) else model.classes_ if model.n_outputs_ > 1 else [model.classes_]
+    if converted.criterion not in converted._criteria:
+        raise ValueError(f"from_sklearn takes the criteria {converted._criteria}, not {converted.criterion!r}.")
     shared = {
-        "criterion": SAME_CRITERION.get(converted.criterion, converted.criterion),
+        "criterion": RULES[converted.criterion].name,
         "n_levels": np.zeros(model.n_features_in_, np.int32),
         "n_classes": tuple(map(len, classes)),
     }
-    if converted.criterion not in converted._criteria:
-        raise ValueError(f"from_sklearn takes the criteria {converted._criteria}, not {converted.criterion!r}.")
     names = tuple(model.feature_names_in_) if hasattr(model, "feature_names_in_") else None
     forest = join([_packed(member, shared) for member in members])
     fitted = Fitted(of.__name__, forest, Schema(model.n_features_in_, names), tuple(own.copy() for own in classes))
@@ -104,7 +105,7 @@ def _packed(member: Any, shared: dict[str, Any]) -> Forest:
     offsets = 1 + 2 * np.searchsorted(parents, order[splits]) - splits
     packed[splits], records = _packed_splits(source, order[splits], offsets)
     # Medians cannot be derived from the leaves, so then each node has its values.
-    valued = np.ones(len(order), bool) if shared["criterion"] == "absolute_error" else is_leaf.copy()
+    valued = np.ones(len(order), bool) if shared["criterion"] == MEDIAN_CRITERION else is_leaf.copy()
     values = source.value[order][:, np.arange(source.max_n_classes) < source.n_classes[:, None]]
     if len(shared["n_classes"]) == 1:
         pure = is_leaf & (values.max(axis=1) == 1) & (np.count_nonzero(values, axis=1) == 1)
@@ -128,9 +129,9 @@ def _packed(member: Any, shared: dict[str, Any]) -> Forest:
 def _packed_splits(source: Any, splits: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The nodes and their records. A bound of rounding lies between two float32, so each needs a record."""
     bounds, remainders = rounding_bounds(source.threshold[splits])
-    records = np.empty((len(splits), _WIDE_WORDS), np.int32)
+    records = np.empty((len(splits), nodes.WIDE_WORDS), np.int32)
     records[:, nodes.KIND], records[:, nodes.RECORD_FEATURE] = nodes.WIDE, source.feature[splits]
     records[:, nodes.OFFSET], records[:, nodes.MISSING_LEFT] = offsets, source.missing_go_to_left[splits] != 0
-    records[:, nodes.BODY :] = np.column_stack([bounds[:, None].view(np.int32), remainders])
-    payloads = nodes.RECORD + _WIDE_WORDS * np.arange(len(splits))
+    records[:, nodes.THRESHOLD :] = np.column_stack([bounds[:, None].view(np.int32), remainders])
+    payloads = nodes.RECORD + nodes.WIDE_WORDS * np.arange(len(splits))
     return np.column_stack([np.zeros_like(payloads), payloads]), records.ravel()

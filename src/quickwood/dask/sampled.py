@@ -109,9 +109,10 @@ def _cut(block: Any, wanted: list[np.ndarray]) -> list[Any]:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class _Drawn(Sampling):
-    """A sample that has been drawn already, so the grower must be given no routine that draws."""
+    """A sample that has been drawn already."""
 
     times: np.ndarray
+    is_random = False
 
     def sampler(self) -> Sampler:
         return Sampler(counts=self.times.astype(np.int32))
@@ -128,6 +129,4 @@ def _grow_tree(group: Group, tree: int, schema: Schema, sample: Any) -> Forest:
     matrix, drawn = schema.encode(take(sample, rows)), _Drawn(len(rows), int(counts.sum()), times=counts)
     weights = None if group.weights is None else group.weights[rows]
     problem = Problem(matrix, schema.n_levels, group.targets[rows], group.n_classes, weights, drawn)
-    prepared = Prepared(problem, group.settings, n_threads=1)
-    prepared.routines.sample = 0
-    return grow_forest(prepared, group.seeds[tree : tree + 1], n_threads=1)
+    return grow_forest(Prepared(problem, group.settings, n_threads=1), group.seeds[tree : tree + 1], n_threads=1)

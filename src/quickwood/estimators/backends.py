@@ -33,7 +33,7 @@ class ThreadBackend:
         return grow_forest(self.prepared, seeds, self.n_threads, progress)
 
     def new_out_of_bag(self) -> OutOfBag:
-        return OutOfBag(self.matrix, self.prepared.n_groups)
+        return OutOfBag(self.matrix, self.prepared.width)
 
     def hash_rows(self, used: np.ndarray) -> np.ndarray:
         return hash_rows(self.matrix, used, self.n_threads)

@@ -164,7 +164,7 @@ def check_same_task(training: Training) -> None:
     same_outputs = training.problem.targets.shape[1] == earlier.forest.n_outputs
     if not (same_outputs and all(map(np.array_equal, training.classes, earlier.classes))):
         raise ValueError("warm_start needs a y with the same outputs and classes as before. Set warm_start=False.")
-    if training.settings.criterion != earlier.forest.criterion:
+    if training.settings.rule.name != earlier.forest.criterion:
         raise ValueError(
             f"warm_start cannot change the criterion from {earlier.forest.criterion!r}. Set warm_start=False."
         )

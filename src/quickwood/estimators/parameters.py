@@ -9,9 +9,9 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from quickwood.grow.problem import MOST_ENTRIES, MOST_FEATURES, NO_LIMIT, Problem, Settings
+from quickwood.grow.rules.criteria import RULES
 
 MOST_TREES = 10**7
-SAME_CRITERION = {"log_loss": "entropy", "friedman_mse": "squared_error"}
 
 
 class InvalidParameterError(ValueError, TypeError):
@@ -130,7 +130,7 @@ def resolve_settings(model: Any, problem: Problem) -> Settings:
             f"n_combined_features is {model.n_combined_features}, but X has {n_numeric} numeric feature(s)."
         )
     return Settings(
-        criterion=SAME_CRITERION.get(model.criterion, model.criterion),
+        rule=RULES[model.criterion],
         max_features=resolve_max_features(model.max_features, len(n_levels)),
         max_depth=int(model.max_depth or NO_LIMIT),
         min_samples_split=max(2, _count(model.min_samples_split, n_rows)),

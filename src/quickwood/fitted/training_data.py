@@ -79,7 +79,7 @@ def _check_tree(
     # Without a recorded sample, rows of weight zero may have been left out of the counts.
     if (counts < tree.leaf_counts).any():
         _refuse("X", "its rows do not fall into the leaves that the training rows fell into")
-    holds_means = sampling and not sampling.is_reweighted and tree.criterion != "absolute_error"
+    holds_means = sampling and not sampling.is_reweighted and not tree.holds_medians
     if targets is not None and not _values_agree(structure, nodes, targets[rows], draws[rows] if holds_means else None):
         _refuse("y", "it does not give the values that the leaves hold")
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from quickwood.forest.sampling import Sampler, Sampling, draw_rows
 from quickwood.native.lanes import LANES, lane_numbers, mask_bits
-from quickwood.native.memory import Span, Struct, call, view
+from quickwood.native.memory import Slot, Span, Struct, call, view
 from quickwood.native.moves import load
 from quickwood.native.routines import routine
 from quickwood.support.parallel import Tasks, run_workers
@@ -18,7 +18,7 @@ _DRAWS_PER_TASK = 1 << 17
 
 class _Redraw(Struct):
     sampler: Sampler
-    draw: int
+    draw_rows: Slot[Sampler]
     n_trees: int
     seeds: Span[np.int64]
     in_bag: Span[np.uint8]
@@ -30,7 +30,7 @@ def _redraw(job: _Redraw) -> int:
     sampler = job.sampler
     for tree in range(job.n_trees):
         sampler.seed = job.seeds[tree]
-        call(job.draw, sampler)
+        call(job.draw_rows, sampler)
         bits = view(job.in_bag + tree * job.stride, np.uint16)
         for at in range(0, sampler.n_rows, LANES):
             bits[at >> 4] = mask_bits((load(sampler.counts, at) > 0) & (lane_numbers() < sampler.n_rows - at))
@@ -75,7 +75,7 @@ def _fill_bits(sampling: Sampling, seeds: np.ndarray, bits: np.ndarray, n_thread
     step, draw = max(1, _DRAWS_PER_TASK // max(sampling.n_rows, sampling.n_draws)), draw_rows.address(sampling.variant)
 
     def worker(tasks: Tasks) -> None:
-        job = _Redraw(sampler=sampling.sampler(), draw=draw, stride=bits.shape[1])
+        job = _Redraw(sampler=sampling.sampler(), draw_rows=draw, stride=bits.shape[1])
         for task in tasks:
             own = slice(task * step, (task + 1) * step)
             job.fill(seeds=seeds[own], n_trees=len(seeds[own]), in_bag=bits[own])

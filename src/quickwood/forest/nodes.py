@@ -1,4 +1,4 @@
-"""The layout of a tree's nodes, which the packer writes and the walker reads.
+"""The layout of a tree's nodes, which is spelled out here alone.
 
 A node is two 32-bit words, a link and a payload. From its low bits up, a split's link holds
 
@@ -26,14 +26,16 @@ from quickwood.native.routines import kernel
 
 RECORD = SIGN = -(2**31)
 LEAST_CLASS = -(2**30)  # payloads below this are records
+NODE_WORDS = 2
 
-# A record is a run of 32-bit words. All kinds start alike. A float64 takes two words.
-KIND, RECORD_FEATURE, OFFSET, MISSING_LEFT, BODY = range(5)
-WIDE = 0  # threshold (float64), remainder
-MASKED = 1  # mask of the levels that go right
-LISTED = 2  # other and unseen levels go left, n, the n sorted levels that go the opposite way
-HASHED = 3  # unseen levels go left, salt, cut
-COMBINED = 4  # threshold (float64), n, then n times: feature, coefficient (float64)
+# A record is a run of 32-bit words, of which a float64 takes two. All kinds start alike.
+KIND, RECORD_FEATURE, OFFSET, MISSING_LEFT, HEAD_WORDS = range(5)
+WIDE, MASKED, LISTED, HASHED, COMBINED = range(5)
+THRESHOLD, REMAINDER, WIDE_WORDS = 4, 6, 7  # a value up to their sum goes left
+MASK, MASKED_WORDS = 4, 5  # of the levels that go right
+OTHERS_LEFT, N_LISTED, LISTED_LEVELS = 4, 5, 6  # the sorted levels go the other way than unlisted and unseen ones
+SALT, CUT, HASHED_WORDS = 5, 6, 7  # after OTHERS_LEFT, which is for unseen levels
+N_TERMS, TERMS, TERM_WORDS, COEFFICIENT = 6, 7, 3, 1  # after THRESHOLD. A term is a feature and a float64.
 
 # In a mask, bit 31 stands for unseen levels and bit 30 for missing values.
 MASK_LEVELS, MISSING_BIT, UNSEEN_BIT = 30, 30, 31
@@ -41,8 +43,46 @@ ZERO_KEY = 2**31  # the key of 0.0
 HASH_RANGE = 2**24
 
 
-def column_bits(n_features: int) -> int:
-    return int(n_features).bit_length()
+class Links(Struct):
+    """Where a link's parts lie, which depends on the number of features."""
+
+    column_mask: int
+    missing_bit: int  # as a number. It is the next above the column, so the two can index a second copy of keys.
+    mask_bit: int
+    offset_shift: int
+
+
+def links_for(n_features: int) -> Links:
+    bits = int(n_features).bit_length()
+    return Links(column_mask=(1 << bits) - 1, missing_bit=1 << bits, mask_bit=2 << bits, offset_shift=bits + 2)
+
+
+@kernel
+def new_link(links: Links, feature: Any, missing_left: Any, offset: Any) -> int:
+    """Of a split at a threshold. If it needs more than 32 bits, the split needs a record."""
+    return (feature + 1) | missing_left * links.missing_bit | offset << links.offset_shift
+
+
+@kernel
+def feature_of(links: Links, link: Any) -> int:
+    """-1 for a link of 0."""
+    return (link & links.column_mask) - 1
+
+
+@kernel
+def offset_of(links: Links, link: int) -> int:
+    return link >> links.offset_shift
+
+
+@kernel
+def link_at(nodes: Span[np.uint32], node: int) -> int:
+    return nodes[NODE_WORDS * node]
+
+
+@kernel
+def split_at(nodes: Span[np.uint32], node: int) -> int:
+    """The payload without a sign, as a threshold's key or a mask is read."""
+    return nodes[NODE_WORDS * node + 1]
 
 
 @kernel
@@ -71,7 +111,7 @@ class Trees(Struct):
     n_trees: int
     n_features: int
     width: int
-    column_bits: int
+    links: Links
     has_pure_leaves: int  # whether a leaf may name a class in place of values
     nodes: Span[np.uint32]
     node_starts: Span[np.int64]
@@ -89,7 +129,7 @@ def trees_of(forest: Forest) -> Trees:
         n_trees=forest.n_trees,
         n_features=forest.n_features,
         width=forest.width,
-        column_bits=column_bits(forest.n_features),
+        links=links_for(forest.n_features),
         has_pure_leaves=len(forest.n_classes) == 1,
         nodes=forest.nodes.view(np.uint32),
         n_masked=len(masked),
@@ -101,12 +141,12 @@ def trees_of(forest: Forest) -> Trees:
 @kernel
 def payload_of(nodes: Span[np.uint32], node: int) -> int:
     """With its sign, as a leaf's or a record's is read."""
-    return view(nodes, np.int32)[2 * node + 1]
+    return view(nodes, np.int32)[NODE_WORDS * node + 1]
 
 
 @kernel
 def is_record(nodes: Span[np.uint32], node: int) -> bool:
-    return (nodes[2 * node] == 0) & (payload_of(nodes, node) < LEAST_CLASS)
+    return (link_at(nodes, node) == 0) & (payload_of(nodes, node) < LEAST_CLASS)
 
 
 @kernel
@@ -116,16 +156,10 @@ def record_at(trees: Trees, tree: int, node: int) -> Span[np.int32]:
 
 @kernel
 def features_read(record: Span[np.int32]) -> tuple[Span[np.int32], int]:
-    """Where a record's features start, three words apart, and how many they are."""
+    """Where a record's features start, `TERM_WORDS` apart, and how many they are."""
     if record[KIND] == COMBINED:
-        return record + (BODY + 3), record[BODY + 2]
+        return record + TERMS, record[N_TERMS]
     return record + RECORD_FEATURE, 1
-
-
-@kernel
-def linked_feature(trees: Trees, link: int) -> int:
-    """-1 for a link of 0."""
-    return (link & ((1 << trees.column_bits) - 1)) - 1
 
 
 @kernel
@@ -133,7 +167,7 @@ def left_offset(trees: Trees, tree: int, node: int) -> int:
     """How far after a node its left child lies. 0 for a leaf."""
     if is_record(trees.nodes, node):
         return record_at(trees, tree, node)[OFFSET]
-    return trees.nodes[2 * node] >> (trees.column_bits + 2)
+    return offset_of(trees.links, link_at(trees.nodes, node))
 
 
 @kernel

@@ -20,6 +20,7 @@ PARTS = {
     "records": "record_starts",
 }
 STARTS = ("node_starts", "value_starts", "record_starts")
+CLASS_CRITERIA, MEDIAN_CRITERION = ("gini", "entropy"), "absolute_error"
 _BYTES_PER_THREAD = 1 << 21
 
 
@@ -64,6 +65,11 @@ class Forest:
     @property
     def n_outputs(self) -> int:
         return len(self.n_classes) or self.width
+
+    @property
+    def holds_medians(self) -> bool:
+        """They cannot be derived from the leaves, so then every node has a row of `values`."""
+        return self.criterion == MEDIAN_CRITERION
 
     @property
     def output_sizes(self) -> np.ndarray:

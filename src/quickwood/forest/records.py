@@ -4,14 +4,25 @@ import numpy as np
 
 from quickwood.data.matrix import Cells, Matrix, read_cell
 from quickwood.forest.nodes import (
-    BODY,
+    COEFFICIENT,
     COMBINED,
+    CUT,
     HASHED,
     KIND,
     LISTED,
+    LISTED_LEVELS,
+    MASK,
     MASKED,
     MISSING_LEFT,
+    N_LISTED,
+    N_TERMS,
+    OTHERS_LEFT,
     RECORD_FEATURE,
+    REMAINDER,
+    SALT,
+    TERM_WORDS,
+    TERMS,
+    THRESHOLD,
     UNSEEN_BIT,
     hash_levels,
 )
@@ -23,11 +34,11 @@ from quickwood.native.routines import kernel, routine
 
 
 @kernel
-def _combination(cells: Cells, row: int, body: Span[np.int32]) -> float:
+def _combination(cells: Cells, row: int, record: Span[np.int32]) -> float:
     total = 0.0
-    for term in range(body[2]):
-        words = body + (3 + 3 * term)
-        total += view(words + 1, np.float64)[0] * read_cell(cells, row, words[0])[0]
+    for term in range(record[N_TERMS]):
+        words = record + (TERMS + TERM_WORDS * term)
+        total += view(words + COEFFICIENT, np.float64)[0] * read_cell(cells, row, words[0])[0]
     return total
 
 
@@ -43,20 +54,21 @@ def _is_listed(levels: Span[np.int32], size: int, code: int) -> bool:
 
 @kernel
 def record_goes_left(record: Span[np.int32], cells: Cells, row: int) -> bool:
-    kind, body = record[KIND], record + BODY
+    kind = record[KIND]
     value, remainder = read_cell(cells, row, record[RECORD_FEATURE])
     if kind == COMBINED:
-        value = _combination(cells, row, body)
+        value = _combination(cells, row, record)
     if value != value:
         return record[MISSING_LEFT] != 0
     if kind == LISTED:
-        return body[0] != _is_listed(body + 2, body[1], whole(value))
+        return record[OTHERS_LEFT] != _is_listed(record + LISTED_LEVELS, record[N_LISTED], whole(value))
     if kind == HASHED:
-        return select(value < 0, body[0], first_lane(hash_levels(ints(value), body[1])) <= body[2]) != 0
+        is_low = first_lane(hash_levels(ints(value), record[SALT])) <= record[CUT]
+        return select(value < 0, record[OTHERS_LEFT], is_low) != 0
     if kind == MASKED:
-        return body[0] >> whole(select(value < 0, UNSEEN_BIT, value)) & 1 == 0
-    threshold = view(body, np.float64)[0]
-    return value < threshold or (value == threshold and (kind == COMBINED or remainder <= body[2]))
+        return record[MASK] >> whole(select(value < 0, UNSEEN_BIT, value)) & 1 == 0
+    threshold = view(record + THRESHOLD, np.float64)[0]
+    return value < threshold or (value == threshold and (kind == COMBINED or remainder <= record[REMAINDER]))
 
 
 class _Routing(Struct):

@@ -4,10 +4,11 @@ import dataclasses
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
+from quickwood.forest.streams import FIRST_SET_ASIDE, SAMPLE, TREE
 from quickwood.native.lanes import LANES, count, select
 from quickwood.native.memory import Span, Struct
 from quickwood.native.moves import load, store
@@ -41,8 +42,8 @@ def _accumulate_rates(sampler: Sampler, key: int) -> None:
     """Of the units that this tree does not set aside. It tries again if that leaves none."""
     n, cumulative, total, last, tries = sampler.n_units, sampler.cumulative, 0.0, 0, 0
     while total == 0:
+        sets_aside, own_key = sampler.sets_aside and tries < _MOST_TRIES, random_bits(key, FIRST_SET_ASIDE - tries)
         tries += 1
-        sets_aside, own_key = sampler.sets_aside and tries < _MOST_TRIES, random_bits(key, -tries)
         for unit in range(n):
             rate = sampler.rates[unit]
             if sets_aside:
@@ -100,7 +101,7 @@ def _draw_without_replacement(sampler: Sampler, key: int) -> None:
 
 @routine
 def draw_rows(sampler: Sampler) -> int:
-    key = random_bits(random_bits(sampler.seed, 0), 0)
+    key = random_bits(random_bits(sampler.seed, TREE), SAMPLE)
     if WITHOUT_REPLACEMENT:
         _draw_without_replacement(sampler, key)
     else:
@@ -121,6 +122,8 @@ class Sampling:
     rates: np.ndarray | None = None  # for each unit, in proportion to its chance in one draw. None if all are alike.
     chances: np.ndarray | None = None  # for each unit, that a tree may draw it at all
     is_reweighted: bool = False  # trees weigh the rows that they draw by more than their counts
+
+    is_random: ClassVar[bool] = True  # otherwise a sampler has its counts already
 
     @cached_property
     def n_units(self) -> int:

@@ -37,7 +37,7 @@ def grow_forest(
 
     def worker(tasks: Tasks) -> None:
         work, n_leaves = new_workspace(prepared, tasks.stop), most_trees * prepared.most_leaves
-        values_room = min(2 * n_leaves, 1 + 16 * n_leaves // prepared.n_groups)
+        values_room = min(2 * n_leaves, 1 + 16 * n_leaves // prepared.width)
         work.fill(seeds=seeds, tree_sizes=sizes, output=new_output(prepared, most_trees, values_room, 16 * n_leaves))
         for task in tasks:
             _grow_batch(prepared, work, bounds[task], bounds[task + 1], most_trees)

@@ -85,7 +85,7 @@ class Collector:
         starts = np.zeros((len(STARTS), len(seeds) + 1), np.int64)
         np.cumsum(sizes.T, axis=1, out=starts[:, 1:])
         return Forest(
-            criterion=self.prepared.settings.criterion,
+            criterion=self.prepared.settings.rule.name,
             n_levels=self.prepared.problem.n_levels,
             n_classes=self.prepared.problem.n_classes,
             seeds=seeds.copy(),

@@ -2,34 +2,46 @@
 
 import numpy as np
 
-from quickwood.data.matrix import read_cell
+from quickwood.data.matrix import Cells, read_cell
 from quickwood.forest.nodes import (
-    BODY,
     KIND,
+    MASK,
     MASKED,
+    MASKED_WORDS,
     MISSING_LEFT,
+    NODE_WORDS,
     OFFSET,
     RECORD,
     RECORD_FEATURE,
+    REMAINDER,
+    THRESHOLD,
     WIDE,
+    WIDE_WORDS,
+    new_link,
     threshold_keys,
 )
-from quickwood.grow.flags import MEDIANS, MONOTONIC, RANDOM_CUTS, REGRESSION
-from quickwood.grow.partition import row_of
-from quickwood.grow.rules.leaves import describe, total_weight
+from quickwood.grow.flags import MONOTONIC, RANDOM_CUTS, REGRESSION, SPLIT_VALUES
+from quickwood.grow.rules.leaves import matrix_row, total_weight
+from quickwood.grow.rules.rule import describe
 from quickwood.grow.state import (
     CHILD,
     DRAFT_FIELDS,
     DROPPED,
+    END,
     FEATURE,
+    FORM,
     HAS_MASK,
     HAS_RECORD,
-    HIGH,
     LEAF,
-    LOW,
     ONLY_MISSING,
+    PAYLOAD,
+    ROW_ABOVE,
+    ROW_BELOW,
+    START,
+    Draft,
     Growth,
     Output,
+    Sample,
 )
 from quickwood.native.lanes import first_lane, larger, reals, select, smaller
 from quickwood.native.memory import Span, prefetch, view
@@ -37,14 +49,14 @@ from quickwood.native.primitives import bits_of, from_bits
 from quickwood.native.routines import kernel, routine
 
 _SHORT_MASK = -(1 << 29)  # keeps as many bits of a float64 as a float32 has
-_BATCH = 256
+BATCH = 256
 
 
 @kernel
-def new_record(output: Output, kind: int, body_size: int) -> tuple[Span[np.int32], int]:
+def new_record(output: Output, kind: int, size: int) -> tuple[Span[np.int32], int]:
     """Room for a record, and its place in the tree. On overflow it is the spare room after the end."""
     start = output.n_records
-    output.n_records += BODY + body_size
+    output.n_records += size
     record = output.records + smaller(start, output.records_room)
     record[KIND] = kind
     return record, start - output.tree_records
@@ -58,14 +70,14 @@ def _shorten(value: float) -> float:
 
 
 @kernel
-def _threshold(work: Growth, number: int) -> tuple[float, int]:
+def _threshold(draft: Draft, sample: Sample, cells: Cells, number: int) -> tuple[float, int]:
     """The midpoint of the values beside the cut. It is shortened to a float32 where that hardly moves it."""
-    split = work.draft.nodes + number * DRAFT_FIELDS
-    if split[HIGH] == ONLY_MISSING:
+    split = draft.nodes + number * DRAFT_FIELDS
+    if split[ROW_ABOVE] == ONLY_MISSING:
         return np.inf, 0
-    low, low_remainder = read_cell(work.cells, row_of(work, split[LOW]), split[FEATURE])
-    high, high_remainder = read_cell(work.cells, row_of(work, split[HIGH]), split[FEATURE])
-    part = work.draft.cut_parts[number] if RANDOM_CUTS else 0.5
+    low, low_remainder = read_cell(cells, matrix_row(sample, split[ROW_BELOW]), split[FEATURE])
+    high, high_remainder = read_cell(cells, matrix_row(sample, split[ROW_ABOVE]), split[FEATURE])
+    part = draft.cut_parts[number] if RANDOM_CUTS else 0.5
     middle = low * (1 - part) + high * part
     if not low < middle < high:
         return low, (low_remainder + high_remainder) >> 1 if low == high else low_remainder
@@ -80,108 +92,106 @@ def _threshold(work: Growth, number: int) -> tuple[float, int]:
 @kernel
 def _pack_split(work: Growth, number: int, offset: int) -> tuple[int, int]:
     """The link and the payload."""
-    split, output, bits = work.draft.nodes + number * DRAFT_FIELDS, work.output, work.output.column_bits
-    missing_left, place = work.draft.missing_left[number], split[LOW]
-    link = (split[FEATURE] + 1) | missing_left << bits | offset << (bits + 2)
-    if split[HIGH] == HAS_RECORD:
+    split, output = work.draft.nodes + number * DRAFT_FIELDS, work.output
+    missing_left, place = work.draft.missing_left[number], split[PAYLOAD]
+    link = new_link(output.links, split[FEATURE], missing_left, offset)
+    if split[FORM] == HAS_RECORD:
         record = output.records + smaller(output.tree_records + place, output.records_room)
-    elif split[HIGH] == HAS_MASK:
+    elif split[FORM] == HAS_MASK:
         if link >> 32 == 0:
-            return link | 2 << bits, split[LOW]
-        record, place = new_record(output, MASKED, 1)
-        record[BODY] = split[LOW]
+            return link | output.links.mask_bit, split[PAYLOAD]
+        record, place = new_record(output, MASKED, MASKED_WORDS)
+        record[MASK] = split[PAYLOAD]
     else:
-        threshold, remainder = _threshold(work, number)
+        threshold, remainder = _threshold(work.draft, work.sample, work.cells, number)
         if link >> 32 == 0 and remainder == 0 and np.float32(threshold) == threshold:
             return link, first_lane(threshold_keys(reals(threshold)))
-        record, place = new_record(output, WIDE, 3)
-        view(record + BODY, np.float64)[0], record[BODY + 2] = threshold, remainder
+        record, place = new_record(output, WIDE, WIDE_WORDS)
+        view(record + THRESHOLD, np.float64)[0], record[REMAINDER] = threshold, remainder
     record[RECORD_FEATURE], record[OFFSET], record[MISSING_LEFT] = split[FEATURE], offset, missing_left
     return 0, RECORD + place
 
 
 @kernel
-def _add_values(work: Growth, number: int, weight: float) -> None:
+def _add_values(draft: Draft, sample: Sample, output: Output, number: int, weight: float) -> None:
     """Append a row to the table of values. On overflow it is the spare row after the end."""
-    output, leaf = work.output, work.draft.nodes + number * DRAFT_FIELDS
-    row = smaller(output.n_values, output.values_room)
-    values = output.values + row * work.n_groups
+    leaf, row = draft.nodes + number * DRAFT_FIELDS, smaller(output.n_values, output.values_room)
+    values = output.values + row * output.width
     output.n_values += 1
-    if MEDIANS:
-        known = work.draft.statistics + number * (work.n_groups + 1)
-        for group in range(work.n_groups):
-            values[group] = known[group]
-        output.impurities[row] = known[work.n_groups]
+    if SPLIT_VALUES:
+        known = draft.statistics + number * (output.width + 1)
+        for at in range(output.width):
+            values[at] = known[at]
+        output.impurities[row] = known[output.width]
     else:
-        output.impurities[row] = describe(work, leaf[LOW], leaf[HIGH], weight, values)
+        output.impurities[row] = describe(sample, leaf[START], leaf[END], weight, values)
     output.top_impurity = larger(output.top_impurity, output.impurities[row])
     if MONOTONIC:  # only rounding can have crossed a bound
-        bounds, last = work.draft.bounds + 2 * number, work.n_groups - 1
+        bounds, last = draft.bounds + 2 * number, output.width - 1
         values[last] = smaller(larger(values[last], bounds[0]), bounds[1])
         if not REGRESSION and last:
             values[0] = 1 - values[1]
 
 
 @kernel
-def _pack_leaf(work: Growth, number: int, first_value: int) -> int:
+def _pack_leaf(draft: Draft, sample: Sample, output: Output, number: int, first_value: int) -> int:
     """The payload."""
-    output, leaf, groups = work.output, work.draft.nodes + number * DRAFT_FIELDS, work.entries.groups
-    start, end = leaf[LOW], leaf[HIGH]
-    weight = total_weight(work, start, end)
-    output.leaf_counts[output.n_leaves] = (end - start) / work.n_outputs
+    leaf, groups = draft.nodes + number * DRAFT_FIELDS, sample.entries.groups
+    start, end = leaf[START], leaf[END]
+    weight = total_weight(sample, start, end)
+    output.leaf_counts[output.n_leaves] = (end - start) / sample.n_outputs
     output.leaf_weights[output.n_leaves] = weight
     output.top_count = larger(output.top_count, output.leaf_counts[output.n_leaves])
     output.top_weight, output.n_leaves = larger(output.top_weight, weight), output.n_leaves + 1
-    if MEDIANS:
-        return _place_of(work, number)
+    if SPLIT_VALUES:
+        return _place_of(draft, number)
     if not REGRESSION:
         differing = 0
         # Entries of a pruned subtree are no longer in order of group.
-        for at in range(start + 1 if work.routines.prune else end - 1, end):
+        for at in range(start + 1 if draft.is_pruned else end - 1, end):
             differing |= groups[at] ^ groups[start]
         if differing == 0:
             return -1 - groups[start]
-    _add_values(work, number, weight)
+    _add_values(draft, sample, output, number, weight)
     return output.n_values - 1 - first_value
 
 
 @kernel
-def _fetch_values(work: Growth, splits: Span[np.int32], n_splits: int) -> None:
+def _fetch_values(draft: Draft, cells: Cells, splits: Span[np.int32], n_splits: int) -> None:
     """Each value beside a cut is a cache miss. Let a batch of them overlap."""
-    cells = work.cells
     for at in range(n_splits):
-        split = work.draft.nodes + splits[at] * DRAFT_FIELDS
+        split = draft.nodes + splits[at] * DRAFT_FIELDS
         first = cells.origin + split[FEATURE] * cells.column_stride
-        prefetch(cells.memory, first + split[LOW] * cells.row_stride)
-        prefetch(cells.memory, first + split[HIGH] * cells.row_stride)
+        prefetch(cells.memory, first + split[ROW_BELOW] * cells.row_stride)
+        prefetch(cells.memory, first + split[ROW_ABOVE] * cells.row_stride)
 
 
 @kernel
-def _place_of(work: Growth, number: int) -> int:
-    """Pruning has left each remaining node's new number in the stack."""
-    return work.draft.stack[number] if work.routines.prune else number
+def _place_of(draft: Draft, number: int) -> int:
+    return draft.places[number] if draft.is_pruned else number
 
 
 @routine
 def pack_tree(work: Growth) -> int:
     """Append the draft to the output. A batch is first sorted into splits and leaves, to spare a branch."""
     draft, output, first_value = work.draft, work.output, work.output.n_values
-    nodes, splits, leaves = output.nodes + 2 * output.n_nodes, work.scratch.digits, work.scratch.digits + _BATCH
-    for first in range(0, draft.size, _BATCH):
+    nodes, splits, leaves = output.nodes + NODE_WORDS * output.n_nodes, output.splits, output.leaves
+    for first in range(0, draft.size, BATCH):
         n_splits = n_leaves = 0
-        for number in range(first, smaller(first + _BATCH, draft.size)):
+        for number in range(first, smaller(first + BATCH, draft.size)):
             feature = draft.nodes[number * DRAFT_FIELDS + FEATURE]
             splits[n_splits] = leaves[n_leaves] = number
             n_splits, n_leaves = n_splits + (feature >= 0), n_leaves + (feature == LEAF)
-            if MEDIANS and feature != DROPPED:  # medians cannot be derived from the leaves, so each node has a row
-                _add_values(work, number, 0.0)
-        _fetch_values(work, splits, n_splits)
+            if SPLIT_VALUES and feature != DROPPED:
+                _add_values(draft, work.sample, output, number, 0.0)
+        _fetch_values(draft, work.cells, splits, n_splits)
         for at in range(n_leaves):
-            place = _place_of(work, leaves[at])
-            nodes[2 * place], nodes[2 * place + 1] = 0, _pack_leaf(work, leaves[at], first_value)
+            node = nodes + NODE_WORDS * _place_of(draft, leaves[at])
+            node[0], node[1] = 0, _pack_leaf(draft, work.sample, output, leaves[at], first_value)
         for at in range(n_splits):
-            place = _place_of(work, splits[at])
-            offset = _place_of(work, draft.nodes[splits[at] * DRAFT_FIELDS + CHILD]) - place
-            nodes[2 * place], nodes[2 * place + 1] = _pack_split(work, splits[at], offset)
+            place = _place_of(draft, splits[at])
+            offset = _place_of(draft, draft.nodes[splits[at] * DRAFT_FIELDS + CHILD]) - place
+            node = nodes + NODE_WORDS * place
+            node[0], node[1] = _pack_split(work, splits[at], offset)
         output.n_nodes += n_splits + n_leaves
     return 0

@@ -1,11 +1,23 @@
 """Applies a node's best split: divides its entries, and adds its children to the draft."""
 
-import numpy as np
-
-from quickwood.grow.search.random_cuts import note_cut_part
-from quickwood.grow.state import CHILD, DRAFT_FIELDS, FEATURE, HIGH, LEAF, LOW, MISSING_KEY, ONLY_MISSING, Growth
+from quickwood.grow.search.random_cuts import cut_part
+from quickwood.grow.search.state import MISSING_KEY, Best, Node
+from quickwood.grow.state import (
+    CHILD,
+    DRAFT_FIELDS,
+    END,
+    FEATURE,
+    LEAF,
+    ONLY_MISSING,
+    ROW_ABOVE,
+    ROW_BELOW,
+    START,
+    Draft,
+    Growth,
+    Sample,
+)
 from quickwood.native.lanes import LANES, ints, lane_numbers, select
-from quickwood.native.memory import Span, call
+from quickwood.native.memory import call
 from quickwood.native.moves import load, store
 from quickwood.native.partition import partition
 from quickwood.native.reductions import lane_max, lane_min, lane_sum
@@ -13,16 +25,10 @@ from quickwood.native.routines import kernel
 
 
 @kernel
-def row_of(work: Growth, name: int) -> int:
-    """In the sparse search, an entry names its place in the template and not its row."""
-    return work.template.rows[name] if work.routines.search_sparse else name
-
-
-@kernel
-def _describe_cut(work: Growth, split: Span[np.int32]) -> None:
+def _describe_cut(sample: Sample, node: Node, best: Best, draft: Draft) -> None:
     """Note the rows beside the cut and, if training did not decide it, where missing values go."""
-    best, node, size = work.best, work.node, work.node.end - work.node.start
-    keys, rows, weights, cut = best.keys, work.entries.rows + node.start, work.entries.weights + node.start, best.cut
+    split, size, keys, cut = draft.nodes + node.number * DRAFT_FIELDS, node.size, best.keys, best.cut
+    rows, weights = sample.entries.rows + node.start, sample.entries.weights + node.start
     lows, highs = ints(-1), ints(MISSING_KEY)
     low_rows = high_rows = lead = ints(0)
     for at in range(0, size, LANES):
@@ -34,52 +40,56 @@ def _describe_cut(work: Growth, split: Span[np.int32]) -> None:
         if best.missing_left:
             store(keys, at, select(lanes == MISSING_KEY, cut, lanes))
     low, high = lane_max(lows), lane_min(highs)
-    split[FEATURE], split[LOW] = best.feature, lane_max(select(lows == low, low_rows, 0))
-    split[HIGH] = select(high == MISSING_KEY, ONLY_MISSING, lane_max(select(highs == high, high_rows, 0)))
-    if work.has_random_cuts:
-        note_cut_part(work, cut, low, high)
+    split[FEATURE], split[ROW_BELOW] = best.feature, lane_max(select(lows == low, low_rows, 0))
+    split[ROW_ABOVE] = select(high == MISSING_KEY, ONLY_MISSING, lane_max(select(highs == high, high_rows, 0)))
+    if draft.has_random_cuts:
+        draft.cut_parts[node.number] = cut_part(node, cut, low, high)
     left_lead = lane_sum(lead) * 1.0
-    if work.has_real_weights:
+    if sample.has_real_weights:
         left_lead = 0.0
         for at in range(size):
-            left_lead += select(keys[at] <= cut, 1, -1) * work.row_weights[rows[at]]
+            left_lead += select(keys[at] <= cut, 1, -1) * sample.row_weights[rows[at]]
     best.heavier_left = left_lead > 0
-    work.draft.missing_left[node.number] = best.missing_left if best.has_missing else best.heavier_left
+    draft.missing_left[node.number] = best.missing_left if best.has_missing else best.heavier_left
 
 
 @kernel
-def add_leaf(work: Growth, start: int, end: int) -> None:
-    leaf = work.draft.nodes + work.draft.size * DRAFT_FIELDS
-    leaf[FEATURE], leaf[LOW], leaf[HIGH] = LEAF, start, end
-    work.draft.size += 1
+def add_leaf(draft: Draft, start: int, end: int) -> None:
+    leaf = draft.nodes + draft.size * DRAFT_FIELDS
+    leaf[FEATURE], leaf[START], leaf[END] = LEAF, start, end
+    draft.size += 1
 
 
 @kernel
-def add_children(work: Growth, split: Span[np.int32], middle: int) -> None:
-    split[CHILD] = work.draft.size
-    add_leaf(work, work.node.start, middle)
-    add_leaf(work, middle, work.node.end)
+def add_children(draft: Draft, node: Node, n_left: int) -> None:
+    draft.nodes[node.number * DRAFT_FIELDS + CHILD] = draft.size
+    add_leaf(draft, node.start, node.start + n_left)
+    add_leaf(draft, node.start + n_left, node.start + node.size)
+
+
+@kernel
+def _divide_entries(sample: Sample, node: Node, best: Best) -> int:
+    entries, start, size, spare = sample.entries, node.start, node.size, sample.spare_ints
+    n_left = partition(entries.rows + start, spare, best.keys, size, best.cut)
+    partition(entries.weights + start, spare, best.keys, size, best.cut)
+    if sample.n_groups > 1:
+        partition(entries.groups + start, spare, best.keys, size, best.cut)
+    if sample.has_targets:
+        partition(entries.targets + start, sample.spare_reals, best.keys, size, best.cut)
+    return n_left
 
 
 @kernel
 def apply_split(work: Growth) -> None:
-    node, best, entries, routines = work.node, work.best, work.entries, work.routines
-    split, start, size = work.draft.nodes + node.number * DRAFT_FIELDS, node.start, node.end - node.start
+    node, best, draft, routines = work.search.node, work.search.best, work.draft, work.routines
     best.keys = work.keys + best.place
-    _describe_cut(work, split)
+    _describe_cut(work.sample, node, best, draft)
     if routines.record_levels and work.levels.n_levels[best.feature]:
         call(routines.record_levels, work)
     elif routines.record_combination:
         call(routines.record_combination, work)
-    if routines.prune:
-        work.draft.gains[node.number] = best.gain
-    spare = work.scratch.spare
-    n_left = partition(entries.rows + start, spare, best.keys, size, best.cut)
-    partition(entries.weights + start, spare, best.keys, size, best.cut)
-    if work.n_groups > 1:
-        partition(entries.groups + start, spare, best.keys, size, best.cut)
-    if work.is_regression:
-        partition(entries.targets + start, work.scratch.reals, best.keys, size, best.cut)
-    add_children(work, split, start + n_left)
+    if draft.is_pruned:
+        draft.gains[node.number] = best.gain
+    add_children(draft, node, _divide_entries(work.sample, node, best))
     if routines.describe_children:
         call(routines.describe_children, work)

@@ -1,5 +1,6 @@
 """Prepares a problem for the grower: ranks, entries in order, and the routines of the right variant."""
 
+import dataclasses
 from functools import cached_property
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from quickwood.forest import class_starts
 from quickwood.forest.sampling import draw_rows
-from quickwood.grow import flags, state
+from quickwood.grow import flags, shortcuts, state
 from quickwood.grow.balancing import balance_classes
 from quickwood.grow.columns.categories import order_levels
 from quickwood.grow.columns.combinations import combine, inverse_deviations, record_combination
@@ -19,15 +20,14 @@ from quickwood.grow.columns.sparse import is_mostly_zero, rank_stored, search_sp
 from quickwood.grow.packing import pack_tree
 from quickwood.grow.problem import Problem, Settings
 from quickwood.grow.pruning import grow_best_first, prune
-from quickwood.grow.rules.absolute_error import search_medians
 from quickwood.grow.rules.leaves import describe_children
-from quickwood.grow.rules.node_sums import summarise
+from quickwood.grow.rules.node_sums import label_node
 from quickwood.grow.search.all_features import most_previewed, preview_features
-from quickwood.grow.search.paths import search
+from quickwood.grow.search.paths import open_every_bin, search_column
 from quickwood.grow.splitting import split_node
 from quickwood.grow.tree_loop import grow_depth_first, grow_trees
 from quickwood.native.memory import Struct
-from quickwood.native.routines import Variant, variant_of
+from quickwood.native.routines import REAL_AMOUNTS, Variant, variant_of
 
 _MOST_WHOLE_WEIGHT = 2**30
 
@@ -52,9 +52,13 @@ class Prepared:
 
     def __init__(self, problem: Problem, settings: Settings, n_threads: int) -> None:
         self.problem, self.settings = problem, settings = problem.without_weightless_rows(), settings
-        self.n_rows, self.n_outputs = problem.targets.shape
+        self.shortcuts, self.rule = shortcuts.SHORTCUTS, settings.rule
+        if not self.shortcuts.bounds_bins:
+            self.rule = dataclasses.replace(self.rule, open_bins=open_every_bin)
+        self.n_rows, self.n_outputs = len(problem.targets), self.rule.n_outputs or problem.targets.shape[1]
         self.n_features = len(problem.n_levels)
         self.n_groups = sum(problem.n_classes) or self.n_outputs
+        self.width = self.rule.width or self.n_groups
         self.is_regression = not problem.n_classes
         self.has_real_weights = settings.balance_each_sample or not self._weights_are_whole()
         self.has_levels = bool(problem.n_levels.any())
@@ -73,7 +77,9 @@ class Prepared:
         self.scales = inverse_deviations(problem.matrix, problem.influences) if self.is_combined else np.empty(0)
         self.variant = self._variant()
         self.most_previewed = self._most_previewed()
-        if self.most_previewed or (self.stored is None and outgrows_cache(self.ranks)):
+        if self.most_previewed or (
+            self.stored is None and self.shortcuts.copies_by_rows and outgrows_cache(self.ranks)
+        ):
             add_copy_by_rows(self.ranks, n_threads)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -96,9 +102,9 @@ class Prepared:
         return bool(weights.sum() * self.n_outputs <= _MOST_WHOLE_WEIGHT and (weights == np.rint(weights)).all())
 
     def _template(self) -> state.Entries:
-        """Entries by output, then by class. Absolute error needs them by target."""
-        targets = self.problem.targets.T
-        if self.is_regression and self.settings.criterion != "absolute_error":
+        """Entries by output, and then by class or, if the rule asks, by target."""
+        targets = self.problem.targets.T[: self.n_outputs]
+        if self.is_regression and not self.rule.sorts_by_target:
             rows: np.ndarray = np.tile(np.arange(self.n_rows, dtype=np.int32), (self.n_outputs, 1))
         else:
             # A stable sort of 16-bit numbers is a radix sort.
@@ -118,13 +124,12 @@ class Prepared:
         settings = self.settings
         # A missing category is just a level. A combination can be NaN through infinities alone.
         missing = (self.ranks.held["missing_ranks"] >= 0) & (self.problem.n_levels == 0)
-        return variant_of(
+        return self.rule.variant | variant_of(
             {
                 flags.REGRESSION: self.is_regression,
-                flags.DIVERGENCE: settings.criterion in ("entropy", "poisson"),
-                flags.MEDIANS: settings.criterion == "absolute_error",
+                flags.REAL_NODE_WEIGHTS: self.has_real_weights or self.rule.reweighs,
                 flags.REAL_WEIGHTS: self.has_real_weights,
-                flags.REAL_AMOUNTS: self.has_real_weights or self.is_regression,
+                REAL_AMOUNTS: self.has_real_weights or self.is_regression,
                 flags.COUNTED: settings.min_samples_leaf > 1,
                 flags.MISSING: self.is_combined or missing.any(),
                 flags.MONOTONIC: settings.monotonic is not None,
@@ -133,48 +138,45 @@ class Prepared:
         )
 
     def _most_previewed(self) -> int:
-        if self.stored is not None or self.is_combined or self.variant & {flags.MEDIANS, flags.MONOTONIC}:
+        is_plain = self.stored is None and not self.is_combined and self.settings.monotonic is None
+        if not (is_plain and self.rule.previews and self.shortcuts.previews):
             return 0
         n_tried = min(self.settings.max_features, self.n_features) * (self.problem.n_levels == 0).mean()
         return most_previewed(self.n_features, n_tried, self.settings.random_cuts)
 
+    @property
+    def is_pruned(self) -> bool:
+        return bool(self.settings.max_leaf_nodes or self.settings.ccp_alpha)
+
+    @property
     def splits_pairs(self) -> bool:
-        """Whether two entries are always best split by the first feature drawn that parts them."""
-        settings, routines = self.settings, self.routines
-        plain = (
-            self.variant <= {flags.REGRESSION, flags.REAL_AMOUNTS, flags.MISSING, flags.RANDOM_CUTS}
-            and self.n_outputs == 1
-        )
-        needs_scores = settings.min_weight_fraction_leaf or settings.min_impurity_decrease or routines.prune
-        return plain and not (needs_scores or self.has_levels or self.is_combined or self.stored is not None)
+        """Whether two entries are always best split by the first feature drawn that parts them.
+
+        It holds only if every setting but these has its default, so a new setting turns it off.
+        """
+        harmless = ("rule", "max_features", "max_depth", "min_samples_split", "random_cuts", "is_ensemble")
+        others = [own for own in dataclasses.fields(Settings) if own.name not in harmless]
+        values = ((getattr(self.settings, own.name), own.default) for own in others)
+        has_defaults = all(value is None if default is None else value == default for value, default in values)
+        is_plain = self.n_outputs == 1 and self.stored is None and not (self.has_levels or self.has_real_weights)
+        return has_defaults and is_plain and self.rule.splits_pairs and self.shortcuts.splits_pairs
 
     @cached_property
     def routines(self) -> state.Routines:
         """Compiled on first use, by the process that grows the trees."""
-        settings, medians = self.settings, flags.MEDIANS in self.variant
-        needed = {
-            "grow": grow_best_first if settings.max_leaf_nodes else grow_depth_first,
-            "split": split_node,
-            "summarise": summarise,
-            "search": search_medians if medians else search,
-            "pack": pack_tree,
+        settings, plan = self.settings, self.problem.sampling
+        is_needed = {
+            balance_classes: settings.balance_each_sample,
+            grow_best_first if settings.max_leaf_nodes else grow_depth_first: True,
+            **dict.fromkeys([split_node, label_node, search_column, pack_tree], True),
+            **dict.fromkeys([plan_levels, order_levels, record_levels], self.has_levels),
+            **dict.fromkeys([combine, record_combination], self.is_combined),
+            preview_features: self.most_previewed,
+            search_sparse: self.stored is not None,
+            describe_children: self.rule.describes_splits or settings.monotonic is not None,
+            prune: self.is_pruned,
         }
-        if self.has_levels:
-            needed.update(plan_levels=plan_levels, order_levels=order_levels, record_levels=record_levels)
-        if self.most_previewed:
-            needed.update(preview=preview_features)
-        if self.is_combined:
-            needed.update(combine=combine, record_combination=record_combination)
-        if self.stored is not None:
-            needed.update(search_sparse=search_sparse)
-        if settings.balance_each_sample:
-            needed.update(balance=balance_classes)
-        if medians or settings.monotonic is not None:
-            needed.update(describe_children=describe_children)
-        if settings.max_leaf_nodes or settings.ccp_alpha:
-            needed.update(prune=prune)
-        routines = state.Routines(**{name: routine.address(self.variant) for name, routine in needed.items()})
-        if self.problem.sampling:
-            routines.sample = draw_rows.address(self.problem.sampling.variant)
+        needed = [(routine, self.variant) for routine, is_on in is_needed.items() if is_on]
+        needed += [(draw_rows, plan.variant)] if plan and plan.is_random else []
         grow_trees.address(self.variant)
-        return routines
+        return state.Routines(**{routine.function.__name__: routine.address(variant) for routine, variant in needed})

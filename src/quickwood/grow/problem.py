@@ -6,9 +6,8 @@ import numpy as np
 
 from quickwood.data.matrix import Matrix
 from quickwood.forest.sampling import Sampling
+from quickwood.grow.rules.rule import Rule
 
-CLASSIFICATION_CRITERIA = ("gini", "entropy")
-REGRESSION_CRITERIA = ("squared_error", "absolute_error", "poisson")
 NO_LIMIT = 2**31 - 1
 MOST_ENTRIES = 2**28  # rows times outputs. It keeps every index of a tree within its 32 bits.
 MOST_FEATURES = 2**28
@@ -54,7 +53,7 @@ class Problem:
 class Settings:
     """Parameters that have been checked, with fractions resolved into counts."""
 
-    criterion: str
+    rule: Rule
     max_features: int
     max_depth: int = NO_LIMIT
     min_samples_split: int = 2

@@ -3,7 +3,7 @@
 import numpy as np
 
 from quickwood.grow.splitting import may_split
-from quickwood.grow.state import CHILD, DRAFT_FIELDS, DROPPED, FEATURE, HIGH, LEAF, LOW, Growth
+from quickwood.grow.state import CHILD, DRAFT_FIELDS, DROPPED, END, FEATURE, LEAF, START, Draft, Growth
 from quickwood.native.memory import Span, call, is_raised
 from quickwood.native.routines import kernel, routine
 
@@ -14,9 +14,9 @@ def _comes_first(gains: Span[np.float64], number: int, other: int) -> bool:
 
 
 @kernel
-def _settle(work: Growth, size: int, at: int, number: int, depth: int) -> None:
+def _settle(draft: Draft, size: int, at: int, number: int, depth: int) -> None:
     """Put a (node, depth) item into the heap's hole `at`, moving the hole up or down as needed."""
-    heap, gains = work.draft.stack, work.draft.gains
+    heap, gains = draft.waiting, draft.gains
     while True:
         other = 2 * at + 1
         other += other + 1 < size and _comes_first(gains, heap[2 * other + 2], heap[2 * other])
@@ -31,19 +31,19 @@ def _settle(work: Growth, size: int, at: int, number: int, depth: int) -> None:
 @routine
 def grow_best_first(work: Growth) -> int:
     """Every leaf is split on trial. The best trial is kept, and `prune` undoes those that are left over."""
-    heap, size, n_leaves = work.draft.stack, 0, 1
+    heap, size, n_leaves = work.draft.waiting, 0, 1
     first, end, depth = 0, 1, 0
     while n_leaves < work.limits.max_leaves and not is_raised(work.stop):
         for number in range(first, end):
-            work.node.number, work.node.n_constant = number, 0
-            if may_split(work, number, depth) and call(work.routines.split, work):
+            work.search.node.number, work.features.n_constant = number, 0
+            if may_split(work, number, depth) and call(work.routines.split_node, work):
                 size += 1
-                _settle(work, size, size - 1, number, depth)
+                _settle(work.draft, size, size - 1, number, depth)
         if size == 0:
             break
         first, depth = work.draft.nodes[heap[0] * DRAFT_FIELDS + CHILD], heap[1] + 1
         end, size, n_leaves = first + 2, size - 1, n_leaves + 1
-        _settle(work, size, 0, heap[2 * size], heap[2 * size + 1])
+        _settle(work.draft, size, 0, heap[2 * size], heap[2 * size + 1])
     for at in range(size):
         work.draft.gains[heap[2 * at]] = -np.inf
     return 0
@@ -68,10 +68,10 @@ def prune(work: Growth) -> int:
             # The margin makes an alpha taken from the pruning path prune its own subtree, despite rounding.
             if worth[number] >= alpha * 1e-9:
                 continue
-            start, end = _outermost_leaf(draft.nodes, number, 0)[LOW], _outermost_leaf(draft.nodes, number, 1)[HIGH]
-            node[FEATURE], node[LOW], node[HIGH] = LEAF, start, end
+            start, end = _outermost_leaf(draft.nodes, number, 0)[START], _outermost_leaf(draft.nodes, number, 1)[END]
+            node[FEATURE], node[START], node[END] = LEAF, start, end
         worth[number] = 0.0
-    renumbered, n_kept = draft.stack, 0
+    renumbered, n_kept = draft.places, 0
     for number in range(draft.size):
         renumbered[number] = DROPPED if number else 0
     for number in range(draft.size):

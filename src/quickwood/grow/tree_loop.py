@@ -2,31 +2,32 @@
 
 import numpy as np
 
+from quickwood.forest.streams import TREE
 from quickwood.grow.partition import add_leaf
 from quickwood.grow.rules.leaves import total_weight
 from quickwood.grow.splitting import may_split
-from quickwood.grow.state import CHILD, DRAFT_FIELDS, Growth
+from quickwood.grow.state import CHILD, DRAFT_FIELDS, Growth, Sample
 from quickwood.native.compress import store_selected
 from quickwood.native.lanes import LANES, count, lane_numbers
-from quickwood.native.memory import call, is_raised, view
+from quickwood.native.memory import Span, call, is_raised, view
 from quickwood.native.moves import gather_words, load, store
 from quickwood.native.primitives import random_bits
 from quickwood.native.routines import kernel, routine
 
 
 @kernel
-def _collect_entries(work: Growth) -> None:
+def _collect_entries(sample: Sample, drawn: Span[np.int32]) -> None:
     """Keep the template's entries whose row is in the tree's sample."""
-    template, entries, size = work.template, work.entries, 0
-    counts = view(work.sampler.counts, np.uint8)
+    template, entries, size = sample.template, sample.entries, 0
+    counts = view(drawn, np.uint8)
     for at in range(0, template.size, LANES):
         weights = gather_words(counts, template.rows + at, 4)
         kept = (weights > 0) & (lane_numbers() < template.size - at)
-        rows = lane_numbers() + at if work.routines.search_sparse else load(template.rows, at)
+        rows = lane_numbers() + at if sample.ranks_follow_template else load(template.rows, at)
         store_selected(entries.rows, size, rows, kept)
         store_selected(entries.weights, size, weights, kept)
         store_selected(entries.groups, size, load(template.groups, at), kept)
-        if work.is_regression:
+        if sample.has_targets:
             store_selected(entries.targets, size, load(template.targets, at), kept)
         size += count(kept)
     entries.size = size
@@ -35,43 +36,43 @@ def _collect_entries(work: Growth) -> None:
 @routine
 def grow_depth_first(work: Growth) -> int:
     """A stack item is a node, its depth, and how many features its ancestors found constant."""
-    node, stack = work.node, work.draft.stack
+    node, features, stack = work.search.node, work.features, work.draft.waiting
     stack[0] = stack[1] = stack[2] = 0
     top = 3 * may_split(work, 0, 0)
     while top and not is_raised(work.stop):
         top -= 3
-        node.number, depth, node.n_constant = stack[top], stack[top + 1] + 1, stack[top + 2]
-        if call(work.routines.split, work):
+        node.number, depth, features.n_constant = stack[top], stack[top + 1] + 1, stack[top + 2]
+        if call(work.routines.split_node, work):
             left = work.draft.nodes[node.number * DRAFT_FIELDS + CHILD]
             for child in range(left + 1, left - 1, -1):
-                stack[top], stack[top + 1], stack[top + 2] = child, depth, node.n_constant
+                stack[top], stack[top + 1], stack[top + 2] = child, depth, features.n_constant
                 top += 3 * may_split(work, child, depth)
     return 0
 
 
 @kernel
 def _grow_tree(work: Growth) -> None:
-    routines = work.routines
+    routines, sample = work.routines, work.sample
     work.sampler.seed = work.seeds[work.next_tree]
-    work.tree_key = random_bits(work.sampler.seed, 0)
-    if routines.sample:
-        call(routines.sample, work.sampler)
-    _collect_entries(work)
-    if routines.balance:
-        call(routines.balance, work)
-    work.tree_weight = total_weight(work, 0, work.entries.size)
-    for at in range(0, work.n_features, LANES):
-        store(work.features, at, lane_numbers() + at)
+    work.tree_key = random_bits(work.sampler.seed, TREE)
+    if routines.draw_rows:
+        call(routines.draw_rows, work.sampler)
+    _collect_entries(sample, work.sampler.counts)
+    if routines.balance_classes:
+        call(routines.balance_classes, sample)
+    sample.weight = total_weight(sample, 0, sample.entries.size)
+    for at in range(0, work.features.size, LANES):
+        store(work.features.order, at, lane_numbers() + at)
     work.draft.size, work.output.tree_records = 0, work.output.n_records
-    add_leaf(work, 0, work.entries.size)
+    add_leaf(work.draft, 0, sample.entries.size)
     if routines.describe_children:
         call(routines.describe_children, work)
     if routines.plan_levels:
         call(routines.plan_levels, work)
-    call(routines.grow, work)
+    call(routines.grow_best_first or routines.grow_depth_first, work)
     if routines.prune:
         call(routines.prune, work)
-    call(routines.pack, work)
+    call(routines.pack_tree, work)
 
 
 @routine

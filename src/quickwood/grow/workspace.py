@@ -4,20 +4,21 @@ from typing import Any
 
 import numpy as np
 
-from quickwood.forest.nodes import column_bits
+from quickwood.forest.nodes import links_for
 from quickwood.forest.sampling import Sampler
 from quickwood.grow import flags, state
 from quickwood.grow.columns.sparse import with_scratch
+from quickwood.grow.packing import BATCH
 from quickwood.grow.prepared import Prepared
 from quickwood.grow.problem import NO_LIMIT
+from quickwood.grow.search import state as search_state
 from quickwood.grow.search.paths import FINE_CUTS
 from quickwood.grow.search.sorting import MOST_DIGITS
 from quickwood.grow.state import PADDING, Growth
 from quickwood.native.lanes import LANES
 from quickwood.native.memory import aligned
+from quickwood.native.routines import REAL_AMOUNTS
 
-_KEY_ROOM = 1 << 12
-_MOST_BINS = 2048
 _MOST_TABLE_CELLS = 1 << 17
 
 
@@ -26,61 +27,21 @@ def _padded(size: int, dtype: Any = np.int32) -> np.ndarray:
 
 
 def new_workspace(prepared: Prepared, stop: np.ndarray) -> Growth:
-    size, n_groups, is_regression = prepared.most_entries, prepared.n_groups, prepared.is_regression
-    amount = np.float64 if flags.REAL_AMOUNTS in prepared.variant else np.int32
-    n_planes = 2 * n_groups + 2 if is_regression else n_groups + 2
-    most_bins = min(_MOST_BINS, max(2 * PADDING, _MOST_TABLE_CELLS // n_planes // LANES * LANES))
-
-    def planes() -> dict[str, np.ndarray]:
-        weights = _padded(size * is_regression, amount)
-        return {"group_starts": _padded(n_groups), "amounts": _padded(size, amount), "weights": weights}
-
-    node_planes = planes()
-    condensed = prepared.stored is not None and flags.MEDIANS not in prepared.variant
+    size, key_room, settings = prepared.most_entries, prepared.shortcuts.key_room, prepared.settings
+    amount = np.float64 if REAL_AMOUNTS in prepared.variant else np.int32
+    most_tried = min(settings.max_features, NO_LIMIT)
     work = Growth(
         stop=stop,
-        n_features=prepared.n_features,
-        n_outputs=prepared.n_outputs,
-        n_groups=n_groups,
-        is_regression=is_regression,
-        has_real_weights=prepared.has_real_weights,
-        has_random_cuts=prepared.settings.random_cuts,
-        **_row_weights(prepared),
         cells=prepared.cells,
-        features=_padded(prepared.n_features),
-        keys=_padded(max(2 * size + PADDING, 2 * _KEY_ROOM)),
-        key_room=_KEY_ROOM,
-        splits_pairs=prepared.splits_pairs(),
+        keys=_padded(max(2 * size + PADDING, 2 * key_room)),
+        key_room=key_room,
+        splits_pairs=prepared.splits_pairs,
         ranks=prepared.ranks,
         sampler=_sampler(prepared),
-        template=prepared.template,
-        entries=state.Entries(
-            rows=_padded(size),
-            weights=_padded(size),
-            groups=_padded(size),
-            targets=_padded(size * is_regression, np.float64),
-        ),
+        sample=_sample(prepared),
+        features=state.Features(size=prepared.n_features, most_tried=most_tried, order=_padded(prepared.n_features)),
         limits=_limits(prepared),
-        node=state.Node(totals=_padded(n_planes, np.float64), **node_planes),
-        column=state.Column(
-            counts=np.ones(size * (flags.COUNTED in prepared.variant) + PADDING, amount),
-            **(planes() if condensed else node_planes),
-        ),
-        coarse=_table(n_planes, most_bins, amount),
-        fine=_table(n_planes, FINE_CUTS, amount),
-        scratch=state.Scratch(
-            most_bins=most_bins,
-            missing=_padded(n_planes, np.float64),
-            carry=_padded(n_planes, np.float64),
-            marks=_padded(most_bins),
-            digits=_padded(MOST_DIGITS),
-            reals=_padded(size * is_regression, np.float64),
-            by_row=np.empty(prepared.n_rows * prepared.settings.balance_each_sample),
-            **{
-                name: _padded(max(size, int(prepared.problem.n_levels.max())))
-                for name in ("positions", "keys", "order", "spare")
-            },
-        ),
+        search=_search(prepared, amount),
         draft=_draft(prepared),
         levels=_levels(prepared, amount),
         routines=prepared.routines,
@@ -91,12 +52,80 @@ def new_workspace(prepared: Prepared, stop: np.ndarray) -> Growth:
         work.fill(preview=_preview(prepared))
     if prepared.is_combined:
         work.fill(combinations=_combinations(prepared))
-    if flags.MEDIANS in prepared.variant:
-        by_cut = {
-            name: _padded(size, np.float64) for name in ("scores", "left_weights", "left_medians", "right_medians")
-        }
-        work.fill(medians=state.Medians(before=_padded(size), after=_padded(size), **by_cut))
     return work
+
+
+def _sample(prepared: Prepared) -> state.Sample:
+    size, n_targets = prepared.most_entries, prepared.most_entries * prepared.is_regression
+    lists = {name: _padded(size) for name in ("rows", "weights", "groups")}
+    sample = state.Sample(
+        entries=state.Entries(targets=_padded(n_targets, np.float64), **lists),
+        template=prepared.template,
+        ranks_follow_template=prepared.stored is not None,
+        n_outputs=prepared.n_outputs,
+        n_groups=prepared.n_groups,
+        has_targets=prepared.is_regression,
+        has_real_weights=prepared.has_real_weights,
+        balanced=np.empty(prepared.n_rows * prepared.settings.balance_each_sample),
+        parameters=np.array(prepared.rule.parameters, np.float64),
+        by_group=np.empty(prepared.n_groups),
+        spare_ints=_padded(size),
+        spare_reals=_padded(n_targets, np.float64),
+        **_row_weights(prepared),
+    )
+    if prepared.rule.n_outputs:
+        sample.fill(n_columns=prepared.problem.targets.shape[1], columns=np.ascontiguousarray(prepared.problem.targets))
+    return sample
+
+
+def _search(prepared: Prepared, amount: Any) -> search_state.Search:
+    size, n_groups, shortcuts = prepared.most_entries, prepared.n_groups, prepared.shortcuts
+    n_planes, n_labels = n_groups * (1 + prepared.is_regression) + 2, size * prepared.is_regression
+    most_bins = min(shortcuts.most_bins, max(2 * PADDING, _MOST_TABLE_CELLS // n_planes // LANES * LANES))
+
+    def planes() -> dict[str, np.ndarray]:
+        weights = _padded(n_labels, amount)
+        return {"group_starts": _padded(n_groups), "amounts": _padded(size, amount), "weights": weights}
+
+    node_planes, n_keys = planes(), max(size, int(prepared.problem.n_levels.max()))
+    is_condensed = prepared.stored is not None and prepared.rule.condenses_zeros
+    counts = np.ones(size * (flags.COUNTED in prepared.variant) + PADDING, amount)
+    node = search_state.Node(
+        n_outputs=prepared.n_outputs,
+        min_count=min(prepared.settings.min_samples_leaf, prepared.n_rows) * prepared.n_outputs,
+        weight_scale=1.0,
+        totals=_padded(n_planes, np.float64),
+        labels=_padded(n_labels, np.float64),
+        minima=np.empty(n_groups),
+        **node_planes,
+    )
+    search = search_state.Search(
+        node=node,
+        column=search_state.Column(counts=counts, **(planes() if is_condensed else node_planes)),
+        coarse=_table(n_planes, max(most_bins, shortcuts.most_compared_entries), amount),
+        fine=_table(n_planes, FINE_CUTS, amount),
+        missing=_padded(n_planes, np.float64),
+        bins=search_state.Bins(
+            most=most_bins,
+            of_entries=(entries := _padded(size)),
+            open_entries=entries,  # bins are filled before any is opened
+            is_open=_padded(most_bins),
+            carry=np.empty(n_planes),
+        ),
+        sorter=search_state.Sorter(
+            digits=_padded(MOST_DIGITS), **{name: _padded(n_keys) for name in ("keys", "order", "spare")}
+        ),
+        most_compared_entries=shortcuts.most_compared_entries
+        if amount is np.int32
+        else shortcuts.most_compared_real_entries,
+        most_compared_cuts=shortcuts.most_compared_cuts,
+        most_cuts_across=shortcuts.most_cuts_across,
+    )
+    if prepared.settings.monotonic is not None:
+        search.fill(directions=prepared.settings.monotonic)
+    if prepared.rule.sorts_by_target:
+        search.fill(medians=search_state.Medians.with_room(size + PADDING))
+    return search
 
 
 def _row_weights(prepared: Prepared) -> dict[str, np.ndarray]:
@@ -120,33 +149,28 @@ def _sampler(prepared: Prepared) -> Sampler:
 
 def _limits(prepared: Prepared) -> state.Limits:
     settings, min_leaf = prepared.settings, min(prepared.settings.min_samples_leaf, prepared.n_rows)
-    limits = state.Limits(
-        max_features=min(settings.max_features, NO_LIMIT),
+    return state.Limits(
         max_depth=min(settings.max_depth, NO_LIMIT),
         min_split=max(min(settings.min_samples_split, NO_LIMIT), 2 * min_leaf) * prepared.n_outputs,
-        min_leaf=min_leaf * prepared.n_outputs,
         min_weight_fraction=settings.min_weight_fraction_leaf,
         min_decrease=settings.min_impurity_decrease,
         max_leaves=min(settings.max_leaf_nodes or NO_LIMIT, NO_LIMIT),
         ccp_alpha=settings.ccp_alpha,
     )
-    if settings.monotonic is not None:
-        limits.fill(directions=settings.monotonic)
-    return limits
 
 
-def _table(n_planes: int, n_cuts: int, amount: Any) -> state.Table:
+def _table(n_planes: int, n_cuts: int, amount: Any) -> search_state.Table:
     # Each plane is preceded by a zero, which stands for what lies left of the first bin.
     stride = n_cuts + 3 * LANES
     left = aligned(n_planes * stride + 2 * PADDING, amount)
-    return state.Table(stride=stride, cuts=_padded(n_cuts), left=(left, LANES))
+    return search_state.Table(stride=stride, cuts=_padded(n_cuts), left=(left, LANES))
 
 
 def _preview(prepared: Prepared) -> state.Preview:
     ranks, size = prepared.ranks.held, prepared.n_features
     offsets, masks, plain_below = np.zeros((3, size + LANES), np.int32)
     offsets[:size], masks[:size] = ranks["row_offsets"], (1 << 8 * ranks["widths"].astype(np.int64)) - 1
-    plain_below[:size] = (ranks["missing_ranks"] & state.MISSING_KEY) * (prepared.problem.n_levels == 0)
+    plain_below[:size] = (ranks["missing_ranks"] & search_state.MISSING_KEY) * (prepared.problem.n_levels == 0)
     preview = state.Preview.with_room(max(size + LANES, prepared.most_previewed * LANES))
     preview.fill(most_entries=prepared.most_previewed, offsets=offsets, masks=masks, plain_below=plain_below)
     return preview
@@ -157,16 +181,19 @@ def _draft(prepared: Prepared) -> state.Draft:
     return state.Draft(
         nodes=np.empty(n_nodes * state.DRAFT_FIELDS, np.int32),
         missing_left=np.empty(n_nodes, np.uint8),
+        has_random_cuts=prepared.settings.random_cuts,
         cut_parts=np.empty(n_nodes * prepared.settings.random_cuts),
-        gains=np.empty(n_nodes * bool(routines.prune)),
+        is_pruned=prepared.is_pruned,
+        gains=np.empty(n_nodes * prepared.is_pruned),
+        places=np.empty(n_nodes * prepared.is_pruned, np.int32),
         bounds=np.empty(2 * n_nodes * (flags.MONOTONIC in prepared.variant)),
-        statistics=np.empty(n_nodes * (prepared.n_groups + 1) * bool(routines.describe_children)),
-        stack=np.empty(3 * prepared.most_leaves + PADDING, np.int32),
+        statistics=np.empty(n_nodes * (prepared.width + 1) * bool(routines.describe_children)),
+        waiting=np.empty(3 * prepared.most_leaves + PADDING, np.int32),
     )
 
 
 def _levels(prepared: Prepared, amount: Any) -> state.Levels:
-    levels = state.Levels(n_levels=prepared.problem.n_levels, may_gamble=prepared.settings.is_ensemble)
+    levels = state.Levels(n_levels=prepared.problem.n_levels, may_shuffle=prepared.settings.is_ensemble)
     if prepared.has_levels:
         size, ends = int(prepared.problem.n_levels.max()), np.cumsum(prepared.problem.n_levels + 1, dtype=np.int64)
         levels.fill(
@@ -198,13 +225,16 @@ def _combinations(prepared: Prepared) -> state.Combinations:
 def new_output(prepared: Prepared, n_trees: int, values_room: int, records_room: int) -> state.Output:
     n_leaves = n_trees * prepared.most_leaves
     return state.Output(
-        column_bits=column_bits(prepared.n_features),
+        width=prepared.width,
+        links=links_for(prepared.n_features),
+        splits=_padded(BATCH),
+        leaves=_padded(BATCH),
         values_room=values_room,
         records_room=records_room,
         nodes=np.empty((2 * n_leaves, 2), np.int32),
         leaf_counts=np.empty(n_leaves, np.int32),
         leaf_weights=np.empty(n_leaves),
-        values=np.empty((values_room + 1, prepared.n_groups)),
+        values=np.empty((values_room + 1, prepared.width)),
         impurities=np.empty(values_room + 1),
         records=np.empty(records_room + PADDING, np.int32),
     )

@@ -9,13 +9,17 @@ import numpy as np
 
 from quickwood.forest.nodes import (
     OFFSET,
+    TERM_WORDS,
     Trees,
+    feature_of,
     features_read,
     is_record,
     leaf_outputs,
     leaf_value,
-    linked_feature,
+    link_at,
+    offset_of,
     record_at,
+    split_at,
 )
 from quickwood.inspection.routing import Mixer, lanes_go_right, mixed_goes_left
 from quickwood.native.lanes import LANES, lane_numbers, mask_bits, select, smaller
@@ -42,13 +46,13 @@ def halt_at_grid_features(job: Halting) -> int:
     trees = job.trees
     for tree in range(trees.n_trees):
         for node in range(trees.node_starts[tree], trees.node_starts[tree + 1]):
-            link, halts = trees.nodes[2 * node], False
+            link, halts = link_at(trees.nodes, node), False
             if is_record(trees.nodes, node):
                 features, n_features = features_read(record_at(trees, tree, node))
                 for term in range(n_features):
-                    halts |= job.groups[features[3 * term]] == ON_GRID
+                    halts |= job.groups[features[TERM_WORDS * term]] == ON_GRID
             else:
-                halts = link != 0 and job.groups[linked_feature(trees, link)] == ON_GRID
+                halts = link != 0 and job.groups[feature_of(trees.links, link)] == ON_GRID
             view(job.nodes, np.int64)[node] = select(halts, 0, view(trees.nodes, np.int64)[node])
     return 0
 
@@ -72,7 +76,7 @@ class Sweep(Struct):
 def _divide(job: Sweep, tree: int, node: int, row: int, points: int) -> tuple[int, int]:
     """The left child, and the points that go right."""
     trees, right = job.grid.trees, 0
-    link, payload = trees.nodes[2 * node], trees.nodes[2 * node + 1]
+    link, payload = link_at(trees.nodes, node), split_at(trees.nodes, node)
     if RECORDS and link == 0:
         record = record_at(trees, tree, node)
         while points:
@@ -81,7 +85,7 @@ def _divide(job: Sweep, tree: int, node: int, row: int, points: int) -> tuple[in
         return node + record[OFFSET], right
     for first in range(0, job.stride, LANES):
         right |= mask_bits(lanes_go_right(job.grid, link, payload, first)) << first
-    return node + (link >> (trees.column_bits + 2)), right & points
+    return node + (offset_of(trees.links, link)), right & points
 
 
 @kernel
@@ -114,7 +118,7 @@ def _advance(job: Sweep, tree: int, size: int) -> int:
     n_splits = 0
     for pair in range(n_pairs):  # sorted first, to spare a branch that cannot be predicted
         job.at_splits[n_splits] = job.at_leaves[pair - n_splits] = pair
-        n_splits += (nodes[2 * (root + pairs.reached[pair])] != 0) | is_record(nodes, root + pairs.reached[pair])
+        n_splits += (link_at(nodes, (root + pairs.reached[pair])) != 0) | is_record(nodes, root + pairs.reached[pair])
     for at in range(n_pairs - n_splits):
         pair = job.at_leaves[at]
         _add_leaf(job, tree, root + pairs.reached[pair], job.first_row + pairs.rows[pair], job.points[pair])

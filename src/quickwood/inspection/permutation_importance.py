@@ -78,7 +78,7 @@ class _Permutations:
         self.predictor = Predictor(data.forest)
         self.variant, self.by_class = variant_for(self.predictor, data.matrix), len(data.forest.n_classes) == 1
         self.targets = np.ascontiguousarray(data.targets, np.float64)
-        self.column_groups = np.zeros((2, 1 << self.predictor.trees.column_bits), np.int32)
+        self.column_groups = np.zeros((2, self.predictor.trees.links.missing_bit), np.int32)
         self.column_groups[:, 1 : len(groups) + 1] = groups
         self.class_totals: list[tuple[np.ndarray, np.ndarray]] = []
         if not data.matrix.is_sparse:

@@ -8,7 +8,17 @@ row has the donor's values for that group. A group that causes no detour leaves 
 import numpy as np
 
 from quickwood.data.matrix import read_cell
-from quickwood.forest.nodes import OFFSET, features_read, is_record, linked_feature, payload_of, record_at
+from quickwood.forest.nodes import (
+    OFFSET,
+    TERM_WORDS,
+    feature_of,
+    features_read,
+    is_record,
+    link_at,
+    payload_of,
+    record_at,
+)
+from quickwood.forest.streams import PERMUTATION
 from quickwood.inspection.routing import Mixer, mixed_goes_left
 from quickwood.native.lanes import rounded, select, smaller
 from quickwood.native.memory import Span, Struct, is_raised, prefetch
@@ -83,7 +93,7 @@ def _shuffle_out_of_bag(job: Permuter, tree: int) -> int:
     for row in range(job.n_rows):
         rows[size] = row
         size += 1 - (in_bag[row >> 3] >> (row & 7) & 1)
-    key = random_bits(random_bits(job.seeds[tree], -2), job.seed)
+    key = random_bits(random_bits(job.seeds[tree], PERMUTATION), job.seed)
     for at in range(size):
         other = below(random_bits(key, at), at + 1)
         rows[at], rows[other] = rows[other], rows[at]
@@ -96,10 +106,12 @@ def _keys_at(walk: Walk, keys: Span[np.uint32], node: int, start: int) -> Span[n
     """A row's keys. Of a sparse row, only the one that this node reads is encoded."""
     if not SPARSE:
         return keys + start
-    link, bits = walk.trees.nodes[2 * node], walk.trees.column_bits
+    link = link_at(walk.trees.nodes, node)
     if link:
-        value, remainder = read_cell(walk.cells, start, linked_feature(walk.trees, link))
-        keys[link & walk.column_mask] = 0 if value != value and link >> bits & 1 else key_of(value, remainder)
+        value, remainder = read_cell(walk.cells, start, feature_of(walk.trees.links, link))
+        keys[link & walk.column_mask] = (
+            0 if value != value and link & walk.trees.links.missing_bit else key_of(value, remainder)
+        )
     return keys
 
 
@@ -116,7 +128,7 @@ def _pass_record(job: Permuter, tree: int, node: int, slot: int, n_turns: int) -
     features, n_features = features_read(record_at(job.walk.trees, tree, node))
     own = _step_by_record(job, tree, node, slot, NO_GROUP)
     for term in range(n_features):
-        group = job.mixer.groups[features[3 * term]]
+        group = job.mixer.groups[features[TERM_WORDS * term]]
         other = _step_by_record(job, tree, node, slot, group)
         job.tile.detours[n_turns], job.tile.detour_nodes[n_turns] = group << _GROUP_SHIFT | slot, other
         n_turns += other != own
@@ -149,14 +161,14 @@ def _start_tile(job: Permuter, tree: int) -> None:
 
 @kernel
 def _is_split(nodes: Span[np.uint32], node: int) -> bool:
-    return (nodes[2 * node] != 0) | is_record(nodes, node) if RECORDS else nodes[2 * node] != 0
+    return (link_at(nodes, node) != 0) | is_record(nodes, node) if RECORDS else link_at(nodes, node) != 0
 
 
 @kernel
 def _walk_rows(job: Permuter, tree: int) -> None:
     """Find each row's leaf, and where its detours start."""
     walk, tile, groups = job.walk, job.tile, job.column_groups
-    nodes, keys, mask, bits = walk.trees.nodes, walk.keys, walk.column_mask, walk.trees.column_bits
+    nodes, keys, mask, links = walk.trees.nodes, walk.keys, walk.column_mask, walk.trees.links
     places, slots, starts, n_walking, n_detours = tile.places, tile.tags, tile.key_starts, tile.size, 0
     while n_walking:
         n_kept, n_turns = 0, n_detours
@@ -165,9 +177,9 @@ def _walk_rows(job: Permuter, tree: int) -> None:
             if RECORDS and is_record(nodes, node):
                 own, n_turns = _pass_record(job, tree, node, slot, n_turns)
             else:
-                own = step(nodes, _keys_at(walk, keys, node, starts[slot]), node, mask, bits, 1)
-                other = step(nodes, _keys_at(walk, keys, node, starts[slot + 1]), node, mask, bits, 1)
-                tag = groups[nodes[2 * node] & mask] << _GROUP_SHIFT | slot
+                own = step(nodes, _keys_at(walk, keys, node, starts[slot]), node, mask, links, 1)
+                other = step(nodes, _keys_at(walk, keys, node, starts[slot + 1]), node, mask, links, 1)
+                tag = groups[link_at(nodes, node) & mask] << _GROUP_SHIFT | slot
                 tile.detours[n_turns], tile.detour_nodes[n_turns] = tag, other
                 n_turns += other != own
             places[n_kept], slots[n_kept], tile.leaves[slot] = own, slot, own
@@ -179,7 +191,7 @@ def _walk_rows(job: Permuter, tree: int) -> None:
 @kernel
 def _walk_detours(job: Permuter, tree: int) -> None:
     walk, tile, groups = job.walk, job.tile, job.column_groups
-    nodes, keys, mask, bits = walk.trees.nodes, walk.keys, walk.column_mask, walk.trees.column_bits
+    nodes, keys, mask, links = walk.trees.nodes, walk.keys, walk.column_mask, walk.trees.links
     places, tags, ends, n_walking = tile.places, tile.tags, tile.detour_nodes, tile.n_detours
     for number in range(n_walking):
         places[number], tags[number] = ends[number], number << _NUMBER_SHIFT | tile.detours[number]
@@ -190,8 +202,8 @@ def _walk_detours(job: Permuter, tree: int) -> None:
             slot, group = tag & _SLOT, tag >> _GROUP_SHIFT & _GROUP
             own, donor = tile.key_starts[slot], tile.key_starts[slot + 1]
             for _ in range(2):
-                start = select(groups[nodes[2 * node] & mask] == group, donor, own)
-                node = step(nodes, _keys_at(walk, keys, node, start), node, mask, bits, 1)
+                start = select(groups[link_at(nodes, node) & mask] == group, donor, own)
+                node = step(nodes, _keys_at(walk, keys, node, start), node, mask, links, 1)
             if RECORDS and is_record(nodes, node):
                 node = _step_by_record(job, tree, node, slot, group)
             places[n_kept], tags[n_kept], ends[tag >> _NUMBER_SHIFT] = node, tag, node

@@ -3,7 +3,7 @@
 import numpy as np
 
 from quickwood.data.matrix import Cells, Matrix, read_cell
-from quickwood.forest.nodes import features_read
+from quickwood.forest.nodes import TERM_WORDS, features_read
 from quickwood.forest.records import record_goes_left
 from quickwood.native.lanes import Mask, is_above
 from quickwood.native.memory import Span, Struct, view
@@ -22,7 +22,7 @@ def variant_for(predictor: Predictor, matrix: Matrix) -> Variant:
 def lanes_go_right(walk: Walk, link: int, payload: int, first: int) -> Mask:
     """The walker's comparison, for the lanes from row `first` of a block whose keys lie by columns."""
     keys = load(view(walk.keys, np.int32), (link & walk.column_mask) * walk.column_stride + first)
-    mask, threshold = split_test(link, payload, walk.trees.column_bits)
+    mask, threshold = split_test(link, payload, walk.trees.links)
     return is_above(keys & mask, threshold)
 
 
@@ -45,7 +45,7 @@ def mixed_goes_left(record: Span[np.int32], mixer: Mixer, cells: Cells, row: int
     features, n_features = features_read(record)
     source, source_row = cells, row
     for term in range(n_features):
-        feature = features[3 * term]
+        feature = features[TERM_WORDS * term]
         source, source_row = (mixer.donors, donor) if mixer.groups[feature] == group else (cells, row)
         if n_features > 1:
             mixer.values[feature] = read_cell(source, source_row, feature)[0]

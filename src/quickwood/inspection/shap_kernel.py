@@ -14,7 +14,7 @@ between 0 and 1, and no polynomial is ever expanded, so depth does not amplify r
 
 import numpy as np
 
-from quickwood.forest.nodes import leaf_outputs, leaf_value, record_at
+from quickwood.forest.nodes import leaf_outputs, leaf_value, link_at, record_at, split_at
 from quickwood.forest.records import record_goes_left
 from quickwood.inspection.routing import lanes_go_right
 from quickwood.inspection.shap_order import (
@@ -88,7 +88,7 @@ class Explainer(Struct):
 def _set_states(job: Explainer, tree: int, visit: Span[np.int32]) -> None:
     walk, n_rows = job.walk, job.n_rows
     states, earlier = job.path.states + visit[LEVEL] * n_rows, job.path.states + visit[EARLIER] * n_rows
-    link, payload = walk.trees.nodes[2 * visit[PARENT]], walk.trees.nodes[2 * visit[PARENT] + 1]
+    link, payload = link_at(walk.trees.nodes, visit[PARENT]), split_at(walk.trees.nodes, visit[PARENT])
     on_left, on_right = PASSES - visit[IS_RIGHT], FAILS + visit[IS_RIGHT]
     if visit[IS_SECOND]:  # the sibling's states are still here
         for at in range(0, n_rows, LANES):

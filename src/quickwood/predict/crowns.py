@@ -6,7 +6,7 @@ The crown is laid out as a heap: the children of slot i are 2i and 2i + 1. A lea
 
 import numpy as np
 
-from quickwood.forest.nodes import is_record
+from quickwood.forest.nodes import NODE_WORDS, Links, is_record, link_at, offset_of, split_at
 from quickwood.native.lanes import LANES, is_above, lanes_per_register, select, smaller, zeros
 from quickwood.native.memory import view
 from quickwood.native.moves import QUADRUPLE, gather_words, load_quadruple, store
@@ -16,33 +16,33 @@ from quickwood.predict.state import CROWN_LEVELS, MASKS, RECORDS, Walk
 
 
 @kernel
-def split_test(link: int, payload: int, column_bits: int) -> tuple[int, int]:
+def split_test(link: int, payload: int, links: Links) -> tuple[int, int]:
     """For lanes, a mask and a threshold. A key goes right if its bits within the mask are above the threshold."""
-    is_mask = 0 - (link >> (column_bits + 1) & 1) if MASKS else 0
+    is_mask = 0 - (link & links.mask_bit != 0) if MASKS else 0
     return payload | ~is_mask, payload & ~is_mask
 
 
 @kernel
 def lay_out_crown(walk: Walk, tree: int, n_rows: int, skips: bool) -> None:
     """Each level costs twice the one above, and saves one step for each row that is wanted."""
-    crown, nodes = walk.crown, walk.trees.nodes + 2 * walk.pairs.base
+    crown, nodes = walk.crown, walk.trees.nodes + NODE_WORDS * walk.pairs.base
     crown.nodes[1], crown.n_levels = walk.trees.node_starts[tree] - walk.pairs.base, 0
     worthwhile = smaller(bit_length(lanes_per_register()) + 1 - skips, bit_length(n_rows) - 2)
     for level in range(smaller(worthwhile, CROWN_LEVELS) if walk.column_stride > 1 else 0):
         links = 0
         for slot in range(1 << level, 2 << level):
             node = crown.nodes[slot]
-            link, left = nodes[2 * node], node + (nodes[2 * node] >> (walk.trees.column_bits + 2))
-            crown.nodes[2 * slot], crown.nodes[2 * slot + 1] = left, left + (link != 0)
+            link, left = link_at(nodes, node), node + (offset_of(walk.trees.links, link_at(nodes, node)))
+            crown.nodes[slot << 1], crown.nodes[slot << 1 | 1] = left, left + (link != 0)
             crown.columns[slot] = (link & walk.column_mask) * walk.column_stride
-            crown.masks[slot], crown.thresholds[slot] = split_test(link, nodes[2 * node + 1], walk.trees.column_bits)
+            crown.masks[slot], crown.thresholds[slot] = split_test(link, split_at(nodes, node), walk.trees.links)
             links |= link
         if not links:
             break
         crown.n_levels += 1
     goes_on = 0
     for slot in range(1 << crown.n_levels, 2 << crown.n_levels):
-        goes_on |= nodes[2 * crown.nodes[slot]] | (RECORDS and is_record(nodes, crown.nodes[slot]))
+        goes_on |= link_at(nodes, crown.nodes[slot]) | (is_record(nodes, crown.nodes[slot]) if RECORDS else False)
     crown.is_whole_tree = goes_on == 0
 
 

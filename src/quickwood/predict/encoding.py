@@ -120,7 +120,7 @@ def _encode_levels(walk: Walk) -> None:
 
 @kernel
 def _add_second_copy(walk: Walk) -> None:
-    size, shift = (walk.trees.n_features + 1) * walk.column_stride, walk.column_stride << walk.trees.column_bits
+    size, shift = (walk.trees.n_features + 1) * walk.column_stride, walk.column_stride * walk.trees.links.missing_bit
     for row in range(walk.block_end - walk.block if walk.column_stride == 1 else 1):
         keys = view(walk.keys, np.int32) + row * walk.row_stride
         for at in range(0, size, LANES):
@@ -129,7 +129,7 @@ def _add_second_copy(walk: Walk) -> None:
 
 @kernel
 def _encode_dense(walk: Walk) -> None:
-    second_copy = 1 << walk.trees.column_bits
+    second_copy = walk.trees.links.missing_bit
     while True:
         missing = _encode_cells(walk)
         if not missing or walk.column_stride > 1 or walk.row_stride > second_copy:
@@ -147,8 +147,8 @@ def _encode_dense(walk: Walk) -> None:
 @kernel
 def _scatter_sparse(walk: Walk, erase: bool) -> None:
     """Write the block's stored values into keys that otherwise stand for zero, or take them out again."""
-    cells, second_copy = walk.cells, walk.column_stride << walk.trees.column_bits
-    two_copies = walk.column_mask >> walk.trees.column_bits
+    cells, second_copy = walk.cells, walk.column_stride * walk.trees.links.missing_bit
+    two_copies = walk.column_mask & walk.trees.links.missing_bit
     for row in range(walk.block, walk.block_end):
         keys = walk.keys + (row - walk.block)
         for at in range(cells.row_starts[row], cells.row_starts[row + 1]):

@@ -1,13 +1,15 @@
-"""Which training rows lie in each leaf: what a quantile forest knows beyond its trees."""
+"""Which rows lie in each leaf. Quantiles, forest weights and proximities all start from it."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from quickwood.data.matrix import Matrix
 from quickwood.forest import Forest
 from quickwood.native.memory import Span, Struct
-from quickwood.native.routines import routine
+from quickwood.native.routines import kernel, routine
 from quickwood.predict.predictor import Predictor
 from quickwood.support.parallel import run_each
 
@@ -52,6 +54,22 @@ class LeafIndex:
         ends = np.concatenate([self.ends[node_starts[tree] : node_starts[tree + 1]] for tree in numbers])
         return LeafIndex(self.rows, self.targets, self.weights, self.ranks[numbers], self.running[numbers], ends)
 
+    def forest_weights(self, leaves: np.ndarray, node_starts: np.ndarray, n_rows: int) -> Any:
+        """For rows with these leaves, a sparse (rows, training rows) matrix whose rows add up to 1.
+
+        Each tree divides an equal mass among the training rows in the leaf, by their weights.
+        """
+        n_trees, n_ranks = self.ranks.shape
+        starts = np.append(0, self.ends + (np.arange(n_trees) * n_ranks).repeat(np.diff(node_starts)))
+        weights = self.weights[self.ranks] if len(self.weights) else np.ones(self.ranks.shape)
+        members = sparse.csr_array((weights.ravel(), self.rows[self.ranks].ravel(), starts), (len(self.ends), n_rows))
+        nodes, sizes = (leaves + node_starts[:-1]).ravel(), members.sum(axis=1)
+        shares = 1 / np.where(sizes > 0, sizes * n_trees, np.inf)[nodes]
+        return (
+            sparse.csr_array((shares, nodes, np.arange(0, len(nodes) + 1, n_trees)), (len(leaves), len(sizes)))
+            @ members
+        )
+
     def leaves(self, tree: int, node_starts: np.ndarray) -> np.ndarray:
         """For each rank, its leaf in this tree."""
         ends, leaves = self.ends[node_starts[tree] : node_starts[tree + 1]], np.full(len(self.rows), -1, np.int32)
@@ -70,22 +88,37 @@ class _Grouping(Struct):
     weights: Span[np.float64]
     ranks: Span[np.int32]
     running: Span[np.float64]
+    sizes: Span[np.int32]
     ends: Span[np.int32]
+
+
+@kernel
+def sort_by_leaf(
+    leaves: Span[np.int32], n_rows: int, n_nodes: int, sizes: Span[np.int32], ends: Span[np.int32], rows: Span[np.int32]
+) -> None:
+    """A stable counting sort into `rows`. `sizes` starts as zeros, and ends as minus each leaf's size.
+
+    Leaves come in order of node. If `n_nodes` is 0 they come as they are met, and other nodes cost nothing.
+    """
+    start = 0
+    for row in range(n_rows):
+        sizes[leaves[row]] += 1
+    for at in range(n_nodes or n_rows):
+        leaf = at if n_nodes else leaves[at]
+        if sizes[leaf] >= 0:
+            ends[leaf], start, sizes[leaf] = start, start + sizes[leaf], -sizes[leaf]
+    for row in range(n_rows):
+        rows[ends[leaves[row]]] = row
+        ends[leaves[row]] += 1
 
 
 @routine
 def _group_by_leaf(job: _Grouping) -> int:
-    """A counting sort of one tree's rows. It is stable, so each leaf's rows stay in order of target."""
-    leaves, ends, ranks, start = job.leaves, job.ends, job.ranks, 0
+    """The sort is stable, so each leaf's rows stay in order of target."""
+    leaves, ranks = job.leaves, job.ranks
     for rank in range(job.n_ranks):
         leaves[rank] = job.reached[job.rows[rank] * job.stride]
-    for rank in range(job.n_ranks):
-        ends[leaves[rank]] += 1
-    for node in range(job.n_nodes):
-        ends[node], start = start, start + ends[node]
-    for rank in range(job.n_ranks):
-        ranks[ends[leaves[rank]]] = rank
-        ends[leaves[rank]] += 1
+    sort_by_leaf(leaves, job.n_ranks, job.n_nodes, job.sizes, job.ends, ranks)
     previous, weight = -1, 0.0
     for at in range(job.n_ranks if job.is_weighted else 0):
         leaf = leaves[ranks[at]]
@@ -127,6 +160,7 @@ def _group_trees(members: LeafIndex, node_starts: np.ndarray, first: int, reache
             weights=members.weights,
             ranks=members.ranks[tree],
             running=members.running[tree],
+            sizes=np.zeros_like(ends),
             ends=ends,
         )
         _group_by_leaf(job)

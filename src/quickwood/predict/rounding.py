@@ -5,6 +5,7 @@ that rounds its input too can have them back in 8-byte nodes, which are ten time
 """
 
 import dataclasses
+from typing import Any
 
 import numpy as np
 
@@ -41,11 +42,12 @@ def for_rounded_input(forest: Forest) -> Forest | None:
         return None
     feature, offset, missing_left, remainder = (
         forest.records[places + word].astype(np.int64)
-        for word in (nodes.RECORD_FEATURE, nodes.OFFSET, nodes.MISSING_LEFT, nodes.BODY + 2)
+        for word in (nodes.RECORD_FEATURE, nodes.OFFSET, nodes.MISSING_LEFT, nodes.REMAINDER)
     )
-    bits = nodes.column_bits(forest.n_features)
-    links = (feature + 1) | missing_left << bits | offset << (bits + 2)
-    bounds = np.column_stack([forest.records[places + nodes.BODY + word] for word in range(2)]).view(np.float64)[:, 0]
+    links: Any = nodes.new_link(nodes.links_for(forest.n_features), feature, missing_left, offset)
+    bounds = np.column_stack([forest.records[places + nodes.THRESHOLD + word] for word in range(2)]).view(np.float64)[
+        :, 0
+    ]
     fits = (links >> 32 == 0) & ((np.abs(bounds) < _NO_REMAINDERS) | (bounds == np.inf)) & (remainder == 0)
     fits &= rounding_bounds(bounds)[0] == bounds
     if not fits.any():

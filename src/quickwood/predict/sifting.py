@@ -7,16 +7,22 @@ So a tree that has such splits is sifted in place of passing its crown, for as l
 import numpy as np
 
 from quickwood.forest.nodes import (
-    BODY,
+    CUT,
     HASHED,
     KIND,
     LISTED,
+    LISTED_LEVELS,
     MISSING_LEFT,
+    N_LISTED,
+    OTHERS_LEFT,
     RECORD_FEATURE,
+    SALT,
     hash_levels,
     is_record,
     left_offset,
+    link_at,
     record_at,
+    split_at,
 )
 from quickwood.native.lanes import LANES, Ints, Lanes, Mask, ints, is_above, larger, select, smaller
 from quickwood.native.memory import Span, view
@@ -36,29 +42,29 @@ def _keys_of(walk: Walk, column: int, rows: Span[np.int32]) -> Ints:
 
 
 @kernel
-def _mark(marks: Span[np.int32], body: Span[np.int32], mark: int) -> None:
-    for at in range(body[1]):
-        marks[body[2 + at]] = mark
+def _mark(marks: Span[np.int32], record: Span[np.int32], mark: int) -> None:
+    for at in range(record[N_LISTED]):
+        marks[record[LISTED_LEVELS + at]] = mark
 
 
 @kernel
 def _levels_go_left(walk: Walk, record: Span[np.int32], keys: Lanes) -> Mask:
     """`record_goes_left`, for lanes. A listed level has a mark."""
-    sieve, body, codes = walk.sieve, record + BODY, codes_of(keys, walk.sieve.spare_code)
+    sieve, codes = walk.sieve, codes_of(keys, walk.sieve.spare_code)
     if record[KIND] == LISTED:
         store(sieve.spare, 0, codes)
-        goes_left = gather_words(view(sieve.marks, np.uint8), sieve.spare, 4) != body[0]
+        goes_left = gather_words(view(sieve.marks, np.uint8), sieve.spare, 4) != record[OTHERS_LEFT]
     else:
-        goes_left = select(keys < 0, hash_levels(codes, body[1]) <= body[2], body[0] != 0)
+        goes_left = select(keys < 0, hash_levels(codes, record[SALT]) <= record[CUT], record[OTHERS_LEFT] != 0)
     return select(keys == NAN_KEY, record[MISSING_LEFT] != 0, goes_left)
 
 
 @kernel
 def _choose_sides(walk: Walk, tree: int, node: int, rows: Span[np.int32], size: int) -> bool:
     """Put 1 in `sieve.sides` for each row that goes right. Return False if the rows had better go on singly."""
-    sieve, link, payload = walk.sieve, walk.trees.nodes[2 * node], walk.trees.nodes[2 * node + 1]
+    sieve, link, payload = walk.sieve, link_at(walk.trees.nodes, node), split_at(walk.trees.nodes, node)
     if link:
-        mask, threshold = split_test(link, payload, walk.trees.column_bits)
+        mask, threshold = split_test(link, payload, walk.trees.links)
         for at in range(0, size, LANES):
             keys = _keys_of(walk, link & walk.column_mask, rows + at)
             store(sieve.sides, at, select(is_above(keys & mask, threshold), 1, 0))
@@ -66,16 +72,16 @@ def _choose_sides(walk: Walk, tree: int, node: int, rows: Span[np.int32], size: 
     if not is_record(walk.trees.nodes, node):
         return False
     record = record_at(walk.trees, tree, node)
-    is_listed = record[KIND] == LISTED and record[BODY + 1] <= LANES * size
+    is_listed = record[KIND] == LISTED and record[N_LISTED] <= LANES * size
     if not (is_listed or record[KIND] == HASHED):
         return False
     if is_listed:
-        _mark(sieve.marks, record + BODY, 1)
+        _mark(sieve.marks, record, 1)
     for at in range(0, size, LANES):
         keys = _keys_of(walk, record[RECORD_FEATURE] + 1, rows + at)
         store(sieve.sides, at, select(_levels_go_left(walk, record, keys), 0, ints(1)))
     if is_listed:
-        _mark(sieve.marks, record + BODY, 0)
+        _mark(sieve.marks, record, 0)
     return True
 
 

@@ -4,9 +4,11 @@ A sparse row leaves it only at a split on one of its few stored features. With t
 by feature, the row's walk can start where it leaves.
 """
 
+from typing import Any
+
 import numpy as np
 
-from quickwood.forest.nodes import ZERO_KEY, Trees
+from quickwood.forest.nodes import ZERO_KEY, Trees, feature_of, link_at, offset_of, split_at
 from quickwood.native.lanes import select, smaller
 from quickwood.native.memory import Span, Struct
 from quickwood.native.routines import kernel, routine
@@ -25,10 +27,10 @@ def _trace(job: _Trace) -> int:
     nodes, n_listed = job.trees.nodes, 0
     for tree in range(job.trees.n_trees):
         at = job.trees.node_starts[tree]
-        while nodes[2 * at]:
+        while link_at(nodes, at):
             job.nodes[n_listed] = at
             n_listed += 1
-            at += (nodes[2 * at] >> (job.trees.column_bits + 2)) + (nodes[2 * at + 1] < ZERO_KEY)
+            at += (offset_of(job.trees.links, link_at(nodes, at))) + (split_at(nodes, at) < ZERO_KEY)
         job.ends[tree] = at
     return n_listed
 
@@ -37,11 +39,11 @@ def spines_of(trees: Trees) -> Spines:
     links, ends = trees.held["nodes"][:, 0], np.empty(trees.n_trees, np.int64)
     nodes = np.empty(len(links) // 2, np.int64)
     nodes = nodes[: _trace(_Trace(trees=trees, ends=ends, nodes=nodes))]
-    columns = links[nodes] & (1 << trees.column_bits) - 1
-    order = np.argsort(columns)
+    features: Any = feature_of(trees.links, links[nodes].astype(np.int64))
+    order = np.argsort(features)
     return Spines(
         ends=ends,
-        starts=np.searchsorted(columns[order], np.arange(1, trees.n_features + 2)).astype(np.int64),
+        starts=np.searchsorted(features[order], np.arange(trees.n_features + 1)).astype(np.int64),
         nodes=nodes[order],
         trees=np.searchsorted(trees.held["node_starts"], nodes[order], side="right").astype(np.int64) - 1,
     )
@@ -58,6 +60,9 @@ def find_exits(walk: Walk) -> None:
         for stored in range(cells.row_starts[row], cells.row_starts[row + 1]):
             for at in range(spines.starts[cells.columns[stored]], spines.starts[cells.columns[stored] + 1]):
                 node, tree = spines.nodes[at], spines.trees[at]
-                key, threshold = keys[(nodes[2 * node] & walk.column_mask) * walk.column_stride], nodes[2 * node + 1]
+                key, threshold = (
+                    keys[(link_at(nodes, node) & walk.column_mask) * walk.column_stride],
+                    split_at(nodes, node),
+                )
                 leaves = (threshold < key) != (threshold < ZERO_KEY)
                 exits[tree] = select(leaves, smaller(exits[tree], node), exits[tree])

@@ -2,7 +2,19 @@
 
 import numpy as np
 
-from quickwood.forest.nodes import KIND, LEAST_CLASS, LISTED, OFFSET, RECORD, payload_of
+from quickwood.forest.nodes import (
+    KIND,
+    LEAST_CLASS,
+    LISTED,
+    NODE_WORDS,
+    OFFSET,
+    RECORD,
+    Links,
+    link_at,
+    offset_of,
+    payload_of,
+    split_at,
+)
 from quickwood.forest.records import record_goes_left
 from quickwood.native.compress import store_selected
 from quickwood.native.lanes import LANES, count, lane_numbers, select
@@ -17,13 +29,13 @@ _GROUP = 8
 
 
 @kernel
-def step(nodes: Span[np.uint32], keys: Span[np.uint32], at: int, columns: int, column_bits: int, stride: int) -> int:
+def step(nodes: Span[np.uint32], keys: Span[np.uint32], at: int, columns: int, links: Links, stride: int) -> int:
     """The next node. A link of 0 leads to itself."""
-    link, threshold = nodes[2 * at], nodes[2 * at + 1]
+    link, threshold = link_at(nodes, at), split_at(nodes, at)
     key = keys[(link & columns) * stride]
     if MASKS:  # a level's key is one bit, so it is above what is left of it outside the mask only if it is inside
-        threshold = select(link & 2 << column_bits != 0, key & ~threshold, threshold)
-    return at + (link >> (column_bits + 2)) + is_below(threshold, key)
+        threshold = select(link & links.mask_bit != 0, key & ~threshold, threshold)
+    return at + offset_of(links, link) + is_below(threshold, key)
 
 
 @kernel
@@ -32,19 +44,19 @@ def _step_all(walk: Walk, n_walking: int) -> None:
 
     A load that misses the cache holds up all that follows it. A prefetch does not, so far more misses overlap.
     """
-    pairs, keys, nodes = walk.pairs, walk.keys, walk.trees.nodes + 2 * walk.pairs.base
+    pairs, keys, nodes = walk.pairs, walk.keys, walk.trees.nodes + NODE_WORDS * walk.pairs.base
     places, starts = view(pairs.nodes, np.uint32), view(pairs.key_starts, np.uint32)
-    mask, bits, stride = walk.column_mask, walk.trees.column_bits, walk.column_stride
+    mask, links, stride = walk.column_mask, walk.trees.links, walk.column_stride
     store(pairs.nodes, n_walking, 0)
     store(pairs.key_starts, n_walking, 0)
     for _ in range(_STEPS):
         for group in range(0, n_walking, _GROUP):
             for at in range(group, group + _GROUP):
-                places[at] = node = step(nodes, keys + starts[at], places[at], mask, bits, stride)
-                prefetch(nodes, 2 * node)
+                places[at] = node = step(nodes, keys + starts[at], places[at], mask, links, stride)
+                prefetch(nodes, NODE_WORDS * node)
     for group in range(0, n_walking, _GROUP):
         for at in range(group, group + _GROUP):
-            pairs.links[at] = nodes[2 * places[at]]
+            pairs.links[at] = link_at(nodes, places[at])
 
 
 @kernel
@@ -65,7 +77,7 @@ def _drop_stopped(walk: Walk, n_walking: int, n_stopped: int) -> int:
 
 @kernel
 def _note_stopped(walk: Walk, n_stopped: int) -> None:
-    pairs, nodes = walk.pairs, walk.trees.nodes + 2 * walk.pairs.base
+    pairs, nodes = walk.pairs, walk.trees.nodes + NODE_WORDS * walk.pairs.base
     for at in range(n_stopped):
         number, node = pairs.stopped_numbers[at], pairs.stopped_nodes[at]
         pairs.reached[number], pairs.payloads[number] = node, payload_of(nodes, node)
@@ -80,7 +92,7 @@ def _record_of(walk: Walk, number: int) -> Span[np.int32]:
 @kernel
 def _step_by_records(walk: Walk, n_waiting: int) -> None:
     """Move the waiting pairs past their records. Lists of levels go last, to spare an unpredictable branch."""
-    pairs, nodes = walk.pairs, walk.trees.nodes + 2 * walk.pairs.base
+    pairs, nodes = walk.pairs, walk.trees.nodes + NODE_WORDS * walk.pairs.base
     waiting, turns, n_early, n_late = pairs.waiting, pairs.links, 0, 0
     for at in range(n_waiting):
         waiting[n_early] = turns[n_late] = number = waiting[at]
@@ -92,7 +104,11 @@ def _step_by_records(walk: Walk, n_waiting: int) -> None:
         number, record = waiting[at], _record_of(walk, waiting[at])
         node = pairs.reached[number] + record[OFFSET] + 1
         node -= record_goes_left(record, walk.cells, walk.block + pairs.rows[number])
-        pairs.reached[number], pairs.payloads[number], pairs.links[at] = node, payload_of(nodes, node), nodes[2 * node]
+        pairs.reached[number], pairs.payloads[number], pairs.links[at] = (
+            node,
+            payload_of(nodes, node),
+            link_at(nodes, node),
+        )
 
 
 @kernel
@@ -119,11 +135,11 @@ def _pass_records(walk: Walk, n_walking: int, n_stopped: int) -> int:
 @kernel
 def arrive(walk: Walk, n_pairs: int) -> None:
     """`descend`, for pairs that start at their leaves."""
-    pairs, payloads = walk.pairs, view(walk.trees.nodes + (2 * walk.pairs.base + 1), np.uint8)
+    pairs, payloads = walk.pairs, view(walk.trees.nodes + (NODE_WORDS * walk.pairs.base + 1), np.uint8)
     store(pairs.nodes, n_pairs, 0)
     for at in range(0, n_pairs, LANES):
         store(pairs.reached, at, load(pairs.nodes, at))
-        store(pairs.payloads, at, gather_words(payloads, pairs.nodes + at, 8))
+        store(pairs.payloads, at, gather_words(payloads, pairs.nodes + at, 4 * NODE_WORDS))
 
 
 @kernel

@@ -5,6 +5,7 @@ With many rows a tile is one tree and `TILE` rows; with few, it is all the rows 
 
 import numpy as np
 
+from quickwood.forest.nodes import NODE_WORDS
 from quickwood.native.compress import store_selected
 from quickwood.native.lanes import LANES, Mask, count, lane_numbers, larger, smaller
 from quickwood.native.memory import Span, is_raised, prefetch, view
@@ -94,7 +95,7 @@ def _walk_tile(walk: Walk, first_tree: int, end_tree: int, first: int, end: int,
 def _fetch_tree(walk: Walk, tree: int, n_rows: int) -> None:
     """If the rows will touch most of a tree, reading it in order is far quicker than missing each line in turn."""
     trees = walk.trees
-    first, end = 2 * trees.node_starts[tree], 2 * trees.node_starts[tree + 1]
+    first, end = NODE_WORDS * trees.node_starts[tree], NODE_WORDS * trees.node_starts[tree + 1]
     if end - first <= smaller(n_rows * _FETCHED_WORDS_PER_ROW, _MOST_FETCHED_WORDS):
         for at in range(first, end, _LINE_WORDS):
             prefetch(trees.nodes, at)

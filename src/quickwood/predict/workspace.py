@@ -23,7 +23,7 @@ def new_walk(trees: Trees, matrix: Matrix, block_rows: int, stop: np.ndarray, by
         block_rows=block_rows,
         row_stride=1,
     )
-    size, second_copy = trees.n_features + 1, 1 << trees.column_bits
+    size, second_copy = trees.n_features + 1, trees.links.missing_bit
     if matrix.is_sparse:
         has_missing = bool(np.isnan(matrix.values.data.min(initial=0)))
         keys: np.ndarray = np.full((second_copy * has_missing + size, block_rows), ZERO_KEY, np.uint32)

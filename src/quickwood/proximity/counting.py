@@ -16,7 +16,7 @@ from quickwood.native.moves import load, store
 from quickwood.native.primitives import bit_length, lowest_bit
 from quickwood.native.reductions import lane_sum
 from quickwood.native.routines import Flag, kernel, routine
-from quickwood.proximity.leaf_sets import BLOCK, WIDE_COUNTERS, LeafIndex, counter_bits
+from quickwood.proximity.leaf_sets import BLOCK, WIDE_COUNTERS, LeafSets, counter_bits
 
 # What is made of a row's scores. With none of these, they are all written out.
 LENGTHS = Flag("lengths")  # how many are not zero
@@ -31,7 +31,7 @@ _TREES_AHEAD = 6
 
 
 class Counting(Struct):
-    index: LeafIndex
+    index: LeafSets
     is_square: int  # rows and columns are the same, and each row meets itself
     own_score: float
     homes: Span[np.int64]  # for each row, the block to start with
@@ -78,7 +78,7 @@ def _in_each_counter(value: int) -> Ints:
 
 
 @kernel
-def _listed(index: LeafIndex, tree: int, row: int) -> Span[np.int32]:
+def _listed(index: LeafSets, tree: int, row: int) -> Span[np.int32]:
     return index.lists + (tree * index.n_columns + index.places[tree * index.n_rows + row])
 
 

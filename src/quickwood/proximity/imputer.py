@@ -24,6 +24,7 @@ from quickwood.forest import Forest
 from quickwood.grow.batches import grow_forest, tree_seeds
 from quickwood.grow.prepared import Prepared
 from quickwood.grow.problem import Problem, Settings
+from quickwood.grow.rules.squares import GINI, SQUARED_ERROR
 from quickwood.predict.predictor import Predictor
 from quickwood.proximity.filled_tables import cell_of, filled, numbers_like, times_after
 from quickwood.support.parallel import thread_count
@@ -161,7 +162,7 @@ class ForestImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             n_classes=(len(column.values),) if column.is_category else (),
         )
         settings = Settings(
-            criterion="gini" if column.is_category else "squared_error",
+            rule=GINI if column.is_category else SQUARED_ERROR,
             max_features=min(resolve_max_features(self.max_features, len(column.inputs)), len(column.inputs)),
             min_samples_split=2 if column.is_category else 3,
             min_samples_leaf=int(self.min_samples_leaf),

@@ -1,4 +1,4 @@
-"""An index from each row's leaves to the other rows in them.
+"""The leaf index as proximities count it: from each row's leaves to the other rows in them.
 
 The rows that are looked up are *rows*, and those that are found are *columns*, as in the proximity matrix.
 A leaf lists its columns, unless it holds more than 1 in 128 of them. Then it is a bit set, whose bits are
@@ -10,6 +10,7 @@ import numpy as np
 from quickwood.native.lanes import LANES
 from quickwood.native.memory import Span, Struct, aligned, reserve
 from quickwood.native.routines import Flag, Variant, kernel, routine, variant_of
+from quickwood.predict.leaf_index import sort_by_leaf
 from quickwood.support.parallel import Tasks, run_workers
 
 WIDE_COUNTERS = Flag("wide_counters")  # 16 bits each, not 8
@@ -21,7 +22,7 @@ _LARGE_SHARE = 128
 _PAIRS_PER_THREAD = 1 << 15
 
 
-class LeafIndex(Struct):
+class LeafSets(Struct):
     n_trees: int
     n_rows: int
     n_columns: int
@@ -36,7 +37,7 @@ class LeafIndex(Struct):
 
 
 class _Filing(Struct):
-    index: LeafIndex
+    index: LeafSets
     tree: int
     row_leaves: Span[np.int32]
     column_leaves: Span[np.int32]
@@ -44,7 +45,6 @@ class _Filing(Struct):
     # For each node, and for `NOWHERE` just before them. All zero between calls.
     sizes: Span[np.int32]
     places: Span[np.int32]
-    n_filed: Span[np.int32]
 
 
 @kernel
@@ -62,29 +62,23 @@ def _set_bit(bit_set: Span[np.int32], column: int) -> None:
 
 @routine
 def _file_tree(job: _Filing) -> int:
-    index, leaves, sizes, places, n_filed = job.index, job.column_leaves, job.sizes, job.places, job.n_filed
-    lists, n_listed = index.lists + job.tree * index.n_columns, 0
-    for column in range(index.n_columns):
-        sizes[leaves[column]] += 1
-    sizes[NOWHERE] = 0
-    for column in range(index.n_columns):
-        leaf = leaves[column]
+    index, leaves, sizes, places = job.index, job.column_leaves, job.sizes, job.places
+    lists, start = index.lists + job.tree * index.n_columns, 0
+    sort_by_leaf(leaves, index.n_columns, 0, sizes, places, lists)
+    while start < index.n_columns:
+        leaf = leaves[lists[start]]
+        end, places[leaf], sizes[leaf] = places[leaf], start, (leaf != NOWHERE) * -sizes[leaf]
         if sizes[leaf] > index.most_listed:
-            if n_filed[leaf] == 0:
-                places[leaf] = reserve(job.n_bit_sets, 1)
-            _set_bit(index.bit_sets + places[leaf] * index.n_blocks * LANES, column)
-            index.touches[places[leaf] * index.touch_stride + column // BLOCK] = 1
-        elif leaf != NOWHERE:
-            if n_filed[leaf] == 0:
-                places[leaf] = n_listed
-                n_listed += sizes[leaf]
-            lists[places[leaf] + n_filed[leaf]] = column
-        n_filed[leaf] += 1
+            places[leaf] = reserve(job.n_bit_sets, 1)
+            for at in range(start, end):
+                _set_bit(index.bit_sets + places[leaf] * index.n_blocks * LANES, lists[at])
+                index.touches[places[leaf] * index.touch_stride + lists[at] // BLOCK] = 1
+        start = end
     for row in range(index.n_rows):
         at, leaf = job.tree * index.n_rows + row, job.row_leaves[row]
         index.sizes[at], index.places[at] = sizes[leaf], places[leaf]
     for column in range(index.n_columns):
-        sizes[leaves[column]] = places[leaves[column]] = n_filed[leaves[column]] = 0
+        sizes[leaves[column]] = places[leaves[column]] = 0
     return 0
 
 
@@ -94,13 +88,13 @@ def counter_variant(n_trees: int) -> Variant:
     return variant_of({WIDE_COUNTERS: n_trees > _MOST_NARROW_TREES})
 
 
-def index_leaves(row_leaves: np.ndarray, column_leaves: np.ndarray, n_threads: int) -> LeafIndex:
+def index_leaves(row_leaves: np.ndarray, column_leaves: np.ndarray, n_threads: int) -> LeafSets:
     """Both arguments are C-ordered int32, as (trees, rows)."""
     n_trees, n_columns = column_leaves.shape
     n_blocks, most_listed = -(-n_columns // BLOCK), max(LANES, n_columns // _LARGE_SHARE)
     # Room for as many bit sets as there can be. Pages that are never written take no memory.
     most_sets, touch_stride = n_trees * (n_columns // (most_listed + 1)), -(-n_blocks // LANES) * LANES
-    index = LeafIndex(
+    index = LeafSets(
         n_trees=n_trees,
         n_rows=row_leaves.shape[1],
         n_columns=n_columns,
@@ -117,7 +111,7 @@ def index_leaves(row_leaves: np.ndarray, column_leaves: np.ndarray, n_threads: i
     variant = counter_variant(n_trees)
 
     def worker(tasks: Tasks) -> None:
-        scratch = {name: (np.zeros(n_slots, np.int32), 1) for name in ("sizes", "places", "n_filed")}
+        scratch = {name: (np.zeros(n_slots, np.int32), 1) for name in ("sizes", "places")}
         job = _Filing(index=index, n_bit_sets=n_bit_sets, **scratch)
         for tree in tasks:
             job.fill(tree=tree, row_leaves=row_leaves[tree], column_leaves=column_leaves[tree])

@@ -4,23 +4,38 @@ import numpy as np
 
 from quickwood.forest import PARTS, STARTS, Forest
 from quickwood.forest.nodes import (
-    BODY,
     COMBINED,
     HASHED,
+    HASHED_WORDS,
+    HEAD_WORDS,
     KIND,
     LEAST_CLASS,
     LISTED,
+    LISTED_LEVELS,
     MASK_LEVELS,
     MASKED,
+    MASKED_WORDS,
     MISSING_LEFT,
+    N_LISTED,
+    N_TERMS,
+    NODE_WORDS,
     OFFSET,
+    OTHERS_LEFT,
     RECORD,
     RECORD_FEATURE,
+    TERM_WORDS,
+    TERMS,
+    THRESHOLD,
     WIDE,
+    WIDE_WORDS,
     Trees,
+    link_at,
+    offset_of,
+    payload_of,
+    split_at,
     trees_of,
 )
-from quickwood.grow.problem import CLASSIFICATION_CRITERIA, REGRESSION_CRITERIA
+from quickwood.forest.packed import CLASS_CRITERIA
 from quickwood.native.lanes import select, smaller
 from quickwood.native.memory import Span, Struct, view
 from quickwood.native.routines import kernel, routine
@@ -69,36 +84,37 @@ def _is_number(check: _Check, feature: int) -> bool:
 @kernel
 def _record_size(check: _Check, record: Span[np.int32], room: int) -> int:
     """How many words the record takes, or 0 if it is impossible or does not fit."""
-    if room <= BODY or not 0 <= record[RECORD_FEATURE] < check.trees.n_features or record[MISSING_LEFT] >> 1:
+    if room <= HEAD_WORDS or not 0 <= record[RECORD_FEATURE] < check.trees.n_features or record[MISSING_LEFT] >> 1:
         return 0
-    kind, body, column = record[KIND], record + BODY, check.column_kinds[record[RECORD_FEATURE] + 1]
+    kind, column = record[KIND], check.column_kinds[record[RECORD_FEATURE] + 1]
     if kind == MASKED:
-        return (BODY + 1) * (column == _FEW_LEVELS)
-    if room < BODY + 3:
+        return MASKED_WORDS * (column == _FEW_LEVELS)
+    if room < WIDE_WORDS:  # which no other kind is shorter than
         return 0
     if kind in (WIDE, COMBINED):
-        if column != _NUMBER or np.isnan(view(body, np.float64)[0]):
+        if column != _NUMBER or np.isnan(view(record + THRESHOLD, np.float64)[0]):
             return 0
         if kind == WIDE:
-            return BODY + 3
-        if not 0 < body[2] <= check.trees.n_features or BODY + 3 + 3 * body[2] > room:
+            return WIDE_WORDS
+        size = TERMS + TERM_WORDS * record[N_TERMS]
+        if not 0 < record[N_TERMS] <= check.trees.n_features or size > room:
             return 0
-        for term in range(body[2]):
-            if not _is_number(check, body[3 + 3 * term]):
+        for at in range(TERMS, size, TERM_WORDS):
+            if not _is_number(check, record[at]):
                 return 0
-        return BODY + 3 + 3 * body[2]
-    if column == _NUMBER or body[0] >> 1:
+        return size
+    if column == _NUMBER or record[OTHERS_LEFT] >> 1:
         return 0
     if kind == HASHED:
-        return BODY + 3
-    if kind != LISTED or not 0 < body[1] <= room - BODY - 2:
+        return HASHED_WORDS
+    last, size = -1, LISTED_LEVELS + record[N_LISTED]
+    if kind != LISTED or not LISTED_LEVELS < size <= room:
         return 0
-    last = -1
-    for at in range(body[1]):
-        if not last < body[2 + at] <= check.n_levels[record[RECORD_FEATURE]]:
+    for at in range(LISTED_LEVELS, size):
+        if not last < record[at] <= check.n_levels[record[RECORD_FEATURE]]:
             return 0
-        last = body[2 + at]
-    return BODY + 2 + body[1]
+        last = record[at]
+    return size
 
 
 @kernel
@@ -108,16 +124,19 @@ def _check_tree(check: _Check, tree: int) -> int:
     Leaves and splits alternate at random, so both are tested without a branch.
     """
     trees, has_parent, kinds, n_classes = check.trees, check.has_parent, check.column_kinds, check.n_pure_classes
-    words, size = trees.nodes + 2 * trees.node_starts[tree], trees.node_starts[tree + 1] - trees.node_starts[tree]
+    words, size = (
+        trees.nodes + NODE_WORDS * trees.node_starts[tree],
+        trees.node_starts[tree + 1] - trees.node_starts[tree],
+    )
     records, n_words = trees.records + trees.record_starts[tree], trees.record_starts[tree + 1]
     n_words, n_values = n_words - trees.record_starts[tree], trees.value_starts[tree + 1] - trees.value_starts[tree]
-    bits, beyond, n_pairs, unclaimed = trees.column_bits, trees.n_features + 1, size >> 1, n_words
+    links, beyond, n_pairs, unclaimed = trees.links, trees.n_features + 1, size >> 1, n_words
     for pair in range(n_pairs):
         has_parent[pair] = 0
     bad_split = bad_leaf = n_splits = 0
     for at in range(size):
-        link, payload = words[2 * at], view(words, np.int32)[2 * at + 1]
-        offset, is_mask, key = link >> (bits + 2), link >> (bits + 1) & 1, words[2 * at + 1]
+        link, payload = link_at(words, at), payload_of(words, at)
+        offset, is_mask, key = offset_of(links, link), link & links.mask_bit != 0, split_at(words, at)
         is_split, is_leaf = link != 0, link == 0
         if select(is_leaf, payload, 0) < LEAST_CLASS:
             taken = _record_size(check, records + (payload - RECORD), n_words - (payload - RECORD))
@@ -126,7 +145,7 @@ def _check_tree(check: _Check, tree: int) -> int:
                 return _BAD_RECORD
             offset, is_split, is_leaf = records[payload - RECORD + OFFSET], True, False
         is_nan = (is_mask == 0) & ((key < _LOWEST_KEY) | (key > _HIGHEST_KEY))
-        bad_split |= (link != 0) & ((kinds[smaller(link & ((1 << bits) - 1), beyond)] != is_mask) | is_nan)
+        bad_split |= (link != 0) & ((kinds[smaller(link & links.column_mask, beyond)] != is_mask) | is_nan)
         bad_leaf |= is_leaf & ((payload >= n_values) | (payload < -n_classes))
         left = at + offset
         has_parent[select((offset > 0) & (left & 1 == 1), smaller(left >> 1, n_pairs), n_pairs)] = 1
@@ -167,11 +186,10 @@ def _check_layout(forest: Forest) -> None:
 
 
 def _check_task(forest: Forest) -> None:
-    criteria = CLASSIFICATION_CRITERIA if forest.n_classes else REGRESSION_CRITERIA
-    require(isinstance(forest.criterion, str) and forest.criterion in criteria, "the criterion does not suit the task")
+    require((forest.criterion in CLASS_CRITERIA) == bool(forest.n_classes), "the criterion does not suit the task")
     require(not forest.n_classes or sum(forest.n_classes) == forest.width, "the leaves' values do not fit the classes")
     has_all_rows = np.array_equal(forest.value_starts, forest.node_starts)
-    require(forest.criterion != "absolute_error" or has_all_rows, "a tree of medians lacks a value for each node")
+    require(not forest.holds_medians or has_all_rows, "a tree of medians lacks a value for each node")
     require(not np.isnan(forest.values.min(initial=0)), "a leaf's value is NaN")
     require(forest.leaf_weights.min() >= 0, "a leaf's weight is negative or NaN")
 

@@ -89,9 +89,9 @@ class Structure:
 
     def terms(self, node: int) -> tuple[np.ndarray, np.ndarray]:
         """The features and the coefficients of a combination."""
-        body = self.forest.records[self.records[node] + nodes.BODY :]
-        words = body[3 : 3 + 3 * body[2]].reshape(-1, 3)
-        return words[:, 0], words[:, 1:].copy().view(np.float64)[:, 0]
+        record = self.forest.records[self.records[node] :]
+        words = record[nodes.TERMS :][: nodes.TERM_WORDS * record[nodes.N_TERMS]].reshape(-1, nodes.TERM_WORDS)
+        return words[:, 0], words[:, nodes.COEFFICIENT :].copy().view(np.float64)[:, 0]
 
     def sum_upwards(self, table: np.ndarray) -> np.ndarray:
         """Add to each row of a float64 table, in place, the rows of all the node's descendants."""
@@ -118,7 +118,7 @@ class Structure:
     @cached_property
     def values(self) -> np.ndarray:
         """(nodes, width): what each node would predict as a leaf. With many classes it dwarfs the forest."""
-        if self.forest.criterion == "absolute_error":
+        if self.forest.holds_medians:
             return self.forest.values
         if self.forest.width <= _BLOCK_WIDTH:
             return self._statistics["values"]
@@ -126,7 +126,7 @@ class Structure:
 
     def value_blocks(self) -> Iterator[tuple[int, np.ndarray]]:
         """`values` in bounded memory: some columns at a time, each block after the number of its first."""
-        if self.forest.criterion == "absolute_error" or self.forest.width <= _BLOCK_WIDTH:
+        if self.forest.holds_medians or self.forest.width <= _BLOCK_WIDTH:
             yield 0, self.values
         else:
             for first, block in derive_statistics(self.forest, self._packed, _BLOCK_WIDTH):
@@ -140,7 +140,7 @@ class Structure:
     @cached_property
     def gains(self) -> np.ndarray:
         """How much each split lowers weight times impurity. 0 for a leaf."""
-        if self.forest.criterion != "absolute_error":
+        if not self.forest.holds_medians:
             return self._statistics["gains"]
         gains, splits = np.zeros(self.size), self.splits
         for children in (self.left[splits], self.left[splits] + 1):
@@ -150,7 +150,7 @@ class Structure:
     @cached_property
     def impurities(self) -> np.ndarray:
         forest = self.forest
-        if forest.criterion == "absolute_error":
+        if forest.holds_medians:
             return forest.impurities.astype(np.float64)
         if forest.criterion == "gini":
             terms = (np.einsum("ij,ij->i", own, np.maximum(1 - own, 0)) for _, own in self.value_blocks())

@@ -4,7 +4,21 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from quickwood.forest.nodes import BODY, HASH_RANGE, HASHED, LISTED, MASK_LEVELS, MASKED, UNSEEN_BIT, hash_levels
+from quickwood.forest.nodes import (
+    CUT,
+    HASH_RANGE,
+    HASHED,
+    LISTED,
+    LISTED_LEVELS,
+    MASK,
+    MASK_LEVELS,
+    MASKED,
+    N_LISTED,
+    OTHERS_LEFT,
+    SALT,
+    UNSEEN_BIT,
+    hash_levels,
+)
 from quickwood.structure.arrays import Structure
 
 
@@ -29,15 +43,15 @@ class LevelSets:
 def level_sets(part: Structure) -> LevelSets:
     records, kinds = part.forest.records, part.forms
     starts, sizes = np.zeros((2, part.size), np.int64)
-    go_right, bodies = np.zeros(part.size, bool), part.records + BODY
+    go_right, heads = np.zeros(part.size, bool), part.records
 
     listed = np.flatnonzero(kinds == LISTED)
-    starts[listed], sizes[listed] = bodies[listed] + 2, records[bodies[listed] + 1]
-    go_right[listed] = records[bodies[listed]]
+    starts[listed], sizes[listed] = heads[listed] + LISTED_LEVELS, records[heads[listed] + N_LISTED]
+    go_right[listed] = records[heads[listed] + OTHERS_LEFT]
 
     masked = np.flatnonzero(kinds == MASKED)
     masks, in_record = part.forest.nodes[masked, 1], part.records[masked] >= 0
-    masks[in_record] = records[bodies[masked[in_record]]]
+    masks[in_record] = records[heads[masked[in_record]] + MASK]
     go_right[masked] = masks >> UNSEEN_BIT == 0
     levels = np.arange(MASK_LEVELS, dtype=np.int32)
     is_member = (masks[:, None] >> levels & 1) == go_right[masked, None]
@@ -48,7 +62,7 @@ def level_sets(part: Structure) -> LevelSets:
 
     # In the order of its hash, the levels that reach a split and take one side are a run.
     hashed = np.flatnonzero(kinds == HASHED)
-    go_right[hashed], salts, cuts = records[bodies[hashed] + np.arange(3)[:, None]]
+    go_right[hashed], salts, cuts = records[heads[hashed] + np.array([[OTHERS_LEFT], [SALT], [CUT]])]
     orders = part.features[hashed] << 32 | salts.view(np.uint32)
     lows, highs = _reachable_hashes(part, hashed, orders, cuts)
     lows, highs = np.where(go_right[hashed], (np.maximum(cuts, lows), highs), (lows, np.minimum(cuts, highs)))

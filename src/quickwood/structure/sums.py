@@ -10,13 +10,15 @@ import numpy as np
 
 from quickwood.forest import Forest
 from quickwood.forest.nodes import (
+    TERM_WORDS,
     Trees,
+    feature_of,
     features_read,
     is_record,
     leaf_outputs,
     leaf_value,
     left_offset,
-    linked_feature,
+    link_at,
     record_at,
 )
 from quickwood.native.lanes import larger, smaller
@@ -122,7 +124,7 @@ def sum_by_feature(job: Summing) -> int:
             if is_record(trees.nodes, node):
                 features, n_features = features_read(record_at(trees, tree, node))
                 for term in range(n_features):
-                    sums[features[3 * term]] += job.table[node] / n_features
+                    sums[features[TERM_WORDS * term]] += job.table[node] / n_features
             else:
-                sums[linked_feature(trees, trees.nodes[2 * node])] += job.table[node]
+                sums[feature_of(trees.links, link_at(trees.nodes, node))] += job.table[node]
     return 0

@@ -6,21 +6,23 @@ import numpy as np
 from scipy import sparse
 
 from quickwood.forest.nodes import (
-    BODY,
     COMBINED,
     KIND,
     MASKED,
     MISSING_LEFT,
     RECORD,
     RECORD_FEATURE,
+    REMAINDER,
     SIGN,
+    THRESHOLD,
     WIDE,
     Trees,
+    feature_of,
     is_record,
     leaf_outputs,
     leaf_value,
     left_offset,
-    linked_feature,
+    link_at,
     payload_of,
     record_at,
 )
@@ -77,18 +79,19 @@ def _unpack_record(job: _Tests, tree: int, node: int) -> None:
     job.missing_left[node], job.thresholds[node] = record[MISSING_LEFT], np.nan
     job.records[node] = job.trees.record_starts[tree] + payload_of(job.trees.nodes, node) - RECORD
     if record[KIND] == WIDE or record[KIND] == COMBINED:
-        job.thresholds[node] = view(record + BODY, np.float64)[0]
+        job.thresholds[node] = view(record + THRESHOLD, np.float64)[0]
     if record[KIND] == WIDE:
-        job.remainders[node] = record[BODY + 2]
+        job.remainders[node] = record[REMAINDER]
 
 
 @kernel
 def _unpack_link(job: _Tests, node: int) -> None:
-    link, key, bits = job.trees.nodes[2 * node], payload_of(job.trees.nodes, node), job.trees.column_bits
-    is_leaf, is_mask = link == 0, link >> (bits + 1) & 1 != 0
+    link, key, links = link_at(job.trees.nodes, node), payload_of(job.trees.nodes, node), job.trees.links
+    is_leaf, is_mask = link == 0, link & links.mask_bit != 0
     threshold = first_lane(from_single_bits(ints(key ^ ((~key >> 31) | SIGN))))  # undoes `threshold_keys`
-    job.features[node] = select(is_leaf, UNDEFINED, linked_feature(job.trees, link))
-    job.forms[node], job.missing_left[node] = select(is_leaf, NO_FORM, select(is_mask, MASKED, WIDE)), link >> bits & 1
+    job.features[node] = select(is_leaf, UNDEFINED, feature_of(job.trees.links, link))
+    job.forms[node] = select(is_leaf, NO_FORM, select(is_mask, MASKED, WIDE))
+    job.missing_left[node] = link & links.missing_bit != 0
     job.thresholds[node] = select(is_leaf, UNDEFINED, select(is_mask, np.nan, threshold))
     job.remainders[node], job.records[node] = 0, -1
 

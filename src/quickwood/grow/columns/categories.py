@@ -6,11 +6,13 @@ form one pool. Only the tree's own in-bag rows are ever used, so out-of-bag scor
 
 import numpy as np
 
+from quickwood.forest.streams import LEVEL_ORDER
 from quickwood.grow.columns.dense import read_keys
 from quickwood.grow.columns.level_plans import RANDOM_ORDER
-from quickwood.grow.flags import REAL_WEIGHTS, REGRESSION
+from quickwood.grow.flags import REAL_NODE_WEIGHTS, REGRESSION
 from quickwood.grow.search.sorting import order_by_key
-from quickwood.grow.state import Growth
+from quickwood.grow.search.state import Node, Search
+from quickwood.grow.state import Growth, Levels
 from quickwood.native.lanes import LANES, Lanes, count, ints, lane_numbers, mask_bits, reals, select, zeros
 from quickwood.native.memory import view
 from quickwood.native.moves import load, store
@@ -22,28 +24,27 @@ PRIOR_WEIGHT = 20.0
 NO_POOL, AT_RANDOM = -1, -2
 _SMALLEST_FOR_MEANS = 32
 _MOST_UNRANKED = 64
-_ORDER_STREAM = 1 << 41
 
 
 @kernel
-def _target_group(work: Growth) -> int:
+def _target_group(node: Node) -> int:
     """The majority class, or one of the outputs."""
-    node, leader = work.node, 0
+    leader = 0
     if REGRESSION:
-        return below(random_bits(node.key, _ORDER_STREAM), node.n_groups)
+        return below(random_bits(node.key, LEVEL_ORDER), node.n_groups)
     for group in range(1, node.n_groups):
         leader = select(node.totals[group] > node.totals[leader], group, leader)
     return leader
 
 
 @kernel
-def _sum_few_levels(work: Growth, target: int, codes: Lanes, place: int) -> None:
+def _sum_few_levels(search: Search, levels: Levels, target: int, codes: Lanes, place: int) -> None:
     """Sum the entries for a lane of levels at once."""
-    node, levels, keys = work.node, work.levels, work.column.keys
+    node, keys = search.node, search.column.keys
     amounts, weights = node.amounts, node.weights if REGRESSION else node.amounts
     first, end = node.group_starts[target], node.group_starts[target + 1]
     counts, level_weights, sums = ints(0), zeros(amounts, codes), zeros(amounts, codes)
-    for entry in range(work.column.size):
+    for entry in range(search.column.size):
         same = keys[entry] == codes
         counts = select(same, counts + 1, counts)
         level_weights = select(same, level_weights + weights[entry], level_weights)
@@ -55,12 +56,12 @@ def _sum_few_levels(work: Growth, target: int, codes: Lanes, place: int) -> None
 
 
 @kernel
-def _sum_many_levels(work: Growth, target: int) -> int:
+def _sum_many_levels(search: Search, levels: Levels, target: int) -> int:
     """List the levels that are present, with their sums. Return how many there are."""
-    node, levels, keys = work.node, work.levels, work.column.keys
+    node, keys = search.node, search.column.keys
     weights, seen = node.weights if REGRESSION else node.amounts, levels.seen
     counts, level_weights, sums, n_seen = levels.level_counts, levels.level_weights, levels.level_sums, 0
-    for entry in range(work.column.size):
+    for entry in range(search.column.size):
         seen[n_seen] = code = keys[entry]
         n_seen += counts[code] == 0
         counts[code] += 1
@@ -75,9 +76,9 @@ def _sum_many_levels(work: Growth, target: int) -> int:
 
 
 @kernel
-def _key_by_mean(work: Growth, target: int, n_seen: int, pool_size: int) -> bool:
-    """Put each listed level's key in `scratch.keys`. Return False if all of them are in the pool."""
-    node, levels, least = work.node, work.levels, pool_size * work.n_outputs
+def _key_by_mean(search: Search, levels: Levels, target: int, n_seen: int, pool_size: int) -> bool:
+    """Put each listed level's key in `sorter.keys`. Return False if all of them are in the pool."""
+    node, least = search.node, pool_size * search.node.n_outputs
     pool_weights = pool_sums = reals(0.0)
     trusted = 0
     for at in range(0, n_seen, LANES):
@@ -90,7 +91,7 @@ def _key_by_mean(work: Growth, target: int, n_seen: int, pool_size: int) -> bool
         return False
     pool_weight, pool_sum = lane_sum(pool_weights), lane_sum(pool_sums)
     share, scale = node.totals[target] / node.weight, 2.0**21 / (node.widest if REGRESSION else 1.0)
-    prior = PRIOR_WEIGHT * work.n_outputs * (node.weight / work.column.size if REAL_WEIGHTS else 1.0)
+    prior = PRIOR_WEIGHT * search.node.n_outputs * (node.weight / search.column.size if REAL_NODE_WEIGHTS else 1.0)
     pool_keys = ints(NO_POOL)
     for at in range(0, n_seen, LANES):
         counts = load(levels.counts, at)
@@ -99,17 +100,17 @@ def _key_by_mean(work: Growth, target: int, n_seen: int, pool_size: int) -> bool
         shrunk = (select(pooled, pool_sum, load(levels.sums, at)) - share * weights) / (weights + prior)
         # The low bits part levels of equal means, so that XOR can be learned.
         keys = ints(shrunk * scale + (2.0**21 + 2)) << 8 | select(pooled, 255, load(levels.seen, at) & 255)
-        store(work.scratch.keys, at, keys)
+        store(search.sorter.keys, at, keys)
         pool_keys = select(pooled & (counts > 0) & (lane_numbers() < n_seen - at), keys, pool_keys)
-    work.column.recipe = lane_max(pool_keys)
+    search.column.pool = lane_max(pool_keys)
     return True
 
 
 @kernel
-def _assign_keys(work: Growth, n_seen: int) -> None:
+def _assign_keys(search: Search, levels: Levels, n_seen: int) -> None:
     """Note each level's key. In a large node keys become ranks, so that a short histogram is exact."""
-    levels, keys, seen, pool_key = work.levels, work.scratch.keys, work.levels.seen, work.column.recipe
-    if work.column.size <= _MOST_UNRANKED:
+    keys, seen, pool_key = search.sorter.keys, levels.seen, search.column.pool
+    if search.column.size <= _MOST_UNRANKED:
         for at in range(n_seen):
             levels.keys[seen[at]] = keys[at]
         return
@@ -120,38 +121,39 @@ def _assign_keys(work: Growth, n_seen: int) -> None:
         code, key = seen[at], keys[at]
         levels.keys[code], seen[n_trusted], keys[n_trusted] = pool_rank, code, key
         n_trusted += key != pool_key
-    order_by_key(work.scratch, keys, n_trusted, 0, 2**31 - 2)
+    order_by_key(search.sorter, n_trusted, 0, 2**31 - 2)
     for place in range(n_trusted):
-        levels.keys[seen[work.scratch.order[place]]] = place + (place >= pool_rank)
-    work.column.recipe = NO_POOL if pool_key == NO_POOL else pool_rank
+        levels.keys[seen[search.sorter.order[place]]] = place + (place >= pool_rank)
+    search.column.pool = NO_POOL if pool_key == NO_POOL else pool_rank
 
 
 @kernel
-def _order_by_mean(work: Growth, pool_size: int) -> bool:
+def _order_by_mean(search: Search, levels: Levels, pool_size: int) -> bool:
     """Return False, and change no key, if every level is in the pool."""
-    column, target, n_seen = work.column, _target_group(work), work.column.high - work.column.low + 1
+    column, target, n_seen = search.column, _target_group(search.node), search.column.high - search.column.low + 1
     if n_seen <= LANES:
-        _sum_few_levels(work, target, lane_numbers() + column.low, 0)
+        _sum_few_levels(search, levels, target, lane_numbers() + column.low, 0)
     else:
-        n_seen = _sum_many_levels(work, target)
-    if not _key_by_mean(work, target, n_seen, pool_size):
+        n_seen = _sum_many_levels(search, levels, target)
+    if not _key_by_mean(search, levels, target, n_seen, pool_size):
         return False
-    _assign_keys(work, n_seen)
-    read_keys(column, view(work.levels.keys, np.uint8), column.keys, 4, -1)
+    _assign_keys(search, levels, n_seen)
+    read_keys(column, view(levels.keys, np.uint8), column.keys, 4, -1)
     return True
 
 
 @routine
 def order_levels(work: Growth) -> int:
-    """Turn the codes in `work.column` into keys. Return 0 if no descendant can use the column either."""
-    column, levels, pool_size = work.column, work.levels, work.levels.pool_sizes[work.column.feature]
-    column.recipe, id_like = NO_POOL, levels.id_like[column.feature]
+    """Turn the codes in the column into keys. Return 0 if no descendant can use the column either."""
+    column, levels = work.search.column, work.levels
+    pool_size = levels.pool_sizes[column.feature]
+    column.pool, id_like = NO_POOL, levels.id_like[column.feature]
     if levels.n_levels[column.feature] <= 2 and column.high == column.low + 1:
         return 1
-    too_small = column.size < _SMALLEST_FOR_MEANS and levels.may_gamble and not id_like
-    if pool_size == RANDOM_ORDER or too_small or not _order_by_mean(work, pool_size):
+    too_small = column.size < _SMALLEST_FOR_MEANS and levels.may_shuffle and not id_like
+    if pool_size == RANDOM_ORDER or too_small or not _order_by_mean(work.search, levels, pool_size):
         if id_like:
             return 0
-        column.recipe = AT_RANDOM
+        column.pool = AT_RANDOM
         read_keys(column, view(levels.shuffled + levels.shuffled_starts[column.feature], np.uint8), column.keys, 4, -1)
     return 1

@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from quickwood.data.matrix import Matrix, read_cell
-from quickwood.forest.nodes import BODY, COMBINED
+from quickwood.data.matrix import Cells, Matrix, read_cell
+from quickwood.forest.nodes import COEFFICIENT, COMBINED, N_TERMS, TERM_WORDS, TERMS, THRESHOLD
 from quickwood.grow.columns.dense import mark_missing
 from quickwood.grow.packing import new_record
-from quickwood.grow.state import DRAFT_FIELDS, HAS_RECORD, HIGH, LOW, MISSING_KEY, ONLY_MISSING, Combinations, Growth
+from quickwood.grow.search.state import MISSING_KEY
+from quickwood.grow.state import DRAFT_FIELDS, FORM, HAS_RECORD, ONLY_MISSING, PAYLOAD, ROW_ABOVE, Combinations, Growth
 from quickwood.native.lanes import LANES, ints, larger, magnitude, reals, select, smaller
-from quickwood.native.memory import view
+from quickwood.native.memory import Span, view
 from quickwood.native.moves import load, store
 from quickwood.native.primitives import below, fraction, random_bits
 from quickwood.native.reductions import lane_max, lane_min
@@ -48,11 +49,9 @@ def _draw_terms(terms: Combinations, lead: int, key: int) -> None:
 
 
 @kernel
-def _compute_sums(work: Growth, lead: int, key: int) -> None:
+def _compute_sums(terms: Combinations, cells: Cells, rows: Span[np.int32], size: int) -> None:
     """In the same order of operations as the walker, so that both get the same bits."""
-    terms, rows, size = work.combinations, work.entries.rows + work.node.start, work.node.end - work.node.start
-    _draw_terms(terms, lead, key)
-    sums, cells = terms.sums, work.cells
+    sums = terms.sums
     for at in range(0, size, LANES):
         store(sums, at, 0.0)
     for term in range(terms.n_terms):
@@ -65,8 +64,9 @@ def _compute_sums(work: Growth, lead: int, key: int) -> None:
 @routine
 def combine(work: Growth) -> int:
     """Replace the drawn feature's keys by those of a combination that includes it."""
-    column, sums = work.column, work.combinations.sums
-    _compute_sums(work, column.feature, column.recipe)
+    node, column, sums = work.search.node, work.search.column, work.combinations.sums
+    _draw_terms(work.combinations, column.feature, column.terms_key)
+    _compute_sums(work.combinations, work.cells, work.sample.entries.rows + node.start, node.size)
     lows, highs = reals(np.inf), reals(-np.inf)
     for at in range(0, column.size, LANES):
         finite = select(magnitude(load(sums, at)) < np.inf, load(sums, at), np.nan)
@@ -89,20 +89,21 @@ def combine(work: Growth) -> int:
 
 @routine
 def record_combination(work: Growth) -> int:
-    best, terms, split = work.best, work.combinations, work.draft.nodes + work.node.number * DRAFT_FIELDS
-    _compute_sums(work, best.feature, best.recipe)
-    low, high = -np.inf, np.inf
-    for entry in range(work.node.end - work.node.start):
+    node, best, terms = work.search.node, work.search.best, work.combinations
+    _draw_terms(terms, best.feature, best.terms_key)
+    _compute_sums(terms, work.cells, work.sample.entries.rows + node.start, node.size)
+    split, low, high = work.draft.nodes + node.number * DRAFT_FIELDS, -np.inf, np.inf
+    for entry in range(node.size):
         goes_left = best.keys[entry] <= best.cut
         low = larger(low, select(goes_left, terms.sums[entry], np.nan))
         high = smaller(high, select(goes_left, np.nan, terms.sums[entry]))
     middle = low * 0.5 + high * 0.5
-    threshold = np.inf if split[HIGH] == ONLY_MISSING else middle if low < middle < high else low
-    record, place = new_record(work.output, COMBINED, 3 + 3 * terms.n_terms)
+    threshold = np.inf if split[ROW_ABOVE] == ONLY_MISSING else middle if low < middle < high else low
+    record, place = new_record(work.output, COMBINED, TERMS + TERM_WORDS * terms.n_terms)
     if work.output.n_records <= work.output.records_room:
-        view(record + BODY, np.float64)[0], record[BODY + 2] = threshold, terms.n_terms
+        view(record + THRESHOLD, np.float64)[0], record[N_TERMS] = threshold, terms.n_terms
         for term in range(terms.n_terms):
-            words = record + (BODY + 3 + 3 * term)
-            words[0], view(words + 1, np.float64)[0] = terms.features[term], terms.coefficients[term]
-    split[LOW], split[HIGH] = place, HAS_RECORD
+            words = record + (TERMS + TERM_WORDS * term)
+            words[0], view(words + COEFFICIENT, np.float64)[0] = terms.features[term], terms.coefficients[term]
+    split[PAYLOAD], split[FORM] = place, HAS_RECORD
     return 0

@@ -1,12 +1,13 @@
-"""Draws features, and reads their keys for a node's entries."""
+"""Reads a dense column's keys for a node's entries."""
 
 import numpy as np
 
-from quickwood.grow.state import MISSING_KEY, Column, Growth
+from quickwood.grow.columns.ranks import Ranks
+from quickwood.grow.search.state import MISSING_KEY, Column
+from quickwood.grow.state import Growth
 from quickwood.native.lanes import LANES, ints, lane_numbers, larger, select, smaller
 from quickwood.native.memory import Span, view
 from quickwood.native.moves import gather_words, load, store
-from quickwood.native.primitives import below, random_bits
 from quickwood.native.reductions import lane_max, lane_min
 from quickwood.native.routines import kernel
 
@@ -38,9 +39,9 @@ def read_keys(column: Column, source: Span[np.uint8], rows: Span[np.int32], stri
 
 
 @kernel
-def locate_ranks(work: Growth, feature: int, n_rows: int) -> tuple[Span[np.uint8], int, int]:
+def locate_ranks(ranks: Ranks, feature: int, n_rows: int) -> tuple[Span[np.uint8], int, int]:
     """Where to read a feature's ranks for so many rows: the start, the stride and the mask of a rank."""
-    ranks, width = work.ranks, work.ranks.widths[feature]
+    width = ranks.widths[feature]
     if ranks.row_width and n_rows * larger(ranks.row_width, _LINE) <= _ROW_ORDER_BYTES:
         return ranks.by_row + ranks.row_offsets[feature], ranks.row_width, (1 << 8 * width) - 1
     return ranks.by_column + ranks.column_starts[feature], width, (1 << 8 * width) - 1
@@ -48,23 +49,8 @@ def locate_ranks(work: Growth, feature: int, n_rows: int) -> tuple[Span[np.uint8
 
 @kernel
 def gather_ranks(work: Growth, feature: int) -> None:
-    source, stride, mask = locate_ranks(work, feature, work.column.size)
-    read_keys(work.column, source, work.entries.rows + work.node.start, stride, mask)
-
-
-@kernel
-def set_aside(features: Span[np.int32], at: int, n_constant: int, is_constant: bool) -> int:
-    """Move a feature that is constant to the front, where the node's descendants skip it."""
-    front = select(is_constant, n_constant, at)
-    features[at], features[front] = features[front], features[at]
-    return n_constant + is_constant
-
-
-@kernel
-def draw_feature(work: Growth, features: Span[np.int32], n_features: int, n_drawn: int) -> int:
-    """One step of a Fisher-Yates shuffle."""
-    pick = n_drawn + below(random_bits(work.node.key, n_drawn), n_features - n_drawn)
-    feature = features[pick]
-    features[pick], features[n_drawn] = features[n_drawn], feature
-    work.column.feature = feature
-    return feature
+    """Fill the column with the feature's ranks of the node's entries."""
+    node, column = work.search.node, work.search.column
+    source, stride, mask = locate_ranks(work.ranks, feature, node.size)
+    column.feature, column.size = feature, node.size
+    read_keys(column, source, work.sample.entries.rows + node.start, stride, mask)

@@ -5,12 +5,14 @@ import math
 import numpy as np
 
 from quickwood.forest.nodes import HASH_RANGE, hash_levels
+from quickwood.forest.streams import FIRST_LEVEL_PLAN
 from quickwood.grow.columns.dense import gather_ranks
 from quickwood.grow.flags import REGRESSION
 from quickwood.grow.search.sorting import order_by_key
-from quickwood.grow.state import Growth
+from quickwood.grow.search.state import Node, Sorter
+from quickwood.grow.state import Growth, Levels
 from quickwood.native.lanes import LANES, lane_numbers, larger, smaller
-from quickwood.native.memory import call
+from quickwood.native.memory import Span, call
 from quickwood.native.moves import store
 from quickwood.native.primitives import random_bits, whole
 from quickwood.native.routines import kernel, routine
@@ -22,18 +24,17 @@ _FEWEST_REPEATS = 0.25  # a column in which fewer rows repeat a level is taken f
 
 
 @kernel
-def _tree_bits(work: Growth, feature: int) -> int:
-    return random_bits(work.tree_key, -2 - feature)
+def _tree_bits(tree_key: int, feature: int) -> int:
+    return random_bits(tree_key, FIRST_LEVEL_PLAN - feature)
 
 
 @kernel
-def _noise_ratio(work: Growth, step: int) -> tuple[float, float]:
+def _noise_ratio(node: Node, codes: Span[np.int32], levels: Levels, step: int) -> tuple[float, float]:
     """k, the variance within levels over that between them, and the share of rows that repeat a level.
 
     It is a one-way analysis of variance on every `step`th entry. A class counts as a target of 0 or 1.
     """
-    node, codes, size = work.node, work.column.keys, work.column.size
-    counts, sums = work.levels.level_counts, work.levels.level_sums
+    counts, sums, size = levels.level_counts, levels.level_sums, node.size
     n_rows = n_levels = squared_counts = 0.0
     for at in range(0, size, step):
         n_levels += counts[codes[at]] == 0
@@ -55,7 +56,7 @@ def _noise_ratio(work: Growth, step: int) -> tuple[float, float]:
             sums[codes[entry]] = 0.0
     for at in range(0, size, step):
         counts[codes[at]] = 0
-    outputs = work.n_outputs  # each row is counted once for each output
+    outputs = node.n_outputs  # each row is counted once for each output
     n_rows, between, explained_by_mean = n_rows / outputs, between * outputs, explained_by_mean * outputs
     if n_rows <= n_levels or n_levels < 2:
         return np.inf, larger(0.0, 1 - n_levels / n_rows)
@@ -68,39 +69,39 @@ def _noise_ratio(work: Growth, step: int) -> tuple[float, float]:
 @routine
 def plan_levels(work: Growth) -> int:
     """Decide, for this tree, how far each category column's level means can be trusted."""
-    node, levels = work.node, work.levels
-    node.start, node.end, work.column.size = 0, work.entries.size, work.entries.size
-    work.column.keys = work.keys
-    if not call(work.routines.summarise, work):
+    node, levels = work.search.node, work.levels
+    node.number, node.start, node.size, work.search.column.keys = 0, 0, work.sample.entries.size, work.keys
+    if not call(work.routines.label_node, work):
         return 0
-    for feature in range(work.n_features):
+    for feature in range(work.features.size):
         if levels.n_levels[feature]:
             gather_ranks(work, feature)
-            enough = larger(2048, 64 * levels.n_levels[feature]) * work.n_outputs
-            ratio, repeats = _noise_ratio(work, 1 + whole(node.end / enough) if work.n_outputs == 1 else 1)
+            enough = larger(2048, 64 * levels.n_levels[feature]) * node.n_outputs
+            step = 1 + whole(node.size / enough) if node.n_outputs == 1 else 1
+            ratio, repeats = _noise_ratio(node, work.keys, levels, step)
             levels.id_like[feature] = id_like = repeats < _FEWEST_REPEATS and levels.n_levels[feature] >= _FEWEST_IDS
             # The fewer the levels, the fewer ways there are to overfit them.
             needed = smaller(2 * ratio, smaller(levels.n_levels[feature] / 4, LARGEST_POOL_SIZE))
-            gambles = ratio > 1 and not id_like and levels.may_gamble and _tree_bits(work, feature) < 0
-            levels.pool_sizes[feature] = RANDOM_ORDER if gambles else larger(1 + id_like, math.ceil(needed))
+            shuffles = ratio > 1 and not id_like and levels.may_shuffle and _tree_bits(work.tree_key, feature) < 0
+            levels.pool_sizes[feature] = RANDOM_ORDER if shuffles else larger(1 + id_like, math.ceil(needed))
             if not id_like:
-                _shuffle_levels(work, feature)
+                _shuffle_levels(levels, work.search.sorter, feature, salt_of(work.tree_key, feature))
     return 0
 
 
 @kernel
-def salt(work: Growth, feature: int) -> int:
-    return _tree_bits(work, feature) & 0x7FFFFFFF
+def salt_of(tree_key: int, feature: int) -> int:
+    return _tree_bits(tree_key, feature) & 0x7FFFFFFF
 
 
 @kernel
-def _shuffle_levels(work: Growth, feature: int) -> None:
+def _shuffle_levels(levels: Levels, sorter: Sorter, feature: int, salt: int) -> None:
     """The tree's random order is that of a salted hash, so a split on it is stored in constant space."""
-    levels, hashes, n_codes = work.levels, work.scratch.keys, work.levels.n_levels[feature] + 1
+    hashes, n_codes = sorter.keys, levels.n_levels[feature] + 1
     for at in range(0, n_codes, LANES):
-        store(hashes, at, hash_levels(lane_numbers() + at, salt(work, feature)))
-    order_by_key(work.scratch, hashes, n_codes, 0, HASH_RANGE - 1)
-    shuffled, order, rank = levels.shuffled + levels.shuffled_starts[feature], work.scratch.order, 0
+        store(hashes, at, hash_levels(lane_numbers() + at, salt))
+    order_by_key(sorter, n_codes, 0, HASH_RANGE - 1)
+    shuffled, order, rank = levels.shuffled + levels.shuffled_starts[feature], sorter.order, 0
     for place in range(n_codes):
         rank += hashes[order[place]] != hashes[order[larger(place - 1, 0)]]
         shuffled[order[place]] = rank

@@ -4,12 +4,14 @@ import numpy as np
 from scipy import sparse
 
 from quickwood.data.matrix import Matrix
-from quickwood.grow.columns.dense import draw_feature, mark_missing, set_aside
+from quickwood.grow.columns.dense import mark_missing
 from quickwood.grow.columns.ranks import Ranks, rank_columns
-from quickwood.grow.flags import COUNTED, MEDIANS, REGRESSION
+from quickwood.grow.features import draw_feature, set_aside
+from quickwood.grow.flags import COUNTED, REAL_NODE_WEIGHTS, REGRESSION, WHOLE_COLUMNS
 from quickwood.grow.problem import Settings
+from quickwood.grow.search.state import MISSING_KEY, Column, Node
 from quickwood.grow.splitting import try_column
-from quickwood.grow.state import MISSING_KEY, PADDING, Growth, Stored
+from quickwood.grow.state import PADDING, Growth, Stored
 from quickwood.native.lanes import LANES, larger, smaller
 from quickwood.native.memory import Span
 from quickwood.native.moves import load, store
@@ -94,11 +96,11 @@ def with_scratch(shared: Stored, most_entries: int) -> Stored:
 
 
 @kernel
-def _copy_node(work: Growth) -> int:
+def _copy_node(stored: Stored, rows: Span[np.int32], size: int) -> int:
     """Transpose the node's rows into short columns. Return how many features are present."""
-    stored, rows, n_present = work.stored, work.entries.rows + work.node.start, 0
+    n_present = 0
     sizes, ends, features, present = stored.copy_sizes, stored.copy_ends, stored.row_features, stored.present
-    for entry in range(work.node.end - work.node.start):
+    for entry in range(size):
         for at in range(stored.row_starts[rows[entry]], stored.row_starts[rows[entry] + 1]):
             present[n_present] = feature = features[at]
             n_present += sizes[feature] == 0
@@ -108,7 +110,7 @@ def _copy_node(work: Growth) -> int:
         ends[present[at]] = start
         start += sizes[present[at]]
     entries, ranks, row_ranks = stored.copy_entries, stored.copy_ranks, stored.row_ranks
-    for entry in range(work.node.end - work.node.start):
+    for entry in range(size):
         for at in range(stored.row_starts[rows[entry]], stored.row_starts[rows[entry] + 1]):
             place = ends[features[at]]
             entries[place], ranks[place], ends[features[at]] = entry, row_ranks[at], place + 1
@@ -116,9 +118,8 @@ def _copy_node(work: Growth) -> int:
 
 
 @kernel
-def _find_stored(work: Growth, feature: int, copied: bool) -> tuple[Span[np.int32], Span[np.int32], int]:
+def _find_stored(stored: Stored, feature: int, copied: bool) -> tuple[Span[np.int32], Span[np.int32], int]:
     """The node's entries that have a stored value, in order, with their ranks and their number."""
-    stored = work.stored
     if copied:
         start = stored.copy_ends[feature] - stored.copy_sizes[feature]
         return stored.copy_entries + start, stored.copy_ranks + start, stored.copy_sizes[feature]
@@ -132,25 +133,24 @@ def _find_stored(work: Growth, feature: int, copied: bool) -> tuple[Span[np.int3
 
 
 @kernel
-def _spread_out(work: Growth, keys: Span[np.int32], feature: int, copied: bool, missing_key: int) -> None:
+def _spread_out(stored: Stored, keys: Span[np.int32], size: int, feature: int, copied: bool, missing_key: int) -> None:
     """Write a key for every entry of the node."""
-    entries, ranks, n_found = _find_stored(work, feature, copied)
-    for at in range(0, work.node.end - work.node.start, LANES):
-        store(keys, at, work.stored.zero_rank)
+    entries, ranks, n_found = _find_stored(stored, feature, copied)
+    for at in range(0, size, LANES):
+        store(keys, at, stored.zero_rank)
     for at in range(n_found):
-        keys[entries[at]] = missing_key if ranks[at] == work.stored.missing_rank else ranks[at]
+        keys[entries[at]] = missing_key if ranks[at] == stored.missing_rank else ranks[at]
 
 
 @kernel
-def _condense(work: Growth, feature: int, copied: bool) -> None:
-    """Fill `work.column` with the stored values and, for each group, one entry for its zeros."""
-    node, column = work.node, work.column
-    entries, ranks, n_found = _find_stored(work, feature, copied)
+def _condense(stored: Stored, node: Node, column: Column, feature: int, copied: bool) -> None:
+    """Fill the column with the stored values and, for each group, one entry for its zeros."""
+    entries, ranks, n_found = _find_stored(stored, feature, copied)
     keys, amounts, node_amounts = column.keys, column.amounts, node.amounts
     at = size = 0
     for group in range(node.n_groups):
         column.group_starts[group], end = size, node.group_starts[group + 1]
-        amount, weight, n_zeros = node.totals[group], node.weight / work.n_outputs, end - node.group_starts[group]
+        amount, weight, n_zeros = node.totals[group], node.weight / node.n_outputs, end - node.group_starts[group]
         while at < n_found and entries[at] < end:
             keys[size], amounts[size] = ranks[at], node_amounts[entries[at]]
             amount -= node_amounts[entries[at]]
@@ -160,7 +160,7 @@ def _condense(work: Growth, feature: int, copied: bool) -> None:
             if COUNTED:
                 column.counts[size] = 1
             at, size, n_zeros = at + 1, size + 1, n_zeros - 1
-        keys[size], amounts[size] = work.stored.zero_rank, amount
+        keys[size], amounts[size] = stored.zero_rank, amount
         if REGRESSION:
             column.weights[size] = weight
         if COUNTED:
@@ -170,13 +170,13 @@ def _condense(work: Growth, feature: int, copied: bool) -> None:
 
 
 @kernel
-def _load_column(work: Growth, feature: int, copied: bool) -> None:
-    column = work.column
-    if MEDIANS:  # a median needs every entry
-        column.size = work.node.end - work.node.start
-        _spread_out(work, column.keys, feature, copied, work.stored.missing_rank)
+def _load_column(stored: Stored, node: Node, column: Column, feature: int, copied: bool) -> None:
+    column.feature = feature
+    if WHOLE_COLUMNS:
+        column.size = node.size
+        _spread_out(stored, column.keys, node.size, feature, copied, stored.missing_rank)
     else:
-        _condense(work, feature, copied)
+        _condense(stored, node, column, feature, copied)
     store(column.keys, column.size, column.keys[0])
     lows = highs = load(column.keys, 0)
     for at in range(LANES, column.size, LANES):
@@ -187,19 +187,20 @@ def _load_column(work: Growth, feature: int, copied: bool) -> None:
 @routine
 def search_sparse(work: Growth) -> int:
     """Find the node's best split. A small node draws only among the features that its rows have."""
-    node, column, stored, size = work.node, work.column, work.stored, work.node.end - work.node.start
+    node, column, best, stored = work.search.node, work.search.column, work.search.best, work.stored
+    rows, size = work.sample.entries.rows + node.start, node.size
     # Whole weights count as repeated rows here too, or the two would draw different features.
-    copied = (size if work.has_real_weights else node.weight) < stored.copy_below
+    copied = (size if REAL_NODE_WEIGHTS else node.weight) < stored.copy_below
     if copied:
-        features, n_features, n_constant = stored.present, _copy_node(work), 0
+        features, n_features, n_constant = stored.present, _copy_node(stored, rows, size), 0
     else:
-        features, n_features, n_constant = work.features, work.n_features, node.n_constant
-        places, rows, stamp = stored.places, work.entries.rows + node.start, stored.stamp
+        features, n_features, n_constant = work.features.order, work.features.size, work.features.n_constant
+        places, stamp = stored.places, stored.stamp
         for entry in range(size):
             places[rows[entry]] = stamp + entry
-    n_drawn, n_left = n_constant, work.limits.max_features
+    n_drawn, n_left = n_constant, work.features.most_tried
     while n_left and n_drawn < n_features:
-        _load_column(work, draw_feature(work, features, n_features, n_drawn), copied)
+        _load_column(stored, node, column, draw_feature(features, n_features, n_drawn, node.key), copied)
         n_drawn += 1
         if column.low == column.high:
             n_constant = set_aside(features, n_drawn - 1, n_constant, True)
@@ -207,12 +208,12 @@ def search_sparse(work: Growth) -> int:
         if column.high == stored.missing_rank:
             mark_missing(column, column.high)
         n_left = 0 if try_column(work) else n_left - 1
-    if work.best.feature >= 0:
-        _spread_out(work, work.keys + work.best.place, work.best.feature, copied, MISSING_KEY)
+    if best.feature >= 0:
+        _spread_out(stored, work.keys + best.place, size, best.feature, copied, MISSING_KEY)
     if copied:
         for at in range(n_features):
             stored.copy_sizes[features[at]] = 0
     else:
-        node.n_constant = n_constant
+        work.features.n_constant = n_constant
         stored.stamp += size  # which puts all the places just written below the stamp
     return 0

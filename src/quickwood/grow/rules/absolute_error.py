@@ -1,4 +1,4 @@
-"""The search for absolute error, whose score no table of sums can give.
+"""Absolute error, whose score no table of sums can give.
 
 A node's entries are in order of target. Taking them out of a linked list in order of key moves the
 median only a step or so each time, which gives the error of every prefix and suffix in one pass each.
@@ -6,30 +6,36 @@ median only a step or so each time, which gives the error of every prefix and su
 
 import numpy as np
 
+from quickwood.forest.packed import MEDIAN_CRITERION
 from quickwood.grow.flags import MONOTONIC, RANDOM_CUTS
+from quickwood.grow.rules.leaves import entry_weight
+from quickwood.grow.rules.node_sums import label_by_targets
+from quickwood.grow.rules.rule import Rule
 from quickwood.grow.search.random_cuts import draw_cut
 from quickwood.grow.search.scoring import n_sides, obeys_constraints, offer
 from quickwood.grow.search.sorting import order_by_key
-from quickwood.grow.state import MISSING_KEY, Growth
-from quickwood.native.lanes import LANES, lane_numbers, select, smaller
+from quickwood.grow.search.state import MISSING_KEY, Search
+from quickwood.grow.state import Sample
+from quickwood.native.lanes import LANES, lane_numbers, magnitude, select, smaller
 from quickwood.native.memory import Span
 from quickwood.native.moves import load, store
-from quickwood.native.routines import kernel, routine
+from quickwood.native.primitives import whole
+from quickwood.native.routines import kernel
 
 
 @kernel
-def _shrink(work: Growth, group: int, size: int, from_front: bool, medians: Span[np.float64]) -> float:
+def _shrink(search: Search, group: int, size: int, from_front: bool, medians: Span[np.float64]) -> float:
     """Take one output's entries out in order of key, and subtract what remains' error from each cut's score.
 
     Cut t lies between the entries t and t + 1 of that order. Returns the error of all the entries.
     """
-    node, order, state = work.node, work.scratch.order, work.medians
+    node, order, state = search.node, search.sorter.order, search.medians
     amounts, weights = node.amounts + group * size, node.weights + group * size
     before, after, scores = state.before + 1, state.after + 1, state.scores
     for at in range(0, size, LANES):
         store(before, at, lane_numbers() + (at - 1))
         store(after, at, lane_numbers() + (at + 1))
-    weight, total = node.weight / work.n_outputs, node.totals[group]
+    weight, total = node.weight / node.n_outputs, node.totals[group]
     middle, lower_weight, lower_total, whole_error = 0, 0.0, 0.0, 0.0  # what lies below the entry `middle`
     for n_removed in range(size):
         while 2 * lower_weight >= weight:
@@ -43,7 +49,7 @@ def _shrink(work: Growth, group: int, size: int, from_front: bool, medians: Span
         cut = n_removed - 1 if from_front else size - 1 - n_removed
         if n_removed:
             scores[cut] -= error
-            state.left_weights[cut] = weight * work.n_outputs  # the last call leaves the left side's
+            state.left_weights[cut] = weight * node.n_outputs  # the last call leaves the left side's
             if MONOTONIC:
                 even = 2 * (lower_weight + weights[middle]) == weight
                 medians[cut] = (median + amounts[after[middle]] / weights[after[middle]]) / 2 if even else median
@@ -59,29 +65,29 @@ def _shrink(work: Growth, group: int, size: int, from_front: bool, medians: Span
 
 
 @kernel
-def _offer_cuts(work: Growth, size: int, missing_left: int) -> None:
-    state, node, cuts = work.medians, work.node, work.scratch.positions
+def _offer_cuts(search: Search, size: int, missing_left: int) -> None:
+    state, node, cuts = search.medians, search.node, search.medians.cuts
     for at in range(size):
-        cuts[at] = work.scratch.keys[work.scratch.order[at]]
+        cuts[at] = search.sorter.keys[search.sorter.order[at]]
     for at in range(0, size - 1, LANES):
         n_left, left_weights = lane_numbers() + (at + 1), load(state.left_weights, at)
-        allowed = (load(cuts, at) != load(cuts, at + 1)) & (load(cuts, at) >= work.column.low)
-        allowed &= smaller(n_left, size - n_left) * work.n_outputs >= work.limits.min_leaf
+        allowed = (load(cuts, at) != load(cuts, at + 1)) & (load(cuts, at) >= search.column.low)
+        allowed &= smaller(n_left, size - n_left) * node.n_outputs >= node.min_count
         allowed &= smaller(left_weights, node.weight - left_weights) >= node.min_weight
         if MONOTONIC:
-            allowed &= obeys_constraints(work, load(state.left_medians, at), load(state.right_medians, at))
-        offer(work, select(allowed, load(state.scores, at), -np.inf), load(cuts, at), missing_left)
+            allowed &= obeys_constraints(search, load(state.left_medians, at), load(state.right_medians, at))
+        offer(search.best, select(allowed, load(state.scores, at), -np.inf), load(cuts, at), missing_left)
 
 
-@routine
-def search_medians(work: Growth) -> int:
-    column, keys, size = work.column, work.scratch.keys, work.node.group_starts[1]
-    only_cut = draw_cut(work, column.feature, column.low, column.high) if RANDOM_CUTS else 0
-    for missing_left in range(n_sides(work)):
+@kernel
+def _search(search: Search) -> None:
+    node, column, keys, size = search.node, search.column, search.sorter.keys, search.node.group_starts[1]
+    only_cut = draw_cut(node, column, column.feature, column.low, column.high) if RANDOM_CUTS else 0
+    for missing_left in range(n_sides(column)):
         for at in range(0, size, LANES):
-            store(work.medians.scores, at, 0.0)
-        work.node.parent_score = 0.0
-        for group in range(work.n_outputs):  # all outputs have the same keys, so their cuts line up
+            store(search.medians.scores, at, 0.0)
+        node.parent_score = 0.0
+        for group in range(node.n_outputs):  # all outputs have the same keys, so their cuts line up
             for at in range(0, size, LANES):
                 lanes = given = load(column.keys, group * size + at)
                 if RANDOM_CUTS:
@@ -89,8 +95,40 @@ def search_medians(work: Growth) -> int:
                 store(
                     keys, at, select(given == MISSING_KEY, column.low - 1 if missing_left else column.high + 1, lanes)
                 )
-            order_by_key(work.scratch, keys, size, column.low - 1, column.high + 1)
-            _shrink(work, group, size, True, work.medians.right_medians)
-            work.node.parent_score -= _shrink(work, group, size, False, work.medians.left_medians)
-        _offer_cuts(work, size, missing_left)
-    return 0
+            order_by_key(search.sorter, size, column.low - 1, column.high + 1)
+            _shrink(search, group, size, True, search.medians.right_medians)
+            node.parent_score -= _shrink(search, group, size, False, search.medians.left_medians)
+        _offer_cuts(search, size, missing_left)
+
+
+@kernel
+def _median(sample: Sample, start: int, end: int, weight: float) -> float:
+    """Of entries in order of target. An even split of the weight gives the midpoint."""
+    targets, at, lower = sample.entries.targets, start, entry_weight(sample, start)
+    while 2 * lower < weight * (1 - 1e-15) and at + 1 < end:
+        at += 1
+        lower += entry_weight(sample, at)
+    if 2 * lower <= weight * (1 + 1e-15) and at + 1 < end:
+        return targets[at] * 0.5 + targets[at + 1] * 0.5
+    return targets[at]
+
+
+@kernel
+def _describe(sample: Sample, start: int, end: int, weight: float, values: Span[np.float64]) -> float:
+    entries, n_rows, loss = sample.entries, whole((end - start) / sample.n_outputs), 0.0
+    for output in range(sample.n_outputs):
+        values[output] = _median(sample, start + output * n_rows, start + (output + 1) * n_rows, weight)
+    for at in range(start, end):
+        loss += entry_weight(sample, at) * magnitude(entries.targets[at] - values[entries.groups[at]])
+    return loss / (weight * sample.n_outputs)
+
+
+ABSOLUTE_ERROR = Rule(
+    MEDIAN_CRITERION,
+    label_by_targets,
+    _describe,
+    None,
+    search_keys=_search,
+    sorts_by_target=True,
+    describes_splits=True,
+)

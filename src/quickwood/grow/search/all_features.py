@@ -8,12 +8,15 @@ import functools
 
 import numpy as np
 
+from quickwood.grow.columns.ranks import Ranks
 from quickwood.grow.flags import RANDOM_CUTS
 from quickwood.grow.search.comparisons import tally
 from quickwood.grow.search.random_cuts import draw_cut
 from quickwood.grow.search.scoring import better_cuts, cut_scores
-from quickwood.grow.state import CONSTANT, MISSING_KEY, NOT_PREVIEWED, PREVIEWED, Growth
+from quickwood.grow.search.state import MISSING_KEY
+from quickwood.grow.state import CONSTANT, NOT_PREVIEWED, PREVIEWED, Growth, Preview
 from quickwood.native.lanes import LANES, ints, larger, reals, select, smaller
+from quickwood.native.memory import Span
 from quickwood.native.moves import gather_words, load, store
 from quickwood.native.routines import kernel, routine
 
@@ -34,11 +37,10 @@ def most_previewed(n_features: int, n_tried: float, random_cuts: bool) -> int:
 
 
 @kernel
-def _read_keys(work: Growth, first: int) -> None:
+def _read_keys(preview: Preview, ranks: Ranks, rows: Span[np.int32], size: int, first: int) -> None:
     """Give each entry a vector of keys, for the features from `first` on. Note their ranges and states."""
-    preview, ranks, rows = work.preview, work.ranks, work.entries.rows + work.node.start
     masks, lows, highs = load(preview.masks, first), ints(MISSING_KEY), ints(0)
-    for entry in range(work.column.size):
+    for entry in range(size):
         keys = gather_words(ranks.by_row + rows[entry] * ranks.row_width, preview.offsets + first, 1) & masks
         store(preview.keys, entry * LANES, keys)
         lows, highs = smaller(lows, keys), larger(highs, keys)
@@ -52,16 +54,16 @@ def _read_keys(work: Growth, first: int) -> None:
 @routine
 def preview_features(work: Growth) -> int:
     """Every entry's key is a cut."""
-    preview = work.preview
-    for first in range(0, work.n_features, LANES):
-        _read_keys(work, first)
+    preview, search, node = work.preview, work.search, work.search.node
+    for first in range(0, work.features.size, LANES):
+        _read_keys(preview, work.ranks, work.sample.entries.rows + node.start, node.size, first)
         top_scores, top_cuts = reals(-np.inf), ints(MISSING_KEY)
-        for lane in range(smaller(LANES, work.n_features - first) if RANDOM_CUTS else 0):
-            preview.lows[lane] = draw_cut(work, first + lane, preview.lows[lane], preview.highs[lane])
-        for entry in range(1 if RANDOM_CUTS else work.column.size):
+        for lane in range(smaller(LANES, work.features.size - first) if RANDOM_CUTS else 0):
+            preview.lows[lane] = draw_cut(node, search.column, first + lane, preview.lows[lane], preview.highs[lane])
+        for entry in range(1 if RANDOM_CUTS else node.size):
             cuts = load(preview.lows if RANDOM_CUTS else preview.keys, entry * LANES)
-            tally(work, preview.keys, True, cuts, 0)
-            scores = cut_scores(work, work.coarse, 0, 0)
+            tally(search, preview.keys, True, cuts, 0)
+            scores = cut_scores(search, search.coarse, 0, 0)
             top_scores, top_cuts = larger(top_scores, scores), better_cuts(top_scores, top_cuts, scores, cuts)
         store(preview.scores, first, top_scores)
         store(preview.cuts, first, top_cuts)

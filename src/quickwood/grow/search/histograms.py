@@ -1,7 +1,7 @@
 """Fills the coarse table by adding each entry to the bin of its key."""
 
 from quickwood.grow.flags import COUNTED, MISSING, REGRESSION
-from quickwood.grow.state import MISSING_KEY, Column, Growth, Table
+from quickwood.grow.search.state import MISSING_KEY, Column, Search, Table
 from quickwood.native.lanes import LANES, lane_numbers, magnitude, select, zeros
 from quickwood.native.moves import load, store
 from quickwood.native.reductions import last_lane, running_sum
@@ -34,22 +34,22 @@ def bin_origin(column: Column, shift: int) -> int:
 
 
 @kernel
-def _find_bins(work: Growth, shift: int) -> None:
-    """Put each entry's bin in `scratch.positions`."""
-    column, origin = work.column, bin_origin(work.column, shift)
+def _find_bins(search: Search, shift: int) -> None:
+    """Put each entry's bin in `bins.of_entries`."""
+    column, origin = search.column, bin_origin(search.column, shift)
     for at in range(0, column.size, LANES):
         keys = load(column.keys, at)
         bins = (keys - origin) >> shift
         bins = select(keys == (column.high if shift else -1), bins + 1, bins)
         if MISSING:  # the last place of each plane is never read as a cut
-            bins = select(keys == MISSING_KEY, work.coarse.stride - 2, bins)
-        store(work.scratch.positions, at, bins)
+            bins = select(keys == MISSING_KEY, search.coarse.stride - 2, bins)
+        store(search.bins.of_entries, at, bins)
 
 
 @kernel
-def _add_class(work: Growth, group: int, n_bins: int) -> None:
-    column, bins, stride = work.column, work.scratch.positions, work.coarse.stride
-    sums, weights = work.coarse.left + group * stride, work.coarse.left + work.node.n_groups * stride
+def _add_class(search: Search, group: int, n_bins: int) -> None:
+    column, bins, stride = search.column, search.bins.of_entries, search.coarse.stride
+    sums, weights = search.coarse.left + group * stride, search.coarse.left + search.node.n_groups * stride
     for entry in range(column.group_starts[group], column.group_starts[group + 1]):
         sums[bins[entry]] += column.amounts[entry]
     for at in range(0, n_bins, LANES):
@@ -57,13 +57,13 @@ def _add_class(work: Growth, group: int, n_bins: int) -> None:
 
 
 @kernel
-def _add_output(work: Growth, group: int, shift: int) -> None:
+def _add_output(search: Search, group: int, shift: int) -> None:
     """A wide bin also sums its spread, which bounds what it can hide."""
-    column, node, table = work.column, work.node, work.coarse
+    column, node, table = search.column, search.node, search.coarse
     sums, weights = table.left + group * table.stride, table.left + node.n_groups * table.stride
-    spreads, mean = sums + node.n_planes * table.stride, node.totals[group] * work.n_outputs / node.weight
+    spreads, mean = sums + node.n_planes * table.stride, node.totals[group] * node.n_outputs / node.weight
     for entry in range(column.group_starts[group], column.group_starts[group + 1]):
-        place, amount, weight = work.scratch.positions[entry], column.amounts[entry], column.weights[entry]
+        place, amount, weight = search.bins.of_entries[entry], column.amounts[entry], column.weights[entry]
         sums[place] += amount
         weights[place] += weight
         if shift:
@@ -71,15 +71,15 @@ def _add_output(work: Growth, group: int, shift: int) -> None:
 
 
 @kernel
-def fill_histogram(work: Growth, shift: int, n_bins: int) -> None:
-    node, table = work.node, work.coarse
-    _find_bins(work, shift)
+def fill_histogram(search: Search, shift: int, n_bins: int) -> None:
+    node, table = search.node, search.coarse
+    _find_bins(search, shift)
     clear(table, node.n_planes + node.n_groups if REGRESSION else node.n_planes, n_bins)
     for group in range(node.n_groups):
         if REGRESSION:
-            _add_output(work, group, shift)
+            _add_output(search, group, shift)
         else:
-            _add_class(work, group, n_bins)
-    for entry in range(work.column.size if COUNTED else 0):
-        table.left[(node.n_groups + 1) * table.stride + work.scratch.positions[entry]] += work.column.counts[entry]
+            _add_class(search, group, n_bins)
+    for entry in range(search.column.size if COUNTED else 0):
+        table.left[(node.n_groups + 1) * table.stride + search.bins.of_entries[entry]] += search.column.counts[entry]
     accumulate(table, node.n_planes, n_bins)

@@ -1,10 +1,7 @@
 """A stable sort of keys, for the few entries whose order the search needs."""
 
-import numpy as np
-
-from quickwood.grow.state import MISSING_KEY, Scratch
+from quickwood.grow.search.state import MISSING_KEY, Sorter
 from quickwood.native.lanes import LANES, count, ints, larger, smaller
-from quickwood.native.memory import Span
 from quickwood.native.moves import load, load_double, store
 from quickwood.native.primitives import bit_length, whole
 from quickwood.native.reductions import last_lane, running_sum
@@ -15,9 +12,9 @@ _MOST_TO_COUNT = 192
 
 
 @kernel
-def _order_by_counting(scratch: Scratch, keys: Span[np.int32], size: int) -> None:
+def _order_by_counting(sorter: Sorter, size: int) -> None:
     """Each key's place is the number of keys below it, plus the equal ones that came earlier."""
-    order, taken = scratch.order, scratch.digits
+    keys, order, taken = sorter.keys, sorter.order, sorter.digits
     store(keys, size, MISSING_KEY)
     store(keys, size + LANES, MISSING_KEY)
     for at in range(0, size, LANES):
@@ -31,12 +28,12 @@ def _order_by_counting(scratch: Scratch, keys: Span[np.int32], size: int) -> Non
 
 
 @kernel
-def _order_by_radix(scratch: Scratch, keys: Span[np.int32], size: int, low: int, high: int) -> None:
+def _order_by_radix(sorter: Sorter, size: int, low: int, high: int) -> None:
     bits, widest = bit_length(larger(high - low, 1)), smaller(bit_length(size), 11)
     n_passes = whole((bits + widest - 1) / widest)
     width = whole((bits + n_passes - 1) / n_passes)
-    mask, starts = (1 << width) - 1, scratch.digits + 1
-    source, target = (scratch.spare, scratch.order) if n_passes & 1 else (scratch.order, scratch.spare)
+    keys, mask, starts = sorter.keys, (1 << width) - 1, sorter.digits + 1
+    source, target = (sorter.spare, sorter.order) if n_passes & 1 else (sorter.order, sorter.spare)
     for shift in range(0, n_passes * width, width):
         for at in range(0, mask + 1, LANES):
             store(starts, at, 0)
@@ -56,9 +53,9 @@ def _order_by_radix(scratch: Scratch, keys: Span[np.int32], size: int, low: int,
 
 
 @kernel
-def order_by_key(scratch: Scratch, keys: Span[np.int32], size: int, low: int, high: int) -> None:
-    """Put `argsort(keys[:size])` in `scratch.order`. What follows the keys is overwritten."""
+def order_by_key(sorter: Sorter, size: int, low: int, high: int) -> None:
+    """Put `argsort(sorter.keys[:size])` in `sorter.order`. What follows the keys is overwritten."""
     if size <= _MOST_TO_COUNT:
-        _order_by_counting(scratch, keys, size)
+        _order_by_counting(sorter, size)
     else:
-        _order_by_radix(scratch, keys, size, low, high)
+        _order_by_radix(sorter, size, low, high)
