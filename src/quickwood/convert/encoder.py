@@ -6,13 +6,25 @@ import numpy as np
 
 from quickwood.data.matrix import Matrix
 from quickwood.estimators.base import TreeModel, fitted_of
+from quickwood.support.docstrings import documented
 
 
+@documented
 def encode(model: TreeModel, X: Any) -> np.ndarray:
     """Anything that `model.predict` takes, as the dense float64 matrix that the model's exports take.
 
-    Columns are in the order of training. A level becomes its code, an unseen level -1, a missing value NaN,
-    and a date or a duration a count of microseconds (of nanoseconds, if the training data had any).
+    Returns
+    -------
+    array of shape (rows, features)
+        Columns are in the order of training. A level becomes its code, an unseen level -1, a missing value NaN,
+        and a date or a duration a count of microseconds (of nanoseconds, if the training data had any).
+
+    Examples
+    --------
+    {classifier}
+    >>> from quickwood.convert import encode
+    >>> encode(model, [[5, 3, None, 1]])
+    array([[ 5.,  3., nan,  1.]])
     """
     fitted = fitted_of(model)
 

@@ -9,6 +9,7 @@ import quickwood
 from quickwood.convert.exportable import checked_parts, exportable, schema_json
 from quickwood.convert.onnx_trees import tree_attributes
 from quickwood.estimators.base import TreeModel
+from quickwood.support.docstrings import documented
 from quickwood.support.extras import require
 
 _OPSETS = {"": 21, "ai.onnx.ml": 5}
@@ -16,11 +17,23 @@ _IR_VERSION = 10  # the oldest that has these opsets, so that the most runtimes 
 _TENSOR_ATTRIBUTES = ("nodes_modes", "nodes_splits", "leaf_weights", "membership_values")
 
 
+@documented
 def to_onnx(model: TreeModel) -> Any:
-    """The model as an `onnx.ModelProto`. Its input "X" is the float64 matrix that `encode` makes.
+    """Export the model to ONNX, with ML opset 5. It needs the `onnx` extra.
 
-    A regressor's output is "prediction". A classifier's are "label" and "probabilities", or with several
-    outputs "label", "probabilities_0", "probabilities_1" and so on.
+    Returns
+    -------
+    onnx.ModelProto
+        Its input "X" is the float64 matrix that `encode` makes. A regressor's output is "prediction". A classifier's
+        are "label" and "probabilities", or with several outputs "label", "probabilities_0", "probabilities_1" and
+        so on.
+
+    Examples
+    --------
+    {classifier}
+    >>> from quickwood.convert import to_onnx
+    >>> [output.name for output in to_onnx(model).graph.output]
+    ['label', 'probabilities']
     """
     fitted = exportable(model, "ONNX")
     onnx, forest = require("onnx", "onnx"), fitted.predictor.forest

@@ -20,17 +20,34 @@ from quickwood.fitted.model import Fitted
 from quickwood.predict.predictor import Predictor
 from quickwood.predict.rounding import rounding_bounds
 from quickwood.structure import LEVELS, THRESHOLD, Structure
+from quickwood.support.docstrings import documented
 
 _SEEDS = 2**32  # scikit-learn takes none larger
 _PAIRS_AT_ONCE = 1 << 22
 _REMEDY = "A model fitted on float32 always exports. If the column's values are large, subtract an origin first."
 
 
+@documented
 def to_sklearn(model: TreeModel, X: Any = None) -> Any:
-    """The model as a fitted scikit-learn forest or tree, with the same nodes under the same numbers.
+    """Export the model to scikit-learn, with the same nodes under the same numbers.
 
-    scikit-learn rounds its input to float32. Given `X`, the export is refused if that sends any of its rows to
-    another leaf. Without `X`, it is refused if any split is finer than float32 can be trusted with.
+    Parameters
+    ----------
+    X : rows or None
+        scikit-learn rounds its input to float32. Given X, the export is refused if that sends any of its rows to
+        another leaf. Without X, it is refused if any split is finer than float32 can be trusted with.
+
+    Returns
+    -------
+    estimator
+        A fitted forest or tree of scikit-learn's.
+
+    Examples
+    --------
+    {tree}
+    >>> from quickwood.convert import to_sklearn
+    >>> to_sklearn(model, X).predict(X[:2])
+    array([0, 0])
     """
     forest = (fitted := exportable(model, "scikit-learn")).predictor.forest
     trees: list[Tree] = []

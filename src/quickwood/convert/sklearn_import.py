@@ -18,6 +18,7 @@ from quickwood.fitted.model import Fitted
 from quickwood.forest import Forest, join, narrowest, nodes
 from quickwood.forest.bags import Bags
 from quickwood.predict.rounding import rounding_bounds
+from quickwood.support.docstrings import documented
 
 # scikit-learn's ExtraTreeClassifier and ExtraTreeRegressor are subclasses of its decision trees.
 _COUNTERPARTS: dict[type, Any] = {
@@ -31,10 +32,29 @@ _COUNTERPARTS: dict[type, Any] = {
 _WIDE_WORDS = nodes.BODY + 3
 
 
+@documented
 def from_sklearn(model: Any) -> Any:
     """A fitted scikit-learn forest or tree as the quickwood estimator that predicts the same.
 
     scikit-learn rounds its input to float32. Here each threshold is moved to where that rounding changes sides.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted random forest, extra trees or decision tree of scikit-learn's, without categorical features.
+
+    Returns
+    -------
+    estimator
+        Of the same kind. Its trees' samples are not known, so tools that need out-of-bag rows refuse it.
+
+    Examples
+    --------
+    {iris}
+    >>> from sklearn.ensemble import RandomForestClassifier
+    >>> from quickwood.convert import from_sklearn
+    >>> from_sklearn(RandomForestClassifier(10).fit(X, y)).predict(X[:2])
+    array([0, 0])
     """
     of = _counterpart_of(model)
     converted, members = of(**shared_parameters(model, of)), getattr(model, "estimators_", [model])

@@ -17,6 +17,7 @@ from quickwood.estimators.base import TreeModel
 from quickwood.forest import Forest
 from quickwood.structure import LEVELS, THRESHOLD, Structure
 from quickwood.structure.level_sets import LevelSets, level_sets
+from quickwood.support.docstrings import documented
 from quickwood.support.extras import require
 
 _VERSION, _FLOAT64 = (4, 0, 0), 3
@@ -26,10 +27,22 @@ _AT_MOST = np.int8(3)  # a value of cmp
 MOST_MEMBERS = 2**29  # 2 GiB of codes
 
 
+@documented
 def to_treelite(model: TreeModel) -> Any:
-    """The model as a `treelite.Model`, which takes the float64 matrix that `encode` makes.
+    """Export the model to Treelite. It needs the `treelite` extra.
 
-    It predicts (rows, outputs, classes): shares in the order of `classes_`, or in regression one value.
+    Returns
+    -------
+    treelite.Model
+        It takes the float64 matrix that `encode` makes, and predicts (rows, outputs, classes): shares in the order
+        of `classes_`, or in regression one value.
+
+    Examples
+    --------
+    {classifier}
+    >>> from quickwood.convert import to_treelite
+    >>> to_treelite(model).num_tree
+    100
     """
     treelite = require("treelite", "treelite")
     return treelite.Model.deserialize_bytes(b"".join(treelite_pieces(model)))

@@ -19,6 +19,7 @@ from distributed.utils import nbytes
 
 import quickwood
 from quickwood.dask.footprint import room_within
+from quickwood.support.docstrings import documented
 
 _WAIT_FOR_WORKERS = 30  # seconds
 _WAIT_FOR_RESULT = 10  # seconds between looks at the workers
@@ -103,8 +104,30 @@ class Cluster:
         return [results[number] for number in range(len(tasks))]
 
 
+@documented
 def connect(address: str, timeout: float = 5) -> Any:
-    """A client of the scheduler at `address`, such as "tcp://10.0.0.1:8786", once its cluster has been checked."""
+    """Connect to a Dask scheduler, and check that its cluster has workers and this version of quickwood.
+
+    Parameters
+    ----------
+    address : str
+        Such as "tcp://HOST:8786".
+    timeout : float
+        Seconds to wait for an answer, before ConnectionError.
+
+    Returns
+    -------
+    distributed.Client
+        It becomes the current client.
+
+    Examples
+    --------
+    {cluster}
+    >>> from quickwood.dask import connect
+    >>> with cluster, connect(cluster.scheduler_address) as client:
+    ...     print(len(client.nthreads()))
+    1
+    """
     if not address:
         raise ValueError("The scheduler's address is empty. It looks like tcp://HOST:8786.")
     try:

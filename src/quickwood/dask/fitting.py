@@ -21,18 +21,48 @@ from quickwood.estimators.forests import ForestClassifier, ForestRegressor
 from quickwood.estimators.parameters import resolve_settings
 from quickwood.estimators.quantile import QuantileForestRegressor
 from quickwood.grow.problem import Problem
+from quickwood.support.docstrings import documented
 
 Model = TypeVar("Model", bound=Ensemble)
 
 
+@documented
 def fit(
     model: Model, X: Any, y: Any, client: Any = None, *, sample_weight: Any = None, replicate: bool | None = None
 ) -> Model:
-    """Fit a forest on the cluster of `client`, or of the current client, and return it.
+    """Fit a forest on a cluster. The rows of X, y and `sample_weight` pair up by position.
 
-    X, y and `sample_weight` are Dask collections or anything that `model.fit` takes. Rows pair up by position.
-    Each worker gets a copy of X if it fits. If not, each tree gets its own sample, of `max_samples` rows
-    drawn from all the partitions. `replicate=True` or `False` makes that choice in place of the estimate.
+    Parameters
+    ----------
+    model : estimator
+        A quickwood forest for classes or numbers.
+    X : Dask frame or array, or anything that `model.fit` takes
+        Rows of features.
+    y : Dask collection or array
+        The classes or numbers to predict.
+    client : distributed.Client or None
+        None is the current client.
+    sample_weight : Dask collection, array or None
+        As in `model.fit`.
+    replicate : bool or None
+        True gives each worker a copy of X. False gives each tree its own sample, of `max_samples` rows drawn from
+        all the partitions. None makes copies if they fit.
+
+    Returns
+    -------
+    estimator
+        `model`, fitted.
+
+    Examples
+    --------
+    {iris}
+    {cluster}
+    >>> from quickwood import RandomForestClassifier
+    >>> from quickwood.dask import fit
+    >>> with cluster, cluster.get_client():
+    ...     model = fit(RandomForestClassifier(10), X, y)
+    >>> len(model)
+    10
     """
     if not isinstance(model, ForestClassifier | ForestRegressor):
         raise TypeError(f"A cluster fits quickwood's supervised forests, and {type(model).__name__} is not one.")

@@ -16,15 +16,37 @@ from sklearn.utils.validation import check_is_fitted
 from quickwood.dask.blocks import in_whole_rows
 from quickwood.dask.cluster import SameVersion, Sized, check_versions
 from quickwood.estimators.base import TreeModel
+from quickwood.support.docstrings import documented
 
 _BY_CLASS = ("predict_proba", "predict_log_proba", "predict_set")
 _METHODS = ("predict", "predict_interval", *_BY_CLASS)
 
 
+@documented
 def predict(model: Any, X: Any, method: str = "predict", **options: Any) -> Any:
     """The lazy result of `model.<method>(X, **options)`, with the partitions of X.
 
-    A Dask array gives an array. A Dask frame gives a series or a frame, with the same index.
+    Parameters
+    ----------
+    X : Dask frame or array
+        Rows of features.
+    method : str
+        "predict", "predict_proba", "predict_log_proba", "predict_set" or "predict_interval".
+    **options : keywords
+        For that method, such as `coverage` or `quantiles`.
+
+    Returns
+    -------
+    Dask collection
+        An array gives an array. A frame gives a series or a frame, with the same index.
+
+    Examples
+    --------
+    {regressor}
+    >>> import dask.array as da
+    >>> from quickwood.dask import predict
+    >>> predict(model, da.from_array(X), "predict_interval", coverage=0.8).compute().shape
+    (442, 2)
     """
     if not isinstance(model, TreeModel):
         raise TypeError(f"model must be a quickwood estimator, got {type(model).__name__}.")
@@ -53,8 +75,28 @@ def predict(model: Any, X: Any, method: str = "predict", **options: Any) -> Any:
     ]
 
 
+@documented
 def predict_proba(model: Any, X: Any) -> Any:
-    """Lazy probabilities, with a column for each of `model.classes_`. With several outputs, a list of them."""
+    """Lazy probabilities, with the partitions of X.
+
+    Parameters
+    ----------
+    X : Dask frame or array
+        Rows of features.
+
+    Returns
+    -------
+    Dask collection
+        With a column for each of `model.classes_`. With several outputs, a list of them.
+
+    Examples
+    --------
+    {classifier}
+    >>> import dask.array as da
+    >>> from quickwood.dask import predict_proba
+    >>> predict_proba(model, da.from_array(X)).compute().shape
+    (150, 3)
+    """
     return predict(model, X, "predict_proba")
 
 

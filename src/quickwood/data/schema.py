@@ -32,7 +32,14 @@ Unseen = dict[int, list[Any]]
 
 
 class UnseenLevelWarning(UserWarning):
-    """A category column holds a level that the training data did not."""
+    """A category column holds a level that the training data did not. Such a row follows the rare levels.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> from quickwood import UnseenLevelWarning
+    >>> warnings.simplefilter("ignore", UnseenLevelWarning)
+    """
 
 
 @dataclass(frozen=True, eq=False)

@@ -21,6 +21,7 @@ from quickwood.forest import Forest
 from quickwood.grow.problem import Problem, Settings
 from quickwood.store.container import mapped_file_of
 from quickwood.structure import impurity_importances
+from quickwood.support.docstrings import documented
 from quickwood.support.parallel import thread_count
 
 
@@ -40,7 +41,49 @@ class Training:
 
 @dataclass(repr=False, eq=False, kw_only=True)
 class TreeModel(BaseEstimator):
-    """Estimators are dataclasses, so that each parameter and its default are written once."""
+    """Estimators are dataclasses, so that each parameter, its default and its description are written once.
+
+    Parameters
+    ----------
+    max_features : int, float, "sqrt", "log2" or None
+        Features tried in each node: a count, a share, a function of their number, or None for all. A feature that
+        is constant in the node does not count.
+    max_depth : int or None
+        The most splits between the root and a leaf.
+    min_samples_split : int or float
+        The fewest distinct in-bag rows in a node that is split. A float is a share of all the rows.
+    min_samples_leaf : int or float
+        The fewest distinct in-bag rows in a leaf. A float is a share of all the rows.
+    min_weight_fraction_leaf : float
+        The least share of the tree's weight in a leaf, up to 0.5.
+    max_leaf_nodes : int or None
+        The most leaves in a tree. If it is set, the tree grows best split first.
+    min_impurity_decrease : float
+        The least gain of a split, weighted by its node's share of the tree.
+    ccp_alpha : float
+        Cost-complexity pruning removes each subtree that gains no more than this for each of its splits.
+    monotonic_cst : list or None
+        For each feature, 1 if the prediction may only rise with it, -1 if it may only fall, or 0. It holds for one
+        regression output, or for the share of the second of two classes.
+    n_combined_features : int
+        Above 1, each candidate is a sum of that many numeric features (Breiman's Forest-RC), each divided by its
+        standard deviation and weighted uniformly from -1 to 1. `max_features` then counts sums, and may exceed the
+        number of features. A sum with a missing term is missing.
+
+    Attributes
+    ----------
+    n_features_in_ : int
+        The number of columns in the fit.
+    feature_names_in_ : array of str
+        Their names, if X had names.
+    is_categorical_ : array of bool, or None
+        Whether each column is split by sets of levels. None if no column is.
+    n_outputs_ : int
+        The number of columns of y.
+    feature_importances_ : array of shape (features,)
+        Each feature's share of the decrease in impurity. It favours columns with many values:
+        `quickwood.inspection` has better measures.
+    """
 
     max_depth: int | None = None
     min_samples_split: float = 2
@@ -150,8 +193,20 @@ class TreeModel(BaseEstimator):
         tags.input_tags.allow_nan = tags.input_tags.sparse = tags.target_tags.multi_output = True
         return tags
 
+    @documented
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the fitted model to one file, for `quickwood.load`. An old file is replaced whole or not at all."""
+        """Write the fitted model to one file, for `quickwood.load`. An old file is replaced whole or not at all.
+
+        Parameters
+        ----------
+        path : str or path
+            The file to write.
+
+        Examples
+        --------
+        {classifier}
+        >>> model.save("iris.qw")
+        """
         self._current()
         saving.save(self, path)
 

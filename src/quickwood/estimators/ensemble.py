@@ -22,12 +22,41 @@ from quickwood.forest.bags import Bags
 from quickwood.grow.batches import tree_seeds
 from quickwood.predict.out_of_bag import OutOfBag
 from quickwood.structure import Structure
+from quickwood.support.docstrings import documented
 from quickwood.support.progress import progress_bar
 from quickwood.support.warning import warn
 
 
 @dataclass(repr=False, eq=False)
 class Ensemble(TreeList):
+    """Many trees, each on its own sample.
+
+    Parameters
+    ----------
+    n_estimators : int or "auto"
+        The number of trees. "auto" needs `bootstrap`. It stops at the first of 64, 96, 128, 192 and so on, up to 2048,
+        at which endless trees would lower the out-of-bag squared error or Brier score by under 1%.
+    bootstrap : bool
+        Whether each tree draws its own rows. If not, every tree takes every row.
+    replace : bool
+        Whether a tree can draw a row twice.
+    max_samples : int, float or None
+        Draws for each tree: a count, or a share of the total weight. None is one for each row that has weight. With
+        `replace=False`, a share is of the rows that have any weight, and None is 0.632.
+    oob_score : bool, str or callable
+        Score each training row by the trees that did not draw it. True gives accuracy or R². It may also be one of
+        scikit-learn's scorers or its name, such as "roc_auc", or a metric. A metric gets the classes' places in
+        `classes_`. It gets probabilities if it is `log_loss`, or its second parameter's name has `score` or `prob`
+        in it.
+    warm_start : bool
+        Let a fit keep the trees, and add more. The result equals one longer fit.
+
+    Attributes
+    ----------
+    oob_score_ : float
+        With `oob_score`, the score of the training rows that some tree left out.
+    """
+
     n_estimators: Any = 100
     _: KW_ONLY
     bootstrap: bool = True
@@ -58,8 +87,21 @@ class Ensemble(TreeList):
         """Whether there are out-of-bag results, of the forest as it predicts now."""
         return hasattr(self, "oob_score_")
 
+    @documented
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Grow the trees. With `bootstrap`, a row's `sample_weight` sets how often it is drawn."""
+        """Grow the trees. With `bootstrap`, a row's `sample_weight` sets how often it is drawn.
+
+        Returns
+        -------
+        self
+            If the fit fails or is interrupted, the estimator is unchanged.
+
+        Examples
+        --------
+        {classifier}
+        >>> len(model.fit(X, y, sample_weight=1 + y))
+        100
+        """
         earlier = self._earlier()
         if earlier and self.n_estimators == earlier.forest.n_trees:
             warn("Warm-start fitting without increasing n_estimators does not fit new trees.")
@@ -147,12 +189,41 @@ class Ensemble(TreeList):
                         break
         return forest, votes
 
+    @documented
     def apply(self, X: Any) -> np.ndarray:
-        """The number of the leaf that each row reaches in each tree, as (rows, trees)."""
+        """Find the leaf that each row reaches in each tree.
+
+        Returns
+        -------
+        array of shape (rows, trees)
+            The leaves' numbers among the nodes of their trees.
+
+        Examples
+        --------
+        {classifier}
+        >>> model.apply(X[:2]).shape
+        (2, 100)
+        """
         return self._current().leaves(X)
 
+    @documented
     def decision_path(self, X: Any) -> tuple[Any, np.ndarray]:
-        """A sparse (rows, nodes) matrix with a 1 for each node that a row passes, and where each tree starts."""
+        """Find the nodes that each row passes in each tree.
+
+        Returns
+        -------
+        paths : sparse matrix of shape (rows, nodes)
+            A 1 for each node that a row passes.
+        starts : array of shape (trees + 1,)
+            The column at which each tree starts, and then the number of nodes.
+
+        Examples
+        --------
+        {classifier}
+        >>> paths, starts = model.decision_path(X[:2])
+        >>> paths.shape == (2, int(starts[-1]))
+        True
+        """
         fitted = self._current()
         return Structure(fitted.forest).paths(fitted.leaves(X), fitted.n_threads), fitted.forest.node_starts.copy()
 

@@ -13,6 +13,7 @@ from quickwood.estimators.trees import DecisionTreeClassifier, DecisionTreeRegre
 from quickwood.fitted.calibration import IntervalCalibration, SetCalibration, checked_coverage
 from quickwood.fitted.model import Fitted
 from quickwood.predict.out_of_bag import OutOfBag
+from quickwood.support.docstrings import documented
 
 
 def _refuse_uncalibrated(name: str) -> NoReturn:
@@ -24,6 +25,19 @@ def _refuse_uncalibrated(name: str) -> NoReturn:
 
 @dataclass(repr=False, eq=False, kw_only=True)
 class ForestClassifier(Classifier, Ensemble):
+    """A forest whose trees vote.
+
+    Parameters
+    ----------
+    voting : "soft" or "hard"
+        "soft" averages the leaves' class shares, and "hard" gives each tree one vote. It can be changed after the fit.
+
+    Attributes
+    ----------
+    oob_decision_function_ : array of shape (rows, classes) or (rows, classes, outputs)
+        With `oob_score`, each training row's shares among the trees that left it out. NaN if every tree drew it.
+    """
+
     max_features: Any = "sqrt"
     voting: str = "soft"
 
@@ -51,11 +65,25 @@ class ForestClassifier(Classifier, Ensemble):
         calibration = fitted.part(SetCalibration)
         return calibration is not None and calibration.voting == fitted.voting
 
+    @documented
     def predict_set(self, X: Any, coverage: float = 0.9, *, per_class: bool = False) -> Any:
-        """Sets that hold the true class for about `coverage` of new rows, as (rows, classes) of bool.
+        """Give sets that hold the true class for about `coverage` of new rows. It needs a fit with `oob_score`.
 
-        It needs a fit with `oob_score=True`. With `per_class`, that share holds within each true class, so rare
-        classes are not neglected. A set always holds the predicted class. With several outputs, a list of them.
+        Parameters
+        ----------
+        per_class : bool
+            Reach that share within each true class, so that rare classes are not neglected. The sets are then larger.
+
+        Returns
+        -------
+        array of bool, of shape (rows, classes)
+            In the order of `classes_`. A set always holds the predicted class. With several outputs, a list of them.
+
+        Examples
+        --------
+        {classifier}
+        >>> model.classes_[model.predict_set(X[:1], coverage=0.95)[0]]
+        array([0])
         """
         fitted = self._current()
         if not ((calibration := fitted.part(SetCalibration)) and self._has_out_of_bag(fitted)):
@@ -66,6 +94,14 @@ class ForestClassifier(Classifier, Ensemble):
 
 @dataclass(repr=False, eq=False, kw_only=True)
 class ForestRegressor(Regressor, Ensemble):
+    """A forest whose trees are averaged.
+
+    Attributes
+    ----------
+    oob_prediction_ : array of shape (rows,) or (rows, outputs)
+        With `oob_score`, each training row's mean over the trees that left it out. NaN if every tree drew it.
+    """
+
     max_features: Any = 1.0
 
     _tree_class = DecisionTreeRegressor
@@ -81,11 +117,23 @@ class ForestRegressor(Regressor, Ensemble):
     def _has_out_of_bag(self, fitted: Fitted) -> bool:
         return IntervalCalibration in fitted.parts
 
+    @documented
     def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
-        """Intervals that hold the target for about `coverage` of new rows, as (rows, 2): low and high.
+        """Give intervals that hold the target for about `coverage` of new rows. It needs a fit with `oob_score`.
 
-        It needs a fit with `oob_score=True`. An interval is wider where the trees disagree more. With several
-        outputs the shape is (rows, outputs, 2), and each output has that coverage on its own.
+        An interval is wider where the trees disagree more. With several outputs, each has that coverage on its own.
+
+        Returns
+        -------
+        array of shape (rows, 2) or (rows, outputs, 2)
+            Low and high, both included.
+
+        Examples
+        --------
+        {regressor}
+        >>> low, high = model.predict_interval(X[:1], coverage=0.8)[0]
+        >>> print(low < model.predict(X[:1])[0] < high)
+        True
         """
         fitted = self._current()
         calibration = fitted.part(IntervalCalibration) or _refuse_uncalibrated("predict_interval")
@@ -93,37 +141,59 @@ class ForestRegressor(Regressor, Ensemble):
         return bounds[:, 0] if bounds.shape[1] == 1 else bounds
 
 
+@documented
 class RandomForestClassifier(ForestClassifier):
-    """Breiman's random forest for classification, with exact splits.
+    """Breiman's random forest for classes: each tree draws a sample of the rows, and tries every cut of a few features.
 
-    It takes the parameters of scikit-learn's class of the same name, and these:
-
-    voting : "soft" averages the leaves' class shares; "hard" gives each tree one vote.
-    replace : False draws each tree's rows without replacement.
-    n_combined_features : above 1, split on random weighted sums of that many features (Forest-RC).
-    n_estimators : may be "auto", which adds trees until the out-of-bag loss has settled.
+    Examples
+    --------
+    {classifier}
+    >>> print(model.oob_score_ > 0.9)
+    True
     """
 
 
+@documented
 class RandomForestRegressor(ForestRegressor):
-    """Breiman's random forest for regression, with exact splits.
+    """Breiman's random forest for numbers: each tree draws a sample of the rows, and tries every cut of its features.
 
-    It takes the parameters of scikit-learn's class of the same name. `replace`, `n_combined_features`
-    and `n_estimators="auto"` are as in `RandomForestClassifier`.
+    Examples
+    --------
+    {regressor}
+    >>> print(model.oob_score_ > 0.3)
+    True
     """
 
 
+@documented
 @dataclass(repr=False, eq=False, kw_only=True)
 class ExtraTreesClassifier(ForestClassifier):
-    """Like `RandomForestClassifier`, but each feature gets one random cut, and every tree takes every row."""
+    """Like `RandomForestClassifier`, but each feature gets one random cut, and every tree takes every row.
+
+    Examples
+    --------
+    {iris}
+    >>> from quickwood import ExtraTreesClassifier
+    >>> ExtraTreesClassifier(random_state=0).fit(X, y).predict(X[:2])
+    array([0, 0])
+    """
 
     bootstrap: bool = False
     splitter: ClassVar[str] = "random"
 
 
+@documented
 @dataclass(repr=False, eq=False, kw_only=True)
 class ExtraTreesRegressor(ForestRegressor):
-    """Like `RandomForestRegressor`, but each feature gets one random cut, and every tree takes every row."""
+    """Like `RandomForestRegressor`, but each feature gets one random cut, and every tree takes every row.
+
+    Examples
+    --------
+    {diabetes}
+    >>> from quickwood import ExtraTreesRegressor
+    >>> ExtraTreesRegressor(random_state=0).fit(X, y).predict(X[:2])
+    array([151.,  75.])
+    """
 
     bootstrap: bool = False
     splitter: ClassVar[str] = "random"

@@ -20,18 +20,38 @@ from quickwood.grow.prepared import Prepared
 from quickwood.grow.problem import Problem
 from quickwood.predict.leaf_index import find_members
 from quickwood.predict.out_of_bag import OutOfBag
+from quickwood.support.docstrings import documented
 
 _LEAF_SIZES = (1, 3, 8, 20, 50, 125, 300)
 _TRIAL_ROWS, _TRIAL_TREES = 5000, 64
 _LEAST_GAIN = 0.995  # a row has few trees out of bag, which small leaves suffer most from
 
 
+@documented
 @dataclass(repr=False, eq=False, kw_only=True)
 class QuantileForestRegressor(ForestRegressor):
     """A `RandomForestRegressor` of one output that also predicts any quantiles of the target.
 
-    By default it chooses its leaf size out of bag. Unlike other models, it keeps the training targets, and which of
-    them lie in each leaf. It does not keep X.
+    Unlike other models, it keeps the training targets, and which of them lie in each leaf. It does not keep X.
+    It takes no `monotonic_cst`.
+
+    Parameters
+    ----------
+    min_samples_leaf : int, float or "auto"
+        The fewest distinct in-bag rows in a leaf, or a share of all the rows. "auto" chooses the size by out-of-bag
+        pinball loss, and also calibrates the quantiles.
+
+    Attributes
+    ----------
+    min_samples_leaf_ : int
+        The size that "auto" chose.
+
+    Examples
+    --------
+    {quantile forest}
+    >>> low, median, high = model.predict(X[:1], quantiles=[0.05, 0.5, 0.95])[0]
+    >>> print(low < median < high)
+    True
     """
 
     min_samples_leaf: Any = "auto"
@@ -95,18 +115,53 @@ class QuantileForestRegressor(ForestRegressor):
             )
         return [dataclasses.replace(quantiles, members=quantiles.members.of_trees(numbers, forest.node_starts))]
 
+    @documented
     def predict(self, X: Any, quantiles: Any = None) -> np.ndarray:
-        """The mean, or these quantiles of the target: (rows,) for one number, and (rows, quantiles) for a list."""
+        """Give the mean, or some quantiles of the target.
+
+        Parameters
+        ----------
+        quantiles : float, list of floats or None
+            From 0 to 1. None gives the mean of the trees.
+
+        Returns
+        -------
+        array of shape (rows,) or (rows, quantiles)
+            The second shape is for a list.
+
+        Examples
+        --------
+        {quantile forest}
+        >>> model.predict(X[:3], quantiles=[0.1, 0.9]).shape
+        (3, 2)
+        """
         if quantiles is None:
             return super().predict(X)
         fitted = self._current()
         results = _quantiles_of(fitted).predict(fitted, X, _checked_levels(quantiles))
         return results if np.ndim(quantiles) else results[:, 0]
 
+    @documented
     def oob_quantiles(self, quantiles: Any) -> np.ndarray:
-        """`predict` for the training rows, each from the trees grown without it and without its own target.
+        """Give quantiles for the training rows, each from the trees grown without it and without its own target.
 
-        A row that was never out of bag, or had no weight, is NaN. It needs `bootstrap`, but not `oob_score`.
+        It needs `bootstrap`, but not `oob_score`.
+
+        Parameters
+        ----------
+        quantiles : float or list of floats
+            From 0 to 1.
+
+        Returns
+        -------
+        array of shape (rows,) or (rows, quantiles)
+            A row that was never out of bag, or had no weight, is NaN.
+
+        Examples
+        --------
+        {quantile forest}
+        >>> print((y <= model.oob_quantiles(0.9)).mean().round(1))
+        0.9
         """
         fitted, levels = self._current(), _checked_levels(quantiles)
         if not fitted.has_samples:

@@ -17,6 +17,7 @@ from quickwood.store.migrations import migrated
 from quickwood.store.plain import from_plain, to_plain
 from quickwood.store.refusals import refusing, require
 from quickwood.store.values import UnsavableError, decode, encode
+from quickwood.support.docstrings import documented
 from quickwood.support.warning import warn
 
 if TYPE_CHECKING:
@@ -47,11 +48,29 @@ def save(model: "TreeModel", path: str | os.PathLike[str]) -> None:
     write_arrays(path, arrays)
 
 
+@documented
 def load(path: str | os.PathLike[str], *, memory_map: bool = False) -> "TreeModel":
     """Read the estimator that `save` wrote. No code is run, and a damaged or newer file raises ValueError.
 
-    With `memory_map`, the trees stay in the file's own pages, which all processes share. Nothing may then write
-    into the file.
+    Parameters
+    ----------
+    path : str or path
+        The file to read.
+    memory_map : bool
+        Leave the trees in the file's own pages, which all processes share. Nothing may then write into the file.
+
+    Returns
+    -------
+    estimator
+        Fitted, and of the class that was saved.
+
+    Examples
+    --------
+    {classifier}
+    >>> import quickwood
+    >>> model.save("iris.qw")
+    >>> quickwood.load("iris.qw").predict(X[:2])
+    array([0, 0])
     """
     with refusing(f"load {os.fspath(path)}"):
         return _rebuild(*read_arrays(path, memory_map))

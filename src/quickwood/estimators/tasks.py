@@ -13,11 +13,30 @@ from quickwood.data.matrix import Matrix
 from quickwood.data.targets import class_numbers, numeric_targets
 from quickwood.estimators.base import TreeModel
 from quickwood.estimators.parameters import balances_each_sample
+from quickwood.support.docstrings import documented
 from quickwood.support.warning import warn
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
 class Classifier(ClassifierMixin, TreeModel):
+    """Predicts classes.
+
+    Parameters
+    ----------
+    criterion : "gini", "entropy" or "log_loss"
+        The impurity that splits reduce. The last two are the same.
+    class_weight : dict, list of dicts, "balanced", "balanced_subsample" or None
+        A factor for each class, with a dict for each output if there are several. "balanced" gives all classes the
+        same total, and in forests "balanced_subsample" does so in each tree's sample. It only steers training.
+
+    Attributes
+    ----------
+    classes_ : array, or a list of them for several outputs
+        The labels, sorted.
+    n_classes_ : int, or a list of them for several outputs
+        The number of labels.
+    """
+
     criterion: str = "gini"
     class_weight: Any = None
 
@@ -51,20 +70,59 @@ class Classifier(ClassifierMixin, TreeModel):
             factors *= (totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, np.inf))[numbers]
         return factors
 
+    @documented
     def predict_proba(self, X: Any) -> Any:
-        """Each class's share of the vote, in the order of `classes_`. With several outputs, a list of them."""
+        """Give each class's share of the vote.
+
+        Returns
+        -------
+        array of shape (rows, classes)
+            In the order of `classes_`. With several outputs, a list of them.
+
+        Examples
+        --------
+        {classifier}
+        >>> model.predict_proba(X[:1]).round(1)
+        array([[1., 0., 0.]])
+        """
         fitted = self._current()
         shares = fitted.values(X)
         return shares if len(fitted.classes) == 1 else [part.copy() for part in fitted.by_output(shares)]
 
+    @documented
     def predict_log_proba(self, X: Any) -> Any:
-        """The logarithm of `predict_proba`."""
+        """Give the natural logarithm of `predict_proba`.
+
+        Returns
+        -------
+        array of shape (rows, classes)
+            A share of 0 gives minus infinity. With several outputs, a list of them.
+
+        Examples
+        --------
+        {classifier}
+        >>> model.predict_log_proba(X[:2]).shape
+        (2, 3)
+        """
         shares = self.predict_proba(X)
         with np.errstate(divide="ignore"):
             return [np.log(part) for part in shares] if isinstance(shares, list) else np.log(shares)
 
+    @documented
     def predict(self, X: Any) -> np.ndarray:
-        """The class with the largest share. A tie goes to the first class."""
+        """Give the class with the largest share. A tie goes to the first class.
+
+        Returns
+        -------
+        array of shape (rows,) or (rows, outputs)
+            Labels from `classes_`.
+
+        Examples
+        --------
+        {classifier}
+        >>> model.predict([[5.0, 3.4, 1.5, 0.2], [6.9, 3.1, 5.8, 2.2]])
+        array([0, 2])
+        """
         fitted = self._current()
         if (rows := fitted.few_rows(X)) is not None:
             return fitted.labels(fitted.predictor.few_values(rows))
@@ -83,6 +141,14 @@ class Classifier(ClassifierMixin, TreeModel):
 
 @dataclass(repr=False, eq=False, kw_only=True)
 class Regressor(RegressorMixin, TreeModel):
+    """Predicts numbers.
+
+    Parameters
+    ----------
+    criterion : "squared_error", "absolute_error" or "poisson"
+        The loss that splits reduce. With "absolute_error" a leaf holds its median. "poisson" takes no negative target.
+    """
+
     criterion: str = "squared_error"
 
     _criteria = ("squared_error", "absolute_error", "poisson", "friedman_mse")
@@ -103,7 +169,20 @@ class Regressor(RegressorMixin, TreeModel):
                 raise ValueError("Sum of y is not strictly positive which is necessary for Poisson regression.")
         return targets, (), weights
 
+    @documented
     def predict(self, X: Any) -> np.ndarray:
-        """The mean of the trees' predictions."""
+        """Give the mean of the trees' predictions.
+
+        Returns
+        -------
+        array of shape (rows,) or (rows, outputs)
+            In float64.
+
+        Examples
+        --------
+        {regressor}
+        >>> model.predict(X[:2]).shape
+        (2,)
+        """
         values = self._current().values(X)
         return values[:, 0] if values.shape[1] == 1 else values

@@ -24,6 +24,20 @@ class _Shown(NamedTuple):
 
 
 class TreeList(TreeModel):
+    """What scikit-learn's tools look for in a forest.
+
+    Attributes
+    ----------
+    estimators_ : list of trees
+        The trees, as working estimators. Changing the list changes the forest.
+    estimators_samples_ : list of arrays
+        The rows that each tree drew, in order of row, with repeats.
+    estimator : tree
+        An unfitted tree with this forest's parameters.
+    estimator_ : tree
+        The same, once the forest is fitted.
+    """
+
     _tree_class: ClassVar[type[Tree]]
 
     @property

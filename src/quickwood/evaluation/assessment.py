@@ -11,12 +11,50 @@ from quickwood.evaluation.predictions import OUT_OF_BAG, Predictions, honest_pre
 from quickwood.evaluation.ranking import Ranking, rank_by_permutation, rank_out_of_bag
 from quickwood.evaluation.scores import Evaluation, evaluate
 from quickwood.fitted.model import Fitted
+from quickwood.support.docstrings import documented
 
 _LEAK_CANDIDATES = 3
 
 
+@documented
 @dataclass(frozen=True, eq=False)
 class Assessment:
+    """What `assess` gives. Each part is worked out when it is first asked for.
+
+    Attributes
+    ----------
+    model : estimator
+        The model that is judged.
+    X : rows
+        As they were given.
+    y : array
+        As it was given.
+    predictions : Predictions
+        Never from a tree that was grown on the row.
+    is_out_of_bag : bool
+        Whether X and y are the training data.
+    evaluation : Evaluation
+        The scores, with their error bars.
+    ranking : Ranking
+        Its `shares` are each feature's importance, its `measure` says of what, and `leaders(count)` gives the
+        positions of the leading features.
+    doubts : list of str
+        Reasons why the score itself may be wrong.
+    cautions : list of str
+        The doubts, and then the columns that deserve a second look.
+    fitted : Fitted
+        What the model has learnt, in quickwood's internal form.
+    matrix : Matrix
+        X, in quickwood's internal form.
+
+    Examples
+    --------
+    {classifier}
+    >>> from quickwood.evaluation import assess
+    >>> sorted(assess(model, X, y).ranking.leaders(2))
+    [2, 3]
+    """
+
     model: TreeModel
     X: Any
     y: Any
@@ -64,6 +102,20 @@ class Assessment:
         ]
 
 
+@documented
 def assess(model: TreeModel, X: Any, y: Any) -> Assessment:
-    """Judge the model out of bag if X and y are its training data, and otherwise as on new rows."""
+    """Judge the model out of bag if X and y are its training data, and otherwise as on new rows.
+
+    Returns
+    -------
+    Assessment
+        For a model of one target. Training rows in another order, or among others, raise ValueError.
+
+    Examples
+    --------
+    {classifier}
+    >>> from quickwood.evaluation import assess
+    >>> assess(model, X, y).is_out_of_bag
+    True
+    """
     return Assessment(model, X, y, honest_predictions(fitted_of(model), X, y))

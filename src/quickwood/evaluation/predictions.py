@@ -12,14 +12,55 @@ from quickwood.estimators.base import fitted_of
 from quickwood.fitted.model import Fitted
 from quickwood.fitted.training_data import check_training, training_data
 from quickwood.predict.out_of_bag import OutOfBag
+from quickwood.support.docstrings import documented
 
 OUT_OF_BAG, HELD_OUT, NEW = "out-of-bag", "held-out", "new"
 _MOST_SEEN = 0.05  # of rows that are scored as new
 
 
+@documented
 @dataclass(frozen=True)
 class Predictions:
-    """`truth` holds numbers, or places among `classes`. `values` holds numbers, or a share for each class."""
+    """What a model said of some rows, beside the truth.
+
+    Attributes
+    ----------
+    source : "out-of-bag", "held-out" or "new"
+        What the rows were to the model.
+    rows : array of shape (rows,)
+        Their places in X.
+    truth : array of shape (rows,)
+        Numbers, or places among `classes`.
+    values : array of shape (rows,) or (rows, classes)
+        Predicted numbers, or a share for each class.
+    classes : list
+        The model's, and then any that only y has. Empty in regression.
+    groups : array of shape (rows,), or None
+        Rows with the same number are not independent.
+    weights : array of shape (rows,), or None
+        Of mean 1.
+    counts : array of shape (rows,)
+        The weights, or else ones.
+    guesses : array of shape (rows,)
+        Predicted numbers, or the places of the leading classes.
+    losses : array of shape (rows,)
+        Each row's squared error, which for classes is its Brier score.
+    shares_of_truth : array of shape (rows,)
+        For classes, the share that the true one got.
+    class_counts : array of shape (classes,)
+        For classes, the total count of each true one.
+    variation : float
+        The mean squared error of the best constant prediction: the Gini impurity, or the variance.
+    skill : float
+        The share of the variation that the model accounts for.
+
+    Examples
+    --------
+    {classifier}
+    >>> from quickwood.evaluation import assess
+    >>> assess(model, X, y).predictions.source
+    'out-of-bag'
+    """
 
     source: str
     rows: np.ndarray  # places in X
@@ -29,8 +70,23 @@ class Predictions:
     groups: np.ndarray | None = None  # rows with the same number are not independent
     weights: np.ndarray | None = None  # of mean 1
 
+    @documented
     def mean(self, numbers: np.ndarray) -> float:
-        """Of a number for each row."""
+        """Average a number for each row, by the rows' weights.
+
+        Parameters
+        ----------
+        numbers : array of shape (rows,)
+            In the order of `rows`.
+
+        Examples
+        --------
+        {classifier}
+        >>> from quickwood.evaluation import assess
+        >>> found = assess(model, X, y).predictions
+        >>> found.mean(found.guesses == found.truth) > 0.9
+        True
+        """
         return float(np.average(numbers, weights=self.weights))
 
     @cached_property

@@ -12,20 +12,59 @@ import numpy as np
 from scipy.special import stdtrit
 
 from quickwood.evaluation.predictions import Predictions
+from quickwood.support.docstrings import documented
 
 FEWEST_ROWS = 20  # below this, error bars mislead, and distinct values and perfect scores come by chance
 _Z = 1.96
 
 
+@documented
 @dataclass(frozen=True)
 class Score:
+    """One metric.
+
+    Attributes
+    ----------
+    key : str
+        "accuracy", "balanced_accuracy", "auc" or "brier" for classes, and "r2", "rmse" or "mae" for numbers.
+    name : str
+        The same in words.
+    value : float
+        The model's score.
+    margin : float
+        Half the width of its 95% interval.
+    baseline : float
+        The score of the best constant guess.
+
+    Examples
+    --------
+    {regressor}
+    >>> from quickwood.evaluation import assess
+    >>> [score.key for score in assess(model, X, y).evaluation.scores]
+    ['r2', 'rmse', 'mae']
+    """
+
     key: str
     name: str
     value: float
     margin: float  # half the width of the 95% interval
     baseline: float
 
+    @documented
     def spell(self, number: float) -> str:
+        """Write a number as suits this metric.
+
+        Parameters
+        ----------
+        number : float
+            Such as the value or the margin.
+
+        Examples
+        --------
+        >>> from quickwood.evaluation import Score
+        >>> Score("accuracy", "Accuracy", 0.95, 0.04, 0.33).spell(0.95)
+        '95.0%'
+        """
         if not math.isfinite(number):
             return "unknown"
         if self.key.endswith("accuracy"):
@@ -38,9 +77,35 @@ def spell_number(number: float) -> str:
     return f"{number:,.0f}" if 1000 <= abs(number) < 1e12 else f"{number:.4g}"
 
 
+@documented
 @dataclass(frozen=True)
 class Evaluation:
-    """The first score is the main one. `gain` is by how much it beats the baseline's on the same rows."""
+    """What `evaluate` gives.
+
+    Attributes
+    ----------
+    predictions : Predictions
+        What was scored.
+    scores : list of Score
+        The first, accuracy or R², is the main one.
+    baseline : str
+        The best constant guess, in words.
+    gain : float
+        By how much the main score beats the baseline's on the same rows.
+    gain_margin : float
+        Half the width of the gain's 95% interval.
+    beats_baseline : bool
+        Whether the gain exceeds its margin, on at least 20 rows.
+    verdict : str
+        The same as a sentence.
+
+    Examples
+    --------
+    {classifier}
+    >>> from quickwood.evaluation import assess
+    >>> assess(model, X, y).evaluation.beats_baseline
+    True
+    """
 
     predictions: Predictions
     scores: list[Score]
@@ -72,8 +137,29 @@ class Evaluation:
             )
         return f"The model is {standing} than {self.baseline}."
 
+    @documented
     def confusion(self, most_classes: int) -> tuple[list[str], np.ndarray]:
-        """Labels, and counts with a row for each true class. The rarest classes past the limit share a line."""
+        """Count the rows by true and predicted class.
+
+        Parameters
+        ----------
+        most_classes : int
+            The rarest classes past this many share a line.
+
+        Returns
+        -------
+        labels : list of str
+            Of the lines.
+        counts : array of shape (lines, lines)
+            With a row for each true class.
+
+        Examples
+        --------
+        {classifier}
+        >>> from quickwood.evaluation import assess
+        >>> assess(model, X, y).evaluation.confusion(2)[0]
+        ['0', '1', '(others)']
+        """
         found = self.predictions
         shown = np.sort(np.argsort(-found.class_counts, kind="stable")[:most_classes])
         labels = [str(found.classes[place]) for place in shown] + ["(others)"] * (len(shown) < len(found.classes))
@@ -82,7 +168,17 @@ class Evaluation:
         cells = np.bincount(lines[found.truth] * len(labels) + lines[found.guesses], found.weights, len(labels) ** 2)
         return labels, np.rint(cells).astype(int).reshape(len(labels), -1)
 
+    @documented
     def to_json(self) -> dict[str, Any]:
+        """Give the verdict and the scores as a dict of plain values.
+
+        Examples
+        --------
+        {regressor}
+        >>> from quickwood.evaluation import assess
+        >>> list(assess(model, X, y).evaluation.to_json()["metrics"]["r2"])
+        ['value', 'margin', 'baseline']
+        """
         return {
             "scored_on": self.predictions.source,
             "n_scored": len(self.predictions.rows),
@@ -96,8 +192,28 @@ class Evaluation:
         }
 
 
+@documented
 def evaluate(found: Predictions) -> Evaluation:
-    """Score the predictions against the best constant guess for the same rows."""
+    """Score the predictions against the best constant guess for the same rows.
+
+    Parameters
+    ----------
+    found : Predictions
+        From `assess`, or of your own making.
+
+    Returns
+    -------
+    Evaluation
+        Each score has a 95% error bar.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from quickwood.evaluation import Predictions, evaluate
+    >>> found = Predictions("new", np.arange(3), np.array([1.0, 2.0, 4.0]), np.array([1.0, 2.0, 1.0]), [])
+    >>> evaluate(found).scores[-1].value  # the mean absolute error
+    1.0
+    """
     return _evaluate_classes(found) if found.classes else _evaluate_numbers(found)
 
 

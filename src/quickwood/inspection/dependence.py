@@ -20,6 +20,7 @@ from quickwood.native.lanes import LANES
 from quickwood.predict.predictor import Predictor
 from quickwood.predict.state import TILE
 from quickwood.predict.workspace import new_walk
+from quickwood.support.docstrings import documented
 from quickwood.support.parallel import Tasks, run_workers
 from quickwood.support.progress import progress_bar
 
@@ -28,9 +29,35 @@ _BLOCK_CELLS, _FEWEST_BLOCKS, _MOST_BLOCK_SUMS = 1 << 17, 4, 1 << 22
 _QUICK_PAIRS = 1 << 14
 
 
+@documented
 @dataclass(frozen=True, repr=False, eq=False)
 class PartialDependence(Result):
-    """`average` is (outputs, *grid), and `individual` (outputs, rows, *grid). Classes count as outputs."""
+    """What `partial_dependence` gives. Classes count as outputs.
+
+    Attributes
+    ----------
+    feature_names : list of str
+        The one or two features.
+    grid_values : list of arrays
+        The values that each was set to.
+    is_categorical : list of bool
+        Whether those values are levels.
+    output_names : list of str
+        The classes or outputs.
+    is_classifier : bool
+        Whether the predictions are class shares.
+    average : array of shape (outputs, *grid)
+        The mean prediction at each point.
+    individual : array of shape (outputs, rows, *grid), or None
+        Each row's own predictions, if they were asked for.
+
+    Examples
+    --------
+    {classifier}
+    >>> from quickwood.inspection import partial_dependence
+    >>> partial_dependence(model, X, 2, grid_resolution=5, individual=True).individual.shape
+    (3, 150, 5)
+    """
 
     feature_names: list[str]
     grid_values: list[np.ndarray]
@@ -54,14 +81,25 @@ class PartialDependence(Result):
             columns[heading] = average.ravel()
         return columns
 
+    @documented
     def plot(self, ax: Any = None, *, output: Any = None) -> Any:
-        """Curves for one feature, or a heat map for two. Returns the Figure.
+        """Draw curves for one feature, or a heat map for two, and return the Figure.
 
-        `output` names a class or output. A heat map, individual curves and two classes show the last by default.
+        Parameters
+        ----------
+        output : label or None
+            The class or output. A heat map, individual curves and two classes show the last by default.
+
+        Examples
+        --------
+        {classifier}
+        >>> from quickwood.inspection import partial_dependence
+        >>> figure = partial_dependence(model, X, 2).plot()
         """
         return plots.dependence(self, ax, output)
 
 
+@documented
 def partial_dependence(
     model: TreeModel,
     X: Any,
@@ -75,7 +113,31 @@ def partial_dependence(
 ) -> PartialDependence:
     """The mean prediction for the rows of X, with one or two `features` set to each point of a grid.
 
-    `grid` maps a feature to the values to try. `individual` also keeps each row's own curve.
+    Parameters
+    ----------
+    features : str, int or list
+        One feature or two, by name or by position.
+    grid : dict or None
+        Maps a feature to the values to try, up to a million points in all.
+    grid_resolution : int
+        The most points of a feature that `grid` leaves out: its distinct values if they are so few, and otherwise
+        even steps. For a category, its commonest levels.
+    percentiles : pair of floats
+        Where those steps start and end, as shares of the rows.
+    individual : bool
+        Also keep each row's own curve.
+
+    Returns
+    -------
+    PartialDependence
+        Of `predict_proba`, or of a regressor's mean.
+
+    Examples
+    --------
+    {classifier}
+    >>> from quickwood.inspection import partial_dependence
+    >>> partial_dependence(model, X, [2, 3], grid={2: [1, 4, 6], 3: [0.2, 2]}).average.shape
+    (3, 3, 2)
     """
     fitted = fitted_of(model)
     schema, predictor = fitted.schema, fitted.predictor

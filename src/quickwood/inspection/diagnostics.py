@@ -11,13 +11,38 @@ from quickwood.inspection.held_out import HeldOut
 from quickwood.inspection.names import output_names
 from quickwood.inspection.results import Result
 from quickwood.inspection.vote_replay import LOSS, MARGIN, SQUARED_MARGIN, WEIGHT, Replay
+from quickwood.support.docstrings import documented
 
 _PRINTED_SIZES = 12
 
 
+@documented
 @dataclass(frozen=True, repr=False, eq=False)
 class OutOfBagCurve(Result):
-    """Element i is about the first i + 1 trees, and the rows that at least one of them left out."""
+    """What `oob_curve` gives. Element i is about the first i + 1 trees.
+
+    Attributes
+    ----------
+    measure : str
+        What the errors are, in words.
+    n_trees : array of shape (trees,)
+        1, 2, 3 and so on.
+    errors : array of shape (trees,)
+        The error rate, or the mean squared error.
+    n_rows : array of shape (trees,)
+        How many rows at least one of those trees left out. The errors are of these rows.
+    class_names : list of str, or None
+        For a classifier with one output.
+    class_errors : array of shape (trees, classes), or None
+        Each class's own error rate.
+
+    Examples
+    --------
+    {classifier}
+    >>> from quickwood.inspection import oob_curve
+    >>> oob_curve(model, X, y).class_errors.shape
+    (100, 3)
+    """
 
     measure: str
     n_trees: np.ndarray
@@ -39,8 +64,16 @@ class OutOfBagCurve(Result):
         shown = np.unique(np.geomspace(1, len(self.n_trees), _PRINTED_SIZES).round().astype(int)) - 1
         return {name: column[shown] for name, column in self._columns().items()}
 
+    @documented
     def plot(self, ax: Any = None) -> Any:
-        """The error against the number of trees, and that of the hardest classes. Returns the Figure."""
+        """Draw the error against the number of trees, with that of the hardest classes, and return the Figure.
+
+        Examples
+        --------
+        {classifier}
+        >>> from quickwood.inspection import oob_curve
+        >>> figure = oob_curve(model, X, y).plot()
+        """
         return plots.curve(self, ax)
 
 
@@ -48,8 +81,22 @@ def _share(totals: Any, counts: Any) -> Any:
     return totals / np.where(counts > 0, counts, np.nan)
 
 
+@documented
 def oob_curve(model: TreeModel, X: Any, y: Any, *, progress: bool | None = None) -> OutOfBagCurve:
-    """The out-of-bag error rate, or mean squared error, after each tree. X and y must be the training data."""
+    """The out-of-bag error rate, or mean squared error, after each tree. X and y must be the training data.
+
+    Returns
+    -------
+    OutOfBagCurve
+        The trees vote as the model does.
+
+    Examples
+    --------
+    {classifier}
+    >>> from quickwood.inspection import oob_curve
+    >>> print(abs(oob_curve(model, X, y).errors[-1] + model.oob_score_ - 1) < 1e-9)
+    True
+    """
     data = HeldOut(model, X, y)
     forest, by_class, votes = (
         data.forest,
@@ -66,9 +113,33 @@ def oob_curve(model: TreeModel, X: Any, y: Any, *, progress: bool | None = None)
     )
 
 
+@documented
 @dataclass(frozen=True, repr=False, eq=False)
 class StrengthAndCorrelation(Result):
-    """Breiman's out-of-bag estimates. Errors are rates under hard voting, or mean squared errors."""
+    """Breiman's out-of-bag estimates. Errors are rates under hard voting, or mean squared errors.
+
+    Attributes
+    ----------
+    strength : float
+        The mean margin. NaN in regression, where `tree_error` takes its place.
+    correlation : float
+        How alike the trees' margins, or their residuals, are.
+    bound : float
+        On the error of a forest with endlessly many such trees.
+    error : float
+        The forest's own.
+    tree_error : float
+        The mean error of one tree.
+    margins : array of shape (rows,), or None
+        The share of the votes for a row's class, minus that of the best other class. None in regression.
+
+    Examples
+    --------
+    {classifier}
+    >>> from quickwood.inspection import strength_and_correlation
+    >>> strength_and_correlation(model, X, y).margins.shape
+    (150,)
+    """
 
     strength: float  # the mean margin. NaN in regression, where `tree_error` takes its place.
     correlation: float
@@ -84,17 +155,39 @@ class StrengthAndCorrelation(Result):
         names = ["strength"] * (self.margins is not None) + ["correlation", "bound", "error", "tree_error"]
         return {"quantity": names, "value": [getattr(self, name) for name in names]}
 
+    @documented
     def plot(self, ax: Any = None) -> Any:
-        """A histogram of the margins, or in regression the errors beside the bound. Returns the Figure."""
+        """Draw a histogram of the margins, or in regression the errors beside the bound, and return the Figure.
+
+        Examples
+        --------
+        {classifier}
+        >>> from quickwood.inspection import strength_and_correlation
+        >>> figure = strength_and_correlation(model, X, y).plot()
+        """
         return plots.margins(self, ax)
 
 
+@documented
 def strength_and_correlation(
     model: TreeModel, X: Any, y: Any, *, progress: bool | None = None
 ) -> StrengthAndCorrelation:
     """How good the trees are, how alike their mistakes are, and Breiman's bound on the forest's error.
 
     X and y must be the training data.
+
+    Returns
+    -------
+    StrengthAndCorrelation
+        A classifier must have one output, with at least two classes.
+
+    Examples
+    --------
+    {classifier}
+    >>> from quickwood.inspection import strength_and_correlation
+    >>> found = strength_and_correlation(model, X, y)
+    >>> found.error < found.bound
+    True
     """
     data = HeldOut(model, X, y)
     n_classes = data.forest.n_classes

@@ -7,11 +7,40 @@ import numpy as np
 
 from quickwood.inspection import plots
 from quickwood.inspection.results import Result, largest_first
+from quickwood.support.docstrings import documented
 
 
+@documented
 @dataclass(frozen=True, repr=False, eq=False)
 class Importances(Result):
-    """Each tree gives each feature a score. These are the scores' mean and standard deviation over the trees."""
+    """Each tree gives each feature a score. These are the scores' mean and standard deviation over the trees.
+
+    Attributes
+    ----------
+    measure : str
+        What a score is, in words.
+    feature_names : list of str
+        Of the features, or of their groups.
+    importances_mean : array of shape (features,)
+        The mean score.
+    importances_std : array of shape (features,)
+        The spread of the scores over the trees.
+    standard_errors : array of shape (features,)
+        How far the mean would move with other trees on the same data. NaN for one tree.
+    n_trees : int
+        How many trees left some row out.
+    class_names : list of str, or None
+        For the permutation importance of a classifier with one output.
+    class_importances : array of shape (features, classes), or None
+        The rise in each class's own error rate.
+
+    Examples
+    --------
+    {classifier}
+    >>> from quickwood.inspection import oob_permutation_importance
+    >>> oob_permutation_importance(model, X, y).class_importances.shape
+    (4, 3)
+    """
 
     measure: str
     feature_names: list[str]  # or the names of groups
@@ -38,8 +67,21 @@ class Importances(Result):
             }
         return {"feature": [self.feature_names[at] for at in order]} | {key: own[order] for key, own in columns.items()}
 
+    @documented
     def plot(self, ax: Any = None, *, max_features: int = 20) -> Any:
-        """Bars for the most important features, with two standard errors each way. Returns the Figure."""
+        """Draw bars for the most important features, with two standard errors each way, and return the Figure.
+
+        Parameters
+        ----------
+        max_features : int
+            The most bars.
+
+        Examples
+        --------
+        {classifier}
+        >>> from quickwood.inspection import unbiased_importance
+        >>> figure = unbiased_importance(model, X, y).plot()
+        """
         return plots.importances(self, ax, max_features)
 
 

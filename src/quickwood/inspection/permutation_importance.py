@@ -18,6 +18,7 @@ from quickwood.inspection.routing import mixer_for, variant_for
 from quickwood.predict.predictor import Predictor
 from quickwood.predict.state import Walk
 from quickwood.predict.workspace import NEVER, new_walk
+from quickwood.support.docstrings import documented
 from quickwood.support.parallel import Tasks, run_workers
 from quickwood.support.progress import progress_bar
 
@@ -26,6 +27,7 @@ _MOST_DETOURS = 1 << 20
 _PAIRS_PER_TASK, _QUICK_ROWS = 1 << 13, 1 << 17
 
 
+@documented
 def oob_permutation_importance(
     model: TreeModel,
     X: Any,
@@ -37,7 +39,25 @@ def oob_permutation_importance(
 ) -> Importances:
     """Breiman's importance: the rise in a tree's out-of-bag error when a feature is permuted.
 
-    X and y must be the training data. `groups` maps a name to columns that are permuted together.
+    X and y must be the training data.
+
+    Parameters
+    ----------
+    groups : dict or None
+        Maps a name to columns that are permuted together. Groups may not overlap. Other columns are scored one by one.
+
+    Returns
+    -------
+    Importances
+        The rise in the error rate, or in the mean squared error.
+
+    Examples
+    --------
+    {classifier}
+    >>> from quickwood.inspection import oob_permutation_importance
+    >>> found = oob_permutation_importance(model, X, y, groups={"sepal": [0, 1], "petal": [2, 3]})
+    >>> found.feature_names[found.importances_mean.argmax()]
+    'petal'
     """
     data = HeldOut(model, X, y)
     names, feature_groups = _grouping(data.fitted.schema, groups or {})

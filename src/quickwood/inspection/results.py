@@ -6,6 +6,7 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
+from quickwood.support.docstrings import documented
 from quickwood.support.wording import printable
 
 _MOST_ROWS, _MOST_COLUMNS = 30, 12
@@ -23,8 +24,22 @@ class Result:
         """The table that is printed."""
         return self._columns()
 
+    @documented
     def to_frame(self, backend: Any = "pandas") -> Any:
-        """The result as a data frame of "pandas", "polars" or "pyarrow"."""
+        """Give the whole result as a data frame.
+
+        Parameters
+        ----------
+        backend : "pandas", "polars" or "pyarrow"
+            The library whose frame it is.
+
+        Examples
+        --------
+        {classifier}
+        >>> from quickwood.inspection import unbiased_importance
+        >>> list(unbiased_importance(model, X, y).to_frame().columns)
+        ['feature', 'importance', 'std', 'std_error']
+        """
         return nw.from_dict(self._columns(), backend=backend).to_native()
 
     def _shown(self) -> tuple[list[list[str]], str]:

@@ -10,11 +10,13 @@ from quickwood.data.schema import Schema
 from quickwood.estimators.base import TreeModel, fitted_of
 from quickwood.inspection.names import output_names, time_dtype
 from quickwood.structure import COMBINATION, LEVELS, Structure
+from quickwood.support.docstrings import documented
 from quickwood.support.wording import printable
 
 _DEEPEST_INDENT = 30  # below it a line gives its depth, so that the text grows only as the tree does
 
 
+@documented
 def export_text(
     model: TreeModel,
     tree: int = 0,
@@ -25,8 +27,30 @@ def export_text(
 ) -> str:
     """One tree of the model as nested rules, with the names of its columns, levels and classes.
 
-    `max_depth` limits the nesting, `max_levels` the levels that a rule lists, and `digits` the significant
-    digits of a threshold. None means no limit. A rounded threshold can mislead about a value right beside it.
+    Parameters
+    ----------
+    tree : int
+        Which tree, from 0.
+    max_depth : int or None
+        The deepest nesting. None means no limit.
+    max_levels : int or None
+        The most levels that a rule lists. None means no limit.
+    digits : int or None
+        The significant digits of a threshold. None is exact. A rounded one can mislead about a value right beside it.
+
+    Returns
+    -------
+    str
+        A line for each branch. A leaf adds its prediction and its number of distinct in-bag rows.
+
+    Examples
+    --------
+    {diabetes}
+    >>> from quickwood import DecisionTreeRegressor
+    >>> from quickwood.inspection import export_text
+    >>> print(export_text(DecisionTreeRegressor(max_depth=1).fit(X, y), digits=2), end="")
+    x8 <= -0.0038: 109.986 (218 rows)
+    x8 > -0.0038 or missing: 193.152 (224 rows)
     """
     forest = (fitted := fitted_of(model)).forest
     if not (isinstance(tree, Integral) and 0 <= tree < forest.n_trees):

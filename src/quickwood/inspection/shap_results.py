@@ -22,6 +22,7 @@ from quickwood.native.memory import aligned
 from quickwood.predict.predictor import Predictor
 from quickwood.predict.workspace import new_walk
 from quickwood.structure import COMBINATION, Structure, in_parts
+from quickwood.support.docstrings import documented
 from quickwood.support.extras import require
 from quickwood.support.parallel import Tasks, run_workers
 from quickwood.support.progress import progress_bar
@@ -31,11 +32,30 @@ _MOST_SCRATCH = 1 << 22  # numbers for each thread, where fewer rows can keep to
 _QUICK_WORK = 1 << 28
 
 
+@documented
 @dataclass(frozen=True, repr=False, eq=False)
 class ShapValues(Result):
-    """`values` is (rows, features), with a last axis for a classifier's classes or a regressor's outputs.
+    """`base_values` plus the sum of `values` over the features is `predict_proba`, or a regressor's `predict`.
 
-    `base_values` plus the sum over the features is `predict_proba`, or a regressor's `predict`.
+    Attributes
+    ----------
+    values : array of shape (rows, features) or (rows, features, outputs)
+        The last axis is for a classifier's classes, or a regressor's several outputs.
+    base_values : array of shape (rows,) or (rows, outputs)
+        The forest's mean, which is the same in every row.
+    data : array of shape (rows, features)
+        X as the model sees it: levels are their codes.
+    feature_names : list of str
+        In the order of training.
+    output_names : list of str
+        The classes or outputs.
+
+    Examples
+    --------
+    {classifier}
+    >>> from quickwood.inspection import shap_values
+    >>> shap_values(model, X[:2]).values.shape
+    (2, 4, 3)
     """
 
     values: np.ndarray
@@ -54,8 +74,17 @@ class ShapValues(Result):
     def _by_output(self) -> np.ndarray:
         return self.values.reshape(*self.values.shape[:2], -1)
 
+    @documented
     def to_explanation(self) -> Any:
-        """A `shap.Explanation`, for the plots of the shap package."""
+        """Give a `shap.Explanation`, for the plots of the shap package.
+
+        Examples
+        --------
+        {classifier}
+        >>> from quickwood.inspection import shap_values
+        >>> shap_values(model, X[:2]).to_explanation().shape
+        (2, 4, 3)
+        """
         data = self.data
         shown = data.astype(object) if self._schema.levels else None
         for feature in self._schema.levels:
@@ -87,16 +116,43 @@ class ShapValues(Result):
             columns["output"] = np.array(self.output_names, object)[outputs].tolist()
         return {**columns, "shap": self.values.ravel()}
 
+    @documented
     def plot(self, ax: Any = None, *, output: Any = None, max_features: int = 15) -> Any:
-        """A dot for each row and feature, coloured by the feature's value. Returns the Figure.
+        """Draw a dot for each row and feature, coloured by the feature's value, and return the Figure.
 
-        `output` names the class or output; by default it is the last.
+        Parameters
+        ----------
+        output : label or None
+            The class or output. By default it is the last.
+        max_features : int
+            The most features to show.
+
+        Examples
+        --------
+        {classifier}
+        >>> from quickwood.inspection import shap_values
+        >>> figure = shap_values(model, X).plot()
         """
         return plots.shap_summary(self, ax, output, max_features)
 
 
+@documented
 def shap_values(model: TreeModel, X: Any, *, progress: bool | None = None) -> ShapValues:
-    """Exact path-dependent TreeSHAP values of any rows, for class shares or a regressor's prediction."""
+    """Exact path-dependent TreeSHAP values of any rows, for class shares or a regressor's prediction.
+
+    Returns
+    -------
+    ShapValues
+        They are dense even for sparse X: 8 bytes for each row, feature and class.
+
+    Examples
+    --------
+    {classifier}
+    >>> from quickwood.inspection import shap_values
+    >>> found = shap_values(model, X)
+    >>> print(abs(found.base_values + found.values.sum(axis=1) - model.predict_proba(X)).max() < 1e-12)
+    True
+    """
     fitted = fitted_of(model)
     forest, matrix = fitted.predictor.forest, fitted.encode(X)
     n_rows = matrix.shape[0]

@@ -11,6 +11,7 @@ from quickwood.native.memory import Span, Struct
 from quickwood.native.routines import kernel, routine
 from quickwood.structure import Structure
 from quickwood.structure.arrays import CACHED_CELLS, part_bounds
+from quickwood.support.docstrings import documented
 from quickwood.support.parallel import map_each
 
 
@@ -93,10 +94,23 @@ def _scores(part: Structure, leaves: np.ndarray, targets: np.ndarray, weights: n
     return part.sum_by_feature(gains)[sizes > 0] / (sizes[sizes > 0, None] * forest.n_outputs)
 
 
+@documented
 def unbiased_importance(model: TreeModel, X: Any, y: Any, *, progress: bool | None = None) -> Importances:
     """The decrease in Gini impurity or variance that each feature brings, checked against out-of-bag rows.
 
     X and y must be the training data. A feature that says nothing of y scores 0 on average.
+
+    Returns
+    -------
+    Importances
+        On the scale of Gini impurity or variance. A score may be negative.
+
+    Examples
+    --------
+    {classifier}
+    >>> from quickwood.inspection import unbiased_importance
+    >>> print(unbiased_importance(model, X, y).importances_mean > 0.1)
+    [False False  True  True]
     """
     data = HeldOut(model, X, y)
     spread, targets = RunningSpread(data.forest.n_features), np.ascontiguousarray(data.targets, np.float64)

@@ -11,14 +11,31 @@ from scipy.sparse.linalg import LinearOperator, eigsh
 from quickwood.estimators.base import TreeModel, fitted_of
 from quickwood.proximity.drawing import draw_map
 from quickwood.proximity.shared_leaves import leaves_of
+from quickwood.support.docstrings import documented
 
 _FEW_ROWS = 64  # up to here the whole matrix is decomposed
 _ROUNDING = 1e-10
 
 
+@documented
 @dataclass(frozen=True, eq=False)
 class Embedding:
-    """`coordinates` is (rows, axes), and `explained` each axis's share of the rows' whole scatter."""
+    """What `embed` gives. `np.asarray` of it is its coordinates.
+
+    Attributes
+    ----------
+    coordinates : array of shape (rows, axes)
+        Where each row lies.
+    explained : array of shape (axes,)
+        Each axis's share of the rows' whole scatter.
+
+    Examples
+    --------
+    {classifier}
+    >>> from quickwood.proximity import embed
+    >>> print(embed(model, X).explained.sum() > 0.5)
+    True
+    """
 
     coordinates: np.ndarray
     explained: np.ndarray
@@ -26,16 +43,47 @@ class Embedding:
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.array(self.coordinates, dtype, copy=copy)
 
+    @documented
     def plot(self, y: Any = None, *, ax: Any = None) -> Any:
-        """Draw the first two axes, coloured by `y` (labels or numbers), and return the Figure."""
+        """Draw the first two axes, and return the Figure.
+
+        Parameters
+        ----------
+        y : array of shape (rows,) or None
+            Labels or numbers that colour the dots.
+
+        Examples
+        --------
+        {classifier}
+        >>> from quickwood.proximity import embed
+        >>> figure = embed(model, X).plot(y)
+        """
         return draw_map(self.coordinates, self.explained, y, ax)
 
 
+@documented
 def embed(model: TreeModel, X: Any, n_components: int = 2) -> Embedding:
     """Place the rows so that their squared distances are as near as can be to 1 - proximity.
 
     The matrix is never built. With Z marking each row's leaves, it is Z Z' / trees, so multiplying by it
     takes time and memory linear in the rows, however large the leaves are.
+
+    Parameters
+    ----------
+    n_components : int
+        The number of axes.
+
+    Returns
+    -------
+    Embedding
+        With the axis that explains most first.
+
+    Examples
+    --------
+    {classifier}
+    >>> from quickwood.proximity import embed
+    >>> embed(model, X).coordinates.shape
+    (150, 2)
     """
     if not isinstance(n_components, Integral) or n_components < 1:
         raise ValueError(f"n_components must be an int of at least 1. Got {n_components!r}.")

@@ -26,6 +26,7 @@ from quickwood.grow.prepared import Prepared
 from quickwood.grow.problem import Problem, Settings
 from quickwood.predict.predictor import Predictor
 from quickwood.proximity.filled_tables import cell_of, filled, numbers_like, times_after
+from quickwood.support.docstrings import documented
 from quickwood.support.parallel import thread_count
 from quickwood.support.progress import progress_bar
 from quickwood.support.room import check_room
@@ -65,6 +66,7 @@ class _Column:
         table[rows, self.feature] = guesses
 
 
+@documented
 @dataclass(repr=False, eq=False)
 class ForestImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     """Predicts each missing cell from the rest of its row: missForest, with extremely randomised trees.
@@ -73,7 +75,33 @@ class ForestImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     incomplete column is then learnt from the others, and its missing cells are predicted again. The last
     round's forests, and one for each complete column, are kept to fill any rows in the same way.
 
-    The other parameters mean what they mean in `ExtraTreesRegressor`, for each column's forest.
+    Parameters
+    ----------
+    n_estimators : int
+        Trees for each column.
+    max_iter : int
+        Rounds. All of them are run.
+    max_features : int, float, "sqrt", "log2" or None
+        How many of the other columns each node tries, as in the forests.
+    min_samples_leaf : int
+        The fewest rows in a leaf. Raise it for a smaller and quicker imputer.
+
+    Attributes
+    ----------
+    n_features_in_ : int
+        The number of columns in the fit.
+    feature_names_in_ : array of str
+        Their names, if X had names.
+    n_iter_ : int
+        The number of rounds.
+
+    Examples
+    --------
+    {diabetes}
+    >>> from quickwood.proximity import ForestImputer
+    >>> X[0, 2] = float("nan")
+    >>> print(abs(ForestImputer(10, random_state=0).fit_transform(X)[0, 2]) < 0.2)
+    True
     """
 
     n_estimators: int = 100
@@ -89,8 +117,22 @@ class ForestImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     _criteria: ClassVar[tuple[str, ...]] = ()
     _is_forest: ClassVar[bool] = True
 
+    @documented
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Learn each column from the others. `y` is ignored."""
+        """Learn each column from the others. X may not be sparse.
+
+        Parameters
+        ----------
+        y : None
+            Ignored.
+
+        Examples
+        --------
+        {diabetes}
+        >>> from quickwood.proximity import ForestImputer
+        >>> ForestImputer(10).fit(X).n_features_in_
+        10
+        """
         self._check_parameters()
         source = _dense_source(X)
         check_size(*source.shape, 1)
@@ -108,8 +150,22 @@ class ForestImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         self.__dict__ = kept | learnt | schema.attributes() | {"n_iter_": self.max_iter}  # in one step
         return self
 
+    @documented
     def transform(self, X: Any) -> Any:
-        """A copy of X's fitted columns, in the same kind of container, with the missing cells filled."""
+        """Fill the missing cells of any rows.
+
+        Returns
+        -------
+        array, data frame or list of dicts
+            A copy of X's fitted columns, in the same kind of container. Observed cells and types are kept.
+
+        Examples
+        --------
+        >>> from quickwood.proximity import ForestImputer
+        >>> imputer = ForestImputer(10).fit([[1.0, 10.0], [2.0, 20.0]] * 3)
+        >>> imputer.transform([[2.0, float("nan")]])
+        array([[ 2., 20.]])
+        """
         check_is_fitted(self)
         state = vars(self)  # a refit leaves this dict as it is
         source, schema, name = _dense_source(X), state["_schema"], type(self).__name__

@@ -9,18 +9,37 @@ from quickwood.data.targets import as_table, class_numbers
 from quickwood.estimators.base import TreeModel, fitted_of
 from quickwood.proximity.counting import SQUARES
 from quickwood.proximity.shared_leaves import Meetings, leaves_of
+from quickwood.support.docstrings import documented
 
 # What turns each kind of absolute deviation into the standard deviation of a normal distribution.
 _MEDIAN_SCALE, _MEAN_SCALE = 1.4826, 1.2533
 
 
+@documented
 def outlier_scores(model: TreeModel, X: Any, y: Any = None, *, oob: bool = False) -> np.ndarray:
-    """For each row, 1 / (the sum of its squared proximities to its class), in robust standard deviations
-    from the class's median. Above about 10, a row deserves a look.
+    """Score how far each row lies from the rest of its class. Above about 10, a row deserves a look.
 
-    y : the rows' classes. Without it, a classifier uses its predictions and an `UnsupervisedForest` one class.
+    Parameters
+    ----------
+    y : array or None
+        The rows' classes. Without it, a classifier uses its predictions and an `UnsupervisedForest` one class.
         A regressor always has one class.
-    oob : use out-of-bag proximities. X must be the training data.
+    oob : bool
+        Use out-of-bag proximities. X must be the training data.
+
+    Returns
+    -------
+    array of shape (rows,)
+        1 / (the sum of a row's squared proximities to its class), in robust standard deviations from the
+        class's median.
+
+    Examples
+    --------
+    {classifier}
+    >>> from quickwood.proximity import outlier_scores
+    >>> y[0] = 2  # a wrong label
+    >>> print(outlier_scores(model, X, y)[0] > 10)
+    True
     """
     fitted = fitted_of(model)
     leaves = leaves_of(fitted, X, oob)

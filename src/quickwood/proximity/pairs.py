@@ -9,6 +9,7 @@ from scipy import sparse
 from quickwood.estimators.base import TreeModel, fitted_of
 from quickwood.proximity.counting import BEST, LENGTHS
 from quickwood.proximity.shared_leaves import Meetings, leaves_of
+from quickwood.support.docstrings import documented
 from quickwood.support.parallel import run_each
 from quickwood.support.room import check_room
 
@@ -17,17 +18,33 @@ _SMALL_TOP_K = 128  # up to here, room for `top_k` entries in every row costs le
 _ENTRIES_PER_SORT = 1 << 20
 
 
+@documented
 def proximity(
     model: TreeModel, X: Any, Y: Any = None, top_k: int | None = None, *, oob: bool = False
 ) -> sparse.csr_matrix:
-    """The share of the trees in which a row of X and a row of Y reach the same leaf, as (rows of X, rows of Y).
+    """The share of the trees in which a row of X and a row of Y reach the same leaf.
 
-    Y : without it, X is compared with itself, and the diagonal is 1.
-    top_k : keep only this many of the largest entries in each row, so that memory is linear in the rows.
+    Parameters
+    ----------
+    Y : like X, or None
+        Without it, X is compared with itself, and the diagonal is 1.
+    top_k : int or None
+        Keep only this many of the largest entries in each row, so that memory is linear in the rows.
         Without Y, one of them is the row itself. Other ties are broken in an arbitrary but repeatable way.
-    oob : for each pair, use only the trees that were grown without both rows. X must be the training data.
+    oob : bool
+        For each pair, use only the trees that were grown without both rows. X must be the training data.
 
-    Raises MemoryError, before building it, if the matrix would not fit in the available memory.
+    Returns
+    -------
+    CSR matrix of shape (rows of X, rows of Y)
+        If it would not fit in the available memory, MemoryError is raised before it is built.
+
+    Examples
+    --------
+    {classifier}
+    >>> from quickwood.proximity import proximity
+    >>> y[proximity(model, X[:1], X, top_k=3).indices]
+    array([0, 0, 0])
     """
     if top_k is not None and (not isinstance(top_k, Integral) or isinstance(top_k, bool) or top_k < 1):
         raise ValueError(f"top_k must be None or an int of at least 1. Got {top_k!r}.")

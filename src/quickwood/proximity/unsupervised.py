@@ -17,6 +17,7 @@ from quickwood.estimators.trees import DecisionTreeClassifier
 from quickwood.fitted.model import Fitted
 from quickwood.fitted.training_data import check_training
 from quickwood.forest import Forest
+from quickwood.support.docstrings import documented
 
 _CLASSES = np.array(["real", "synthetic"])
 
@@ -44,14 +45,35 @@ class Synthetic:
         return Matrix(values, remainders)
 
 
+@documented
 @dataclass(repr=False, eq=False, kw_only=True)
 class UnsupervisedForest(Ensemble):
     """A random forest that tells the rows of X from as many rows whose cells are drawn column by column.
 
     Those have X's marginals and none of its dependence, so the trees learn what goes with what. Pass the
-    fitted forest to `proximity`, `outlier_scores` or `embed`. It takes the parameters of
-    `RandomForestClassifier`, apart from `class_weight` and `voting`. With `oob_score=True`, `oob_score_` is
-    the share of rows told apart: near 0.5, the forest has found no structure and its proximities mean little.
+    fitted forest to `proximity`, `outlier_scores` or `embed`.
+
+    Parameters
+    ----------
+    criterion : "gini", "entropy" or "log_loss"
+        As in `RandomForestClassifier`.
+
+    Attributes
+    ----------
+    oob_score_ : float
+        With `oob_score`, the share of rows told apart. Near 0.5, the forest has found no structure, and its
+        proximities mean little.
+    classes_ : array of str
+        "real" and "synthetic".
+    n_classes_ : int
+        Always 2.
+
+    Examples
+    --------
+    {iris}
+    >>> from quickwood.proximity import UnsupervisedForest
+    >>> print(UnsupervisedForest(oob_score=True, random_state=0).fit(X).oob_score_ > 0.7)
+    True
     """
 
     criterion: str = "gini"
@@ -62,8 +84,22 @@ class UnsupervisedForest(Ensemble):
     _tree_class = DecisionTreeClassifier
     _parts: ClassVar = {"synthetic": Synthetic}
 
+    @documented
     def fit(self, X: Any, y: Any = None) -> Self:  # type: ignore[override]
-        """Grow the trees. `y` is ignored."""
+        """Grow the trees. X may not be sparse.
+
+        Parameters
+        ----------
+        y : None
+            Ignored.
+
+        Examples
+        --------
+        {iris}
+        >>> from quickwood.proximity import UnsupervisedForest
+        >>> UnsupervisedForest(10).fit(X).apply(X).shape
+        (150, 10)
+        """
         if sparse.issparse(X):
             raise TypeError("UnsupervisedForest does not take sparse data. Pass X.toarray().")
         return super().fit(X, np.broadcast_to(0, source_of(X).shape[0]))

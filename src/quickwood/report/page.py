@@ -15,6 +15,7 @@ from quickwood.evaluation.cells import cell_text
 from quickwood.evaluation.coverage import interval_coverage
 from quickwood.evaluation.scores import spell_number
 from quickwood.report import charts
+from quickwood.support.docstrings import documented
 from quickwood.support.files import replacing
 from quickwood.support.wording import printable, shortened
 
@@ -22,15 +23,47 @@ _MOST_CLASSES, _MOST_CURVES, _MOST_BARS, _MOST_DEPENDENCES = 12, 6, 15, 4
 _WORST_ROWS, _WORST_ROW_FEATURES = 10, 4
 
 
+@documented
 @dataclass(frozen=True, repr=False)
 class Report:
-    """`html` is the whole page."""
+    """What `report` gives. It shows in a notebook.
+
+    Attributes
+    ----------
+    html : str
+        The whole page.
+    verdict : str
+        Whether the model beats a constant guess, as a sentence.
+    warnings : list of str
+        Reasons to distrust the score.
+
+    Examples
+    --------
+    {classifier}
+    >>> from quickwood.report import report
+    >>> "<html" in report(model, X, y).html
+    True
+    """
 
     html: str
     verdict: str
     warnings: list[str]
 
+    @documented
     def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the page. An old file is replaced whole or not at all.
+
+        Parameters
+        ----------
+        path : str or path
+            The file to write.
+
+        Examples
+        --------
+        {classifier}
+        >>> from quickwood.report import report
+        >>> report(model, X, y).save("iris.html")
+        """
         with replacing(path) as temporary:
             temporary.write_text(self.html, encoding="utf-8")
 

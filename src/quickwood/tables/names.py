@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import pyarrow as pa
 
+from quickwood.support.docstrings import documented
 from quickwood.tables.cells import folded, tidied_text
 from quickwood.tables.options import TableError, shown
 
@@ -72,8 +73,24 @@ def with_origin(table: pa.Table, names: Sequence[str], file: str) -> pa.Table:
     return table.replace_schema_metadata({_ORIGIN: json.dumps([names, file])})
 
 
+@documented
 def find_column(table: pa.Table, key: str | int) -> str:
-    """The name of a column of a table from `read_table`, given a name in any letter case or a position in the file."""
+    """Give the name of a column, or raise a `TableError` that lists the nearest ones.
+
+    Parameters
+    ----------
+    table : pyarrow.Table
+        From `read_table`.
+    key : str or int
+        A name in any letter case, or a position in the file, from 1.
+
+    Examples
+    --------
+    {pets.csv}
+    >>> from quickwood.tables import find_column, read_table
+    >>> find_column(read_table("pets.csv"), "weight")
+    'Weight'
+    """
     origin = (table.schema.metadata or {}).get(_ORIGIN)
     finder = Finder(*json.loads(origin)) if origin else Finder(table.column_names, "The table")
     name = finder.names[finder.place(key)]

@@ -10,14 +10,32 @@ from typing import Any
 
 import pyarrow as pa
 
+from quickwood.support.docstrings import documented
 from quickwood.tables.cells import MISSING_IN_VALUES
 
 _LONGEST_SHOWN = 60
 
 
+@documented
 @dataclass(frozen=True)
 class Option:
-    """One setting, which can be spelled for Python or for the command line. Without a value, it is just the name."""
+    """One setting, which can be spelled for Python, by `str`, or for the command line.
+
+    Attributes
+    ----------
+    name : str
+        A parameter of `inspect_table`.
+    value : object
+        With None, the option is just its name.
+    flag : str
+        As the command line spells it.
+
+    Examples
+    --------
+    >>> from quickwood.tables import Option
+    >>> print(Option("not_na", "NA"), Option("not_na", "NA").flag)
+    not_na='NA' --not-na NA
+    """
 
     name: str
     value: Any = None
@@ -37,9 +55,27 @@ class Option:
         return f"--{name}{'=' if text.startswith('-') else ' '}{quoted}"
 
 
+@documented
 @dataclass(frozen=True)
 class Decision:
-    """Something that the reader settled by itself, about one column or else about the file."""
+    """Something that the reader settled by itself, about one column or else about the file.
+
+    Attributes
+    ----------
+    text : str
+        What was settled.
+    override : Option or None
+        The setting that would settle it otherwise.
+    column : str or None
+        None if it is about the file.
+
+    Examples
+    --------
+    {pets.csv}
+    >>> from quickwood.tables import inspect_table
+    >>> print(inspect_table("pets.csv")[1][-1])
+    'Weight': with a decimal comma (override: decimal='.')
+    """
 
     text: str
     override: Option | None = None
@@ -50,8 +86,23 @@ class Decision:
         return about + self.text + (f" (override: {self.override})" if self.override else "")
 
 
+@documented
 class TableError(ValueError):
-    """A file that cannot be read, or can be read in several ways. Any one of `fixes` gets past it."""
+    """A file that cannot be read, or can be read in several ways. It is a ValueError.
+
+    Parameters
+    ----------
+    problem : str
+        What is wrong, with the file, column, row and value.
+    *fixes : Option
+        Any one of them gets past it. Both parameters are kept as attributes.
+
+    Examples
+    --------
+    >>> from quickwood.tables import Option, TableError
+    >>> print(TableError("1.234 is ambiguous.", Option("decimal", ",")))
+    1.234 is ambiguous. Use decimal=','.
+    """
 
     def __init__(self, problem: str, *fixes: Option) -> None:
         super().__init__(problem, *fixes)
@@ -60,15 +111,40 @@ class TableError(ValueError):
     def __str__(self) -> str:
         return self._with([str(fix) for fix in self.fixes])
 
+    @documented
     def add_to(self, name: str, given: Iterable[Any]) -> None:
-        """An option that takes a list is replaced when it is set, so the advice repeats what is there already."""
+        """Repeat in the advice what an option lists already, since setting the option replaces its list.
+
+        Parameters
+        ----------
+        name : str
+            Of an option that takes a list.
+        given : list
+            What it holds.
+
+        Examples
+        --------
+        >>> from quickwood.tables import Option, TableError
+        >>> error = TableError("'x' is no number.", Option("na", "x"))
+        >>> error.add_to("na", ["-"])
+        >>> print(error)
+        'x' is no number. Use na=['-', 'x'].
+        """
         if given := list(given):
             self.fixes = tuple(
                 Option(name, [*given, *several(fix.value)]) if fix.name == name else fix for fix in self.fixes
             )
 
+    @documented
     def with_flags(self) -> str:
-        """The message for someone at the command line."""
+        """Give the message for someone at the command line.
+
+        Examples
+        --------
+        >>> from quickwood.tables import Option, TableError
+        >>> TableError("1.234 is ambiguous.", Option("decimal", ",")).with_flags()
+        '1.234 is ambiguous. Use --decimal ,.'
+        """
         return self._with([fix.flag for fix in self.fixes])
 
     def _with(self, fixes: list[str]) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from quickwood.support.docstrings import documented
 from quickwood.support.parallel import map_each
 from quickwood.support.wording import counted
 from quickwood.tables import dates, numbers
@@ -29,15 +30,31 @@ _SPELLINGS = {
 }
 
 
+@documented
 def read_table(path: str | os.PathLike[str], **options: Any) -> pa.Table:
     """A CSV, TSV, Parquet, Feather or Excel file, or a folder of Parquet files, as a table for the estimators.
 
-    The path "-" is standard input. It takes the options of `inspect_table`, and raises `TableError` where the file
-    is faulty or ambiguous.
+    Parameters
+    ----------
+    **options : keywords
+        Those of `inspect_table`.
+
+    Returns
+    -------
+    pyarrow.Table
+        A file that is faulty or ambiguous raises `TableError`.
+
+    Examples
+    --------
+    {pets.csv}
+    >>> from quickwood.tables import read_table
+    >>> read_table("pets.csv").to_pydict()
+    {'Kind': ['cat', 'dog', 'dog'], 'Weight': [4.5, 21.25, 9.5]}
     """
     return inspect_table(path, **options)[0]
 
 
+@documented
 def inspect_table(
     path: str | os.PathLike[str],
     *,
@@ -54,11 +71,53 @@ def inspect_table(
     numeric: Columns = (),
     drop: Columns = (),
 ) -> tuple[pa.Table, list[Decision]]:
-    """The table, and each decision that reading it took.
+    """Read a table as `read_table` does, and tell each decision that this took.
 
-    `skip` is the number of rows above the table. `na` adds markers of missing values and `not_na` removes them.
-    `categorical`, `numeric` and `drop` list columns, by name or by position from 1; in a `numeric` column,
-    whatever is not a number is missing. docs/files.md has the rules.
+    None leaves a matter to the reader. Columns and sheets are given by name, or by position from 1. An option that
+    takes a list also takes one item.
+
+    Parameters
+    ----------
+    header : bool or None
+        Whether the first row of the table holds names.
+    skip : int or None
+        The number of rows above the table.
+    sheet : str, int or None
+        Of a workbook. By default it is the first visible one with two rows and two columns.
+    delimiter : str or None
+        One character, or "tab". " " also stands for runs of spaces and tabs.
+    encoding : str or None
+        A codec of Python, such as "cp1250".
+    decimal : ".", "," or None
+        The decimal mark.
+    date_format : str or None
+        "%d/%m/%Y", "%m/%d/%Y" or "%y/%m/%d" set the order, for any separator and time of day. Any other `strptime`
+        format must match exactly. Text in Parquet or Feather that fits it becomes dates.
+    na : list
+        More markers of a missing value. -200 also matches -200.0.
+    not_na : list
+        Usual markers that are to stay values.
+    categorical : list
+        Columns to keep as text, in their own letter case and without a declared order.
+    numeric : list
+        Columns to read as numbers. Any other cell becomes missing, and a decision counts them.
+    drop : list
+        Columns to leave out, without working out their kind.
+
+    Returns
+    -------
+    table : pyarrow.Table
+        The estimators take it as it is.
+    decisions : list of Decision
+        Those about the file, and then those about each column.
+
+    Examples
+    --------
+    {pets.csv}
+    >>> from quickwood.tables import inspect_table
+    >>> table, decisions = inspect_table("pets.csv", categorical="weight", drop=1)
+    >>> table.to_pydict()
+    {'Weight': ['4,5', '21,25', '9,5']}
     """
     options = Options(header, skip, sheet, delimiter, encoding, decimal, date_format, na, not_na)
     with opened(path, options, Expected()) as source:

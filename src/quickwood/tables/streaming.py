@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from quickwood.support.docstrings import documented
 from quickwood.tables.conforming import ColumnReader
 from quickwood.tables.layout import Expected
 from quickwood.tables.names import Finder, unnamed
@@ -27,12 +28,39 @@ class Batch(NamedTuple):
     kept: pa.Table
 
 
+@documented
 def stream_table(
     path: str | os.PathLike[str], schema: "Schema", *, keep: Iterable[str | int] | str | int = (), **options: Any
 ) -> Iterator[Batch]:
     """The rows of a file, in order and in bounded memory. Nothing is guessed that the schema knows.
 
-    It takes the options of `inspect_table` that are not lists of columns.
+    Parameters
+    ----------
+    schema : Schema
+        A fitted model's: `quickwood.estimators.base.fitted_of(model).schema`.
+    keep : list
+        Columns to pass on as the file's own text, by name or by position from 1.
+    **options : keywords
+        Those of `inspect_table` that are not lists of columns.
+
+    Yields
+    ------
+    features : pyarrow.Table
+        A few megabytes of rows, typed for the model.
+    kept : pyarrow.Table
+        The same rows of the columns in `keep`.
+
+    Examples
+    --------
+    {pets.csv}
+    >>> from quickwood import DecisionTreeClassifier
+    >>> from quickwood.estimators.base import fitted_of
+    >>> from quickwood.tables import read_table, stream_table
+    >>> table = read_table("pets.csv")
+    >>> model = DecisionTreeClassifier().fit(table.select(["Weight"]), table["Kind"])
+    >>> for features, kept in stream_table("pets.csv", fitted_of(model).schema):
+    ...     print(model.predict(features))
+    ['cat' 'dog' 'dog']
     """
     settings = Options(**options)
     expected = Expected(schema.display_names, {level for own in schema.levels.values() for level in own})
