@@ -9,6 +9,7 @@ import safetensors.numpy
 from models.write import HERE, IMPUTED, answers, frame_of, recipes
 
 import quickwood
+from quickwood.estimators.base import TreeModel
 from quickwood.estimators.saving import ESTIMATORS
 from quickwood.forest import nodes
 from quickwood.structure import Structure
@@ -36,6 +37,12 @@ def test_a_committed_model_answers_as_it_did(path):
 def test_a_committed_imputer_fills_as_it_did(folder):
     filled = read(folder / "imputer.pkl").transform(frame_of(np.load(folder / "inputs.npz"))[IMPUTED])
     assert filled.to_csv(index=False, lineterminator="\n") == (folder / "imputer.csv").read_text("utf-8")
+
+
+def test_format_1_still_tells_the_column_by_which_the_command_line_split_its_rows(monkeypatch):
+    recipe, restore = {"recipe_": '{"split_column": "customer"}'}, TreeModel.__setstate__
+    monkeypatch.setattr(TreeModel, "__setstate__", lambda model, state: restore(model, state | recipe))
+    assert read(HERE / "format-1/warm_weighted.pickle").split_column_ == "customer"
 
 
 def test_the_committed_models_cover_each_estimator_and_kind_of_node():

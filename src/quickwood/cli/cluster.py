@@ -13,7 +13,7 @@ from quickwood.cli.options import Columns, Reading, flag_of, given
 from quickwood.cli.preparing import FitInput, monotonic, read_target, resolve_directions
 from quickwood.cli.recipe import Recipe
 from quickwood.dask import predict
-from quickwood.estimators.base import fitted_of
+from quickwood.estimators.base import TreeModel, fitted_of
 from quickwood.tables import find_column
 
 
@@ -49,7 +49,7 @@ def prepare_folder(folder: str, target: str, columns: Columns, reading: Reading,
 
 
 def folder_results(
-    model: Any, folder: str, reading: Reading, keep: list[str], calls: dict[str, dict[str, Any]]
+    model: TreeModel, folder: str, reading: Reading, keep: list[str], calls: dict[str, dict[str, Any]]
 ) -> Iterator[tuple[pa.Table, dict[str, Any]]]:
     """For each partition in order: the kept columns, and the result of each of the model's methods in `calls`."""
     frame, empty = _open(folder, Recipe.of(model).reading | given(reading))

@@ -1,7 +1,6 @@
 """What `quickwood explain` prints: the SHAP values of a few rows."""
 
 import re
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -9,7 +8,7 @@ import pyarrow as pa
 from quickwood.cli import display
 from quickwood.cli.options import Reading
 from quickwood.cli.recipe import stream
-from quickwood.estimators.base import fitted_of
+from quickwood.estimators.base import TreeModel, fitted_of
 from quickwood.evaluation.cells import cell_text
 from quickwood.evaluation.scores import spell_number
 from quickwood.inspection import shap_values
@@ -33,7 +32,7 @@ def _row_numbers(text: str) -> list[int]:
     return sorted(numbers)
 
 
-def read_rows(model: Any, data: str, reading: Reading, asked: str | None) -> tuple[pa.Table, list[int]]:
+def read_rows(model: TreeModel, data: str, reading: Reading, asked: str | None) -> tuple[pa.Table, list[int]]:
     """The rows and their numbers. The file is read no further than the last of them."""
     numbers = np.arange(1, _FIRST_FEW + 1) if asked is None else np.array(_row_numbers(asked))
     parts, n_read = [], 0
@@ -47,7 +46,7 @@ def read_rows(model: Any, data: str, reading: Reading, asked: str | None) -> tup
     return pa.concat_tables(parts), numbers[numbers <= n_read].tolist()
 
 
-def print_reasons(model: Any, X: pa.Table, numbers: list[int], top: int) -> None:
+def print_reasons(model: TreeModel, X: pa.Table, numbers: list[int], top: int) -> None:
     fitted, explained = fitted_of(model), shap_values(model, X)
     results, cells = fitted.values(X), explained.data
     effects, bases = explained.values.reshape(*cells.shape, -1), explained.base_values.reshape(results.shape)
@@ -56,7 +55,7 @@ def print_reasons(model: Any, X: pa.Table, numbers: list[int], top: int) -> None
     for row, number in enumerate(numbers):
         output = int(results[row].argmax())
         own, result = effects[row, :, output], spell(results[row, output])
-        answer = f"{model.classes_[output]}, with probability {result}" if fitted.classes else result
+        answer = f"{fitted.classes[0][output]}, with probability {result}" if fitted.classes else result
         order = np.argsort(-np.abs(own), kind="stable")
         lines = [
             (explained.feature_names[at], cell_text(fitted.schema, at, cells[row, at]), own[at]) for at in order[:top]

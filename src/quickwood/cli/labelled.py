@@ -11,7 +11,7 @@ from quickwood.cli.preparing import as_labels
 from quickwood.cli.recipe import Recipe, rows_with_target, stream, with_column
 from quickwood.data.columns import CATEGORY, NUMBER
 from quickwood.data.schema import Schema
-from quickwood.estimators.base import fitted_of
+from quickwood.estimators.base import TreeModel, fitted_of
 from quickwood.evaluation import Assessment, assess
 from quickwood.evaluation.validation import assess_held_out
 from quickwood.support.wording import counted
@@ -26,7 +26,7 @@ class Labelled:
     notes: list[str]
 
 
-def judge(model: Any, data: str, target: str | None, reading: Reading) -> Labelled:
+def judge(model: TreeModel, data: str, target: str | None, reading: Reading) -> Labelled:
     recipe, fitted = Recipe.of(model), fitted_of(model)
     if not (target := target or recipe.target):
         raise ValueError("The model does not record its target. Name the column of true answers with --target.")
@@ -34,7 +34,7 @@ def judge(model: Any, data: str, target: str | None, reading: Reading) -> Labell
         raise ValueError("The model was fitted without column names, so it cannot be matched to a labelled file.")
     if target in fitted.schema.names:
         raise ValueError(f"Column {target!r} is a feature of the model, so it cannot be the target.")
-    classes = model.classes_.tolist() if fitted.classes else []
+    classes = fitted.classes[0].tolist() if fitted.classes else []
     is_text = any(isinstance(label, str | bool) for label in classes)
     schema = with_column(fitted.schema, target, CATEGORY if is_text else NUMBER, classes if is_text else None)
     batches = (batch for batch, _ in stream(model, data, reading, [], schema))
@@ -53,7 +53,7 @@ def judge(model: Any, data: str, target: str | None, reading: Reading) -> Labell
     return Labelled(assess_held_out(model, X, y, is_held, groups), target, recipe.split_title, rows[is_held] + 1, notes)
 
 
-def _split_values(model: Any, recipe: Recipe, X: pa.Table, data: str, reading: Reading, rows: np.ndarray) -> Any:
+def _split_values(model: TreeModel, recipe: Recipe, X: pa.Table, data: str, reading: Reading, rows: np.ndarray) -> Any:
     name, kind = recipe.split_column or "", recipe.split_kind or ""
     if name in X.column_names:
         return X[name]

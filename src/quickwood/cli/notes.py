@@ -2,10 +2,9 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Any
 
 from quickwood.data.columns import CATEGORY, DATE, DURATION, INSTANT, NUMBER
-from quickwood.estimators.base import fitted_of
+from quickwood.data.schema import Schema
 from quickwood.support.wording import listed
 from quickwood.tables import Decision
 
@@ -41,8 +40,8 @@ def reading_notes(decisions: list[Decision], used: Collection[str]) -> list[Note
     return notes
 
 
-def kind_notes(model: Any) -> list[Note]:
-    schema, names = fitted_of(model).schema, dict[str, list[str]]()
+def kind_notes(schema: Schema) -> list[Note]:
+    names: dict[str, list[str]] = {}
     for at, name in enumerate(schema.display_names):
         names.setdefault(schema.kinds.get(at, NUMBER), []).append(name)
     return [

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from quickwood.estimators.base import fitted_of
+from quickwood.estimators.base import TreeModel, fitted_of
+from quickwood.estimators.forests import ForestClassifier, ForestRegressor
 
 Results = dict[str, np.ndarray]  # by the name of the model's method
 
@@ -15,10 +16,10 @@ class Answers:
     """Checks the request at once, and then turns each batch's results into a table."""
 
     def __init__(
-        self, model: Any, proba: bool, interval: float | None, threshold: float | None, positive: str | None
+        self, model: TreeModel, proba: bool, interval: float | None, threshold: float | None, positive: str | None
     ) -> None:
         self.model, self.proba, self.threshold = model, proba, threshold
-        self.classes = model.classes_.tolist() if fitted_of(model).classes else []
+        self.classes = classes[0].tolist() if (classes := fitted_of(model).classes) else []
         if proba and not self.classes:
             raise ValueError("--proba is for classes, but this model predicts a number. Try --interval 0.9.")
         self.positive = self._positive_place(positive)
@@ -27,7 +28,7 @@ class Answers:
             method = "predict_set" if self.classes else "predict_interval"
             if not 0 < interval < 1:
                 raise ValueError(f"--interval is a coverage above 0 and below 1, such as 0.9. Got {interval}.")
-            if not hasattr(model, method):
+            if not isinstance(model, ForestClassifier | ForestRegressor):
                 raise ValueError(f"--interval needs a forest, but this model is a {type(model).__name__}.")
             self.calls[method] = {"coverage": interval}
 

@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import warnings
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -14,10 +15,12 @@ from pyarrow import compute
 from quickwood.cli.options import Reading, given
 from quickwood.data.columns import CATEGORY, NUMBER
 from quickwood.data.schema import Schema, UnseenLevelWarning
-from quickwood.estimators.base import fitted_of
+from quickwood.estimators.base import TreeModel, fitted_of
+from quickwood.estimators.ensemble import Ensemble
 from quickwood.estimators.saving import load
 from quickwood.evaluation.validation import hold_out_groups, hold_out_latest, time_blocks
 from quickwood.tables import stream_table
+from quickwood.tables.streaming import Batch
 
 # These say what the data mean. The other reading options describe one file.
 LASTING = ("na", "not_na", "date_format", "header")
@@ -31,11 +34,13 @@ class Recipe:
     split_kind: str | None = None  # a category for --group; a number or a time for --time
     notes: list[str] = field(default_factory=list)  # on columns that were left out
 
-    def attach(self, model: Any) -> None:
+    def attach(self, model: TreeModel) -> None:
         model.recipe_ = json.dumps(dataclasses.asdict(self))
+        if self.split_column:  # so that `assess` warns of out-of-bag scores
+            model.split_column_ = self.split_column
 
     @classmethod
-    def of(cls, model: Any) -> "Recipe":
+    def of(cls, model: TreeModel) -> "Recipe":
         return cls(**json.loads(getattr(model, "recipe_", "{}")))
 
     def split(self, column: Any, seed: int) -> tuple[np.ndarray, np.ndarray]:
@@ -58,19 +63,21 @@ class Recipe:
         return template.format(self.split_column)
 
 
-def open_model(path: Path, n_jobs: int | None = None) -> Any:
-    model: Any = load(path)
-    return model.set_params(n_jobs=n_jobs) if hasattr(model, "n_jobs") else model
+def open_model(path: Path, n_jobs: int | None = None) -> TreeModel:
+    model = load(path)
+    return model.set_params(n_jobs=n_jobs) if isinstance(model, Ensemble) else model
 
 
-def open_single_target_model(path: Path, n_jobs: int | None) -> Any:
+def open_single_target_model(path: Path, n_jobs: int | None) -> TreeModel:
     model = open_model(path, n_jobs)
     if model.n_outputs_ > 1:
         raise ValueError(f"{path} predicts {model.n_outputs_} targets, and this command handles one. Use Python.")
     return model
 
 
-def stream(model: Any, data: str, reading: Reading, keep: list[str], schema: Schema | None = None) -> Any:
+def stream(
+    model: TreeModel, data: str, reading: Reading, keep: list[str], schema: Schema | None = None
+) -> Iterator[Batch]:
     """Batches of (features, kept columns), read as the model's training data were."""
     options = Recipe.of(model).reading | given(reading)
     return stream_table(data, schema or fitted_of(model).schema, keep=keep, **options)

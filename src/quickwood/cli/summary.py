@@ -4,26 +4,23 @@ from typing import Any
 
 from quickwood.cli.recipe import Recipe
 from quickwood.data.columns import CATEGORY, DATE, INSTANT, NUMBER
-from quickwood.estimators.base import fitted_of
+from quickwood.data.schema import Schema
+from quickwood.estimators.base import TreeModel, fitted_of
 
 
-def kinds_of(model: Any) -> list[str]:
-    """number, category or date. A duration is a number."""
+def feature_list(schema: Schema) -> list[dict[str, Any]]:
+    """The kind is number, category or date. A duration is a number."""
     plain = {CATEGORY: CATEGORY, DATE: DATE, INSTANT: DATE}
-    return [plain.get(fitted_of(model).schema.kinds.get(at, NUMBER), NUMBER) for at in range(model.n_features_in_)]
-
-
-def feature_list(model: Any) -> list[dict[str, Any]]:
     return [
-        {"name": name, "kind": kind}
-        for name, kind in zip(fitted_of(model).schema.display_names, kinds_of(model), strict=True)
+        {"name": name, "kind": plain.get(schema.kinds.get(at, NUMBER), NUMBER)}
+        for at, name in enumerate(schema.display_names)
     ]
 
 
-def describe(model: Any) -> dict[str, Any]:
+def describe(model: TreeModel) -> dict[str, Any]:
     """What `quickwood show` prints."""
     fitted = fitted_of(model)
-    features, classes = feature_list(model), [own.tolist() for own in fitted.classes]
+    features, classes = feature_list(fitted.schema), [own.tolist() for own in fitted.classes]
     for at, levels in fitted.schema.levels.items():
         features[at]["levels"] = levels
     return {

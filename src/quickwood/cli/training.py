@@ -13,6 +13,8 @@ from quickwood.cli.notes import Note, kind_notes
 from quickwood.cli.options import Columns, Reading, Task, flag_of
 from quickwood.cli.preparing import FitInput, prepare
 from quickwood.cli.summary import feature_list
+from quickwood.estimators.base import fitted_of
+from quickwood.estimators.ensemble import Ensemble
 from quickwood.estimators.forests import RandomForestClassifier, RandomForestRegressor
 from quickwood.estimators.parameters import InvalidParameterError, check_parameters
 from quickwood.evaluation import Assessment, Evaluation, evaluate, validation
@@ -22,7 +24,7 @@ from quickwood.evaluation.ranking import Ranking
 
 @dataclass(frozen=True)
 class Outcome:
-    model: Any
+    model: Ensemble
     prepared: FitInput
     evaluation: Evaluation
     ranking: Ranking
@@ -30,7 +32,7 @@ class Outcome:
 
     @property
     def features(self) -> list[dict[str, Any]]:
-        return feature_list(self.model)
+        return feature_list(fitted_of(self.model).schema)
 
     def to_json(self) -> dict[str, Any]:
         features = zip(self.features, self.ranking.shares.tolist(), strict=True)
@@ -79,7 +81,7 @@ def train(
         else:
             model.fit(X, y)
     recipe.attach(model)
-    prepared.notes += kind_notes(model)
+    prepared.notes += kind_notes(fitted_of(model).schema)
     if stays_on_cluster:
         evaluation, shares = evaluate(fitted_out_of_bag(model, y)), model.feature_importances_
         return Outcome(model, prepared, evaluation, Ranking("share of the gain in training", shares), [])
@@ -91,11 +93,11 @@ def train(
     return Outcome(model, prepared, judged.evaluation, judged.ranking, judged.cautions)
 
 
-def _forest(prepared: FitInput, parameters: dict[str, Any]) -> Any:
+def _forest(prepared: FitInput, parameters: dict[str, Any]) -> Ensemble:
     kind = RandomForestClassifier if prepared.task == Task.classification else RandomForestRegressor
     model = kind(oob_score=True, verbose=int(sys.stderr.isatty()), **prepared.parameters)
     for name, value in parameters.items():
-        if not hasattr(model, name):
+        if name not in model.get_params():
             raise ValueError(f"{flag_of(name)} is for classification, but the task is {prepared.task}.")
         try:
             check_parameters(model.set_params(**{name: value}), [name])
@@ -104,7 +106,7 @@ def _forest(prepared: FitInput, parameters: dict[str, Any]) -> Any:
     return model
 
 
-def _tune(model: Any, prepared: FitInput, fixed: dict[str, Any], is_held: np.ndarray | None) -> None:
+def _tune(model: Ensemble, prepared: FitInput, fixed: dict[str, Any], is_held: np.ndarray | None) -> None:
     X, y = prepared.X, prepared.y
     if is_held is not None:  # the rows that will give the score must have no say
         X, y = X.filter(~is_held), y[~is_held]

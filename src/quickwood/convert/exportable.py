@@ -8,6 +8,7 @@ import numpy as np
 from quickwood.data.schema import Schema
 from quickwood.estimators.base import TreeModel, fitted_of
 from quickwood.estimators.quantile import QuantileForestRegressor
+from quickwood.estimators.tasks import Classifier, Regressor
 from quickwood.fitted.model import Fitted
 from quickwood.forest import Forest
 from quickwood.structure import COMBINATION, Structure, in_parts
@@ -16,7 +17,7 @@ from quickwood.structure import COMBINATION, Structure, in_parts
 def exportable(model: TreeModel, target: str) -> Fitted:
     """The fitted model, if its predictions are the mean of its predictor's trees."""
     fitted = fitted_of(model)
-    if not hasattr(model, "predict"):
+    if not isinstance(model, Classifier | Regressor):
         raise ValueError(f"{fitted.name} predicts nothing, so there is nothing to export to {target}.")
     if isinstance(model, QuantileForestRegressor):
         raise ValueError(

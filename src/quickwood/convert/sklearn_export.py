@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 from sklearn import ensemble, tree
-from sklearn.base import is_classifier
+from sklearn.base import BaseEstimator, is_classifier
 from sklearn.tree._tree import NODE_DTYPE, Tree
 
 from quickwood.convert.exportable import checked_parts, exportable, first_column, left_within_trees
@@ -28,7 +28,7 @@ _REMEDY = "A model fitted on float32 always exports. If the column's values are 
 
 
 @documented
-def to_sklearn(model: TreeModel, X: Any = None) -> Any:
+def to_sklearn(model: TreeModel, X: Any = None) -> BaseEstimator:
     """Export the model to scikit-learn, with the same nodes under the same numbers.
 
     Parameters
@@ -125,7 +125,7 @@ def _trees(part: Structure, values: np.ndarray) -> Iterator[Tree]:
         yield built
 
 
-def _counterpart(model: TreeModel, of: type) -> Any:
+def _counterpart(model: TreeModel, of: type) -> BaseEstimator:
     """An estimator of scikit-learn's with the model's parameters, and the fitted attributes that all of them have."""
     parameters = shared_parameters(model, of)
     parameters.pop("categorical_features", None)
@@ -141,14 +141,14 @@ def _counterpart(model: TreeModel, of: type) -> Any:
     return other
 
 
-def _as_tree(model: Any, nodes: Tree, is_extra: bool = False) -> Any:
+def _as_tree(model: TreeModel, nodes: Tree, is_extra: bool = False) -> BaseEstimator:
     task = "Classifier" if is_classifier(model) else "Regressor"
     other = _counterpart(model, getattr(tree, ("ExtraTree" if is_extra else "DecisionTree") + task))
     other.tree_, other.max_features_ = nodes, model.max_features_
     return other
 
 
-def _as_forest(model: Any, trees: list[Tree]) -> Any:
+def _as_forest(model: TreeModel, trees: list[Tree]) -> BaseEstimator:
     task, is_extra = "Classifier" if is_classifier(model) else "Regressor", model.splitter == "random"
     other = _counterpart(model, getattr(ensemble, ("ExtraTrees" if is_extra else "RandomForest") + task))
     other.n_estimators, other.estimator_ = len(trees), other.estimator

@@ -3,11 +3,11 @@
 import copy
 import dataclasses
 from numbers import Integral
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from sklearn import ensemble, tree
-from sklearn.base import is_classifier
+from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils.validation import check_is_fitted
 
 from quickwood.convert.sklearn_shared import OUT_OF_BAG_RESULTS, copy_attributes, shared_parameters
@@ -19,6 +19,9 @@ from quickwood.forest import Forest, join, narrowest, nodes
 from quickwood.forest.bags import Bags
 from quickwood.predict.rounding import rounding_bounds
 from quickwood.support.docstrings import documented
+
+if TYPE_CHECKING:
+    from quickwood.estimators.saving import Loaded
 
 # scikit-learn's ExtraTreeClassifier and ExtraTreeRegressor are subclasses of its decision trees.
 _COUNTERPARTS: dict[type, Any] = {
@@ -33,7 +36,7 @@ _WIDE_WORDS = nodes.BODY + 3
 
 
 @documented
-def from_sklearn(model: Any) -> Any:
+def from_sklearn(model: BaseEstimator) -> "Loaded":
     """A fitted scikit-learn forest or tree as the quickwood estimator that predicts the same.
 
     scikit-learn rounds its input to float32. Here each threshold is moved to where that rounding changes sides.
@@ -69,7 +72,7 @@ def from_sklearn(model: Any) -> Any:
     names = tuple(model.feature_names_in_) if hasattr(model, "feature_names_in_") else None
     forest = join([_packed(member, shared) for member in members])
     fitted = Fitted(of.__name__, forest, Schema(model.n_features_in_, names), tuple(own.copy() for own in classes))
-    if hasattr(model, "estimators_"):
+    if isinstance(model, ensemble.BaseEnsemble):
         # scikit-learn's samples cannot be redrawn from a seed here, so no row counts as out of bag.
         bags = Bags(_n_training_rows(model), ((forest.n_trees, None),))
         fitted = dataclasses.replace(fitted, bags=bags, seed=seed_of(copy.deepcopy(model.random_state) or 0))
@@ -78,7 +81,7 @@ def from_sklearn(model: Any) -> Any:
     return converted
 
 
-def _counterpart_of(model: Any) -> Any:
+def _counterpart_of(model: BaseEstimator) -> Any:
     kind, name = next((kind for kind in _COUNTERPARTS if isinstance(model, kind)), None), type(model).__name__
     if kind is None:
         raise TypeError(
@@ -96,7 +99,7 @@ def _counterpart_of(model: Any) -> Any:
     return _COUNTERPARTS[kind]
 
 
-def _n_training_rows(model: Any) -> int:
+def _n_training_rows(model: ensemble.BaseEnsemble) -> int:
     """Only the trees' samples show it. They are drawn one at a time, to bound the memory."""
     probe, n_rows = copy.copy(model), 0
     for member in model.estimators_:

@@ -5,10 +5,12 @@ import inspect
 from collections.abc import Iterable
 from typing import Any
 
+from sklearn.base import BaseEstimator
+
 OUT_OF_BAG_RESULTS = ("oob_score_", "oob_decision_function_", "oob_prediction_")
 
 
-def shared_parameters(model: Any, of: type) -> dict[str, Any]:
+def shared_parameters(model: BaseEstimator, of: type) -> dict[str, Any]:
     """The parameters of a model that the other library's class takes too."""
     names = inspect.signature(of).parameters
     parameters = {name: value for name, value in model.get_params(deep=False).items() if name in names}
@@ -17,6 +19,6 @@ def shared_parameters(model: Any, of: type) -> dict[str, Any]:
     return parameters
 
 
-def copy_attributes(source: Any, target: Any, names: Iterable[str]) -> None:
+def copy_attributes(source: BaseEstimator, target: BaseEstimator, names: Iterable[str]) -> None:
     """Those that the source has."""
     vars(target).update({name: copy.deepcopy(getattr(source, name)) for name in names if hasattr(source, name)})

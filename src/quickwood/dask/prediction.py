@@ -11,11 +11,12 @@ import numpy as np
 import pandas as pd
 from dask import delayed
 from distributed import get_client
-from sklearn.utils.validation import check_is_fitted
 
 from quickwood.dask.blocks import in_whole_rows
 from quickwood.dask.cluster import SameVersion, Sized, check_versions
-from quickwood.estimators.base import TreeModel
+from quickwood.estimators.base import TreeModel, fitted_of
+from quickwood.estimators.ensemble import Ensemble
+from quickwood.fitted.model import Fitted
 from quickwood.support.docstrings import documented
 
 _BY_CLASS = ("predict_proba", "predict_log_proba", "predict_set")
@@ -23,7 +24,7 @@ _METHODS = ("predict", "predict_interval", *_BY_CLASS)
 
 
 @documented
-def predict(model: Any, X: Any, method: str = "predict", **options: Any) -> Any:
+def predict(model: TreeModel, X: Any, method: str = "predict", **options: Any) -> Any:
     """The lazy result of `model.<method>(X, **options)`, with the partitions of X.
 
     Parameters
@@ -54,11 +55,11 @@ def predict(model: Any, X: Any, method: str = "predict", **options: Any) -> Any:
         raise TypeError(f"X must be a two-dimensional Dask frame or array, got {type(X).__name__}. Use model.{method}.")
     if method not in (methods := [name for name in _METHODS if hasattr(model, name)]):
         raise ValueError(f"method must be one of {methods} for {type(model).__name__}, got {method!r}.")
-    check_is_fitted(model)
+    fitted = fitted_of(model)
     with contextlib.suppress(ValueError):  # without a client, Dask's local schedulers do the work
         check_versions(get_client())
     model = copy.copy(model)  # a later fit must not change what is still to be computed
-    if hasattr(model, "n_jobs"):
+    if isinstance(model, Ensemble):
         model.n_jobs = 1  # a task owns one of the worker's threads
     # One row of missing values shows the result's shape, and raises at once what every partition would.
     is_frame, example = isinstance(X, dd.DataFrame), getattr(model, method)(_blank_row(X), **options)
@@ -66,17 +67,17 @@ def predict(model: Any, X: Any, method: str = "predict", **options: Any) -> Any:
     run, shared = partial(_predict_block, method, options, empty), delayed(Sized(model), traverse=False)
     result = _over_frame(run, shared, X, empty) if is_frame else _over_array(run, shared, X, empty)
     if not isinstance(example, list):
-        return _labelled(result, _names(model, method, options, empty))
-    ends = np.cumsum([len(classes) for classes in model.classes_]).tolist()
+        return _labelled(result, _names(fitted, method, options, empty))
+    ends = np.cumsum([len(classes) for classes in fitted.classes]).tolist()
     columns = result.iloc if is_frame else result
     return [
         _labelled(columns[:, end - len(classes) : end], classes.tolist())
-        for classes, end in zip(model.classes_, ends, strict=True)
+        for classes, end in zip(fitted.classes, ends, strict=True)
     ]
 
 
 @documented
-def predict_proba(model: Any, X: Any) -> Any:
+def predict_proba(model: TreeModel, X: Any) -> Any:
     """Lazy probabilities, with the partitions of X.
 
     Parameters
@@ -143,11 +144,11 @@ def _over_array(run: Any, shared: Any, X: Any, empty: np.ndarray) -> Any:
     )
 
 
-def _names(model: Any, method: str, options: dict[str, Any], empty: np.ndarray) -> list[Any] | None:
-    if empty.ndim != 2 or model.n_outputs_ > 1:
+def _names(fitted: Fitted, method: str, options: dict[str, Any], empty: np.ndarray) -> list[Any] | None:
+    if empty.ndim != 2 or fitted.forest.n_outputs > 1:
         return None
     if method in _BY_CLASS:
-        return model.classes_.tolist()
+        return fitted.classes[0].tolist()
     return ["lower", "upper"] if method == "predict_interval" else options.get("quantiles")
 
 

@@ -13,6 +13,7 @@ from quickwood.dask.footprint import Footprint, encoded_bytes
 from quickwood.data.columns import CATEGORY, DESCRIPTIONS, EMPTY, NUMBER, sorted_levels, spelled_numbers
 from quickwood.data.learning import learn_schema
 from quickwood.data.schema import Schema
+from quickwood.estimators.ensemble import Ensemble
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,7 @@ class Survey:
         return Schema(first.n_features, first.names, kinds, levels, in_nanoseconds, tuple(ordered), n_present=n_present)
 
 
-def survey_of(cluster: Cluster, model: Any, X: Any, *columns: Any) -> tuple[Survey, list[Any]]:
+def survey_of(cluster: Cluster, model: Ensemble, X: Any, *columns: Any) -> tuple[Survey, list[Any]]:
     """The survey, and the `columns` (y and the weights) in memory, all from one computation."""
     blocks, known = blocks_of(X), (earlier := model._earlier()) and earlier.schema
     how = delayed((model.categorical_features, known, type(model).__name__), traverse=False)

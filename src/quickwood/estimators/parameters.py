@@ -1,14 +1,18 @@
 """Checks an estimator's parameters, and resolves them into the engine's `Settings`."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from numbers import Integral, Real
-from typing import Any
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 import numpy as np
 from sklearn.utils import check_random_state
 
 from quickwood.grow.problem import MOST_ENTRIES, MOST_FEATURES, NO_LIMIT, Problem, Settings
+
+if TYPE_CHECKING:
+    from quickwood.estimators.base import TreeModel
+    from quickwood.estimators.ensemble import Ensemble
 
 MOST_TREES = 10**7
 SAME_CRITERION = {"log_loss": "entropy", "friedman_mse": "squared_error"}
@@ -16,6 +20,13 @@ SAME_CRITERION = {"log_loss": "entropy", "friedman_mse": "squared_error"}
 
 class InvalidParameterError(ValueError, TypeError):
     """A parameter's value is not allowed. It is both kinds of error, as in scikit-learn."""
+
+
+class GrowsTrees(Protocol):
+    """An estimator whose parameters have the meanings of a `TreeModel`'s."""
+
+    _criteria: ClassVar[tuple[str, ...]]
+    _is_forest: ClassVar[bool]
 
 
 Rule = tuple[str, Callable[[Any], bool]]
@@ -75,7 +86,7 @@ _RULES: dict[str, list[Rule]] = {
 }
 
 
-def check_parameters(model: Any, names: Any = None) -> None:
+def check_parameters(model: GrowsTrees, names: Collection[str] = ()) -> None:
     """Refuse a value that no data could make right."""
     presets = ("balanced", "balanced_subsample") if model._is_forest else ("balanced",)
     rules = _RULES | {
@@ -121,7 +132,7 @@ def _count(given: Any, n_rows: int) -> int:
     return int(given) if isinstance(given, Integral) else math.ceil(given * n_rows)
 
 
-def resolve_settings(model: Any, problem: Problem) -> Settings:
+def resolve_settings(model: "TreeModel", problem: Problem) -> Settings:
     """For a problem that has its weights, and no sampling yet."""
     is_forest, n_levels = model._is_forest, problem.n_levels
     n_rows = len(problem.targets) if problem.weights is None else int(np.count_nonzero(problem.weights))
@@ -130,7 +141,7 @@ def resolve_settings(model: Any, problem: Problem) -> Settings:
             f"n_combined_features is {model.n_combined_features}, but X has {n_numeric} numeric feature(s)."
         )
     return Settings(
-        criterion=SAME_CRITERION.get(model.criterion, model.criterion),
+        criterion=SAME_CRITERION.get(model.criterion) or model.criterion,
         max_features=resolve_max_features(model.max_features, len(n_levels)),
         max_depth=int(model.max_depth or NO_LIMIT),
         min_samples_split=max(2, _count(model.min_samples_split, n_rows)),
@@ -147,12 +158,14 @@ def resolve_settings(model: Any, problem: Problem) -> Settings:
     )
 
 
-def balances_each_sample(model: Any) -> bool:
+def balances_each_sample(model: "TreeModel") -> bool:
     class_weight = getattr(model, "class_weight", None)
     return isinstance(class_weight, str) and class_weight == "balanced_subsample" and bool(model.bootstrap)
 
 
-def _directions(model: Any, n_levels: np.ndarray, n_classes: tuple[int, ...], n_outputs: int) -> np.ndarray | None:
+def _directions(
+    model: "TreeModel", n_levels: np.ndarray, n_classes: tuple[int, ...], n_outputs: int
+) -> np.ndarray | None:
     if model.monotonic_cst is None:
         return None
     given = np.asarray(model.monotonic_cst)
@@ -180,7 +193,7 @@ def _directions(model: Any, n_levels: np.ndarray, n_classes: tuple[int, ...], n_
     return given.astype(np.int8) if given.any() else None
 
 
-def check_sampling(model: Any) -> None:
+def check_sampling(model: "Ensemble") -> None:
     """Refuse combinations of a forest's parameters that make no sense."""
     if model.bootstrap:
         return

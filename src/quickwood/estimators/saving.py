@@ -23,6 +23,14 @@ from quickwood.support.warning import warn
 if TYPE_CHECKING:
     from quickwood.estimators.base import TreeModel
 
+    class Loaded(TreeModel):
+        """For type checkers alone. Its class is known only at run time, so the methods of any will pass."""
+
+        def predict(self, X: Any, *args: Any, **options: Any) -> np.ndarray: ...
+
+        def __getattr__(self, name: str) -> Any: ...
+
+
 _FITTED_KEY = "quickwood_fitted"
 # All that a file can name, and the public module of each.
 ESTIMATORS = {
@@ -49,7 +57,7 @@ def save(model: "TreeModel", path: str | os.PathLike[str]) -> None:
 
 
 @documented
-def load(path: str | os.PathLike[str], *, memory_map: bool = False) -> "TreeModel":
+def load(path: str | os.PathLike[str], *, memory_map: bool = False) -> "Loaded":
     """Read the estimator that `save` wrote. No code is run, and a damaged or newer file raises ValueError.
 
     Parameters
@@ -167,7 +175,7 @@ def _is_attribute(estimator: type, name: str) -> bool:
     return hides_nothing and name.isidentifier() and not name.startswith("__")
 
 
-def _rebuild(arrays: Arrays, version: str, copies: bool = True) -> "TreeModel":
+def _rebuild(arrays: Arrays, version: str, copies: bool = True) -> "Loaded":
     description = decode(arrays.pop("description").tobytes().decode(), arrays)
     name, attributes = description["estimator"], description["attributes"]
     require(name in ESTIMATORS, f"this release has no estimator {name!r:.80}")

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from collections.abc import Iterable, Iterator
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -67,7 +68,7 @@ class TreeList(TreeModel):
         return shown.trees
 
     @estimators_.setter
-    def estimators_(self, trees: Any) -> None:
+    def estimators_(self, trees: Iterable[Tree]) -> None:
         self._replace_trees(super()._current(), list(trees))
 
     def _replace_trees(self, fitted: Fitted, trees: list[Tree]) -> None:
@@ -126,7 +127,7 @@ class TreeList(TreeModel):
     def __getitem__(self, index: Any) -> Any:
         return self.estimators_[index]
 
-    def __iter__(self) -> Any:
+    def __iter__(self) -> Iterator[Tree]:
         return iter(self.estimators_)
 
 

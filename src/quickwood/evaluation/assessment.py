@@ -1,5 +1,6 @@
 """All that can be said of a model on one set of labelled rows. Each part is worked out when it is first asked for."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -85,9 +86,11 @@ class Assessment:
     @cached_property
     def doubts(self) -> list[str]:
         """Reasons why the score itself may be wrong."""
+        own = vars(self.model)
+        expected = own.get("oob_score_", math.nan) if own.get("oob_score") in (True, False) else math.nan
         return [
-            *cautions.overlap_cautions(self.model, self.evaluation),
-            *cautions.split_cautions(self.model, self.predictions),
+            *cautions.overlap_cautions(self.fitted, self.evaluation, expected),
+            *cautions.split_cautions(own.get("split_column_"), self.predictions),
             *cautions.unknown_class_cautions(self.fitted, self.predictions),
             *(cautions.duplicate_cautions(self.matrix, self.predictions) if self.is_out_of_bag else ()),
         ]

@@ -1,6 +1,5 @@
 """Reasons to distrust a score, as sentences for the user."""
 
-import json
 import re
 import warnings
 from collections.abc import Iterable
@@ -11,7 +10,6 @@ import numpy as np
 from quickwood.data.columns import CATEGORY, NUMBER, Column
 from quickwood.data.matrix import Matrix
 from quickwood.data.sources import source_of
-from quickwood.estimators.base import TreeModel, fitted_of
 from quickwood.estimators.forests import RandomForestClassifier, RandomForestRegressor
 from quickwood.evaluation.predictions import NEW, OUT_OF_BAG, Predictions, fitted_out_of_bag
 from quickwood.evaluation.scores import FEWEST_ROWS, Evaluation
@@ -102,13 +100,15 @@ def leak_cautions(fitted: Fitted, matrix: Matrix, found: Predictions, features: 
     return cautions
 
 
-def overlap_cautions(model: TreeModel, evaluation: Evaluation) -> list[str]:
-    """A model keeps no rows, so a few training rows that its fingerprint misses show only by their score."""
-    fitted, found, main = fitted_of(model), evaluation.predictions, evaluation.scores[0]
+def overlap_cautions(fitted: Fitted, evaluation: Evaluation, expected: float) -> list[str]:
+    """A model keeps no rows, so a few training rows that its fingerprint misses show only by their score.
+
+    `expected` is the main score out of bag, or NaN.
+    """
+    found, main = evaluation.predictions, evaluation.scores[0]
     if found.source != NEW:
         return []
     advice = "If they include training rows, every score here flatters the model."
-    expected = getattr(model, "oob_score_", np.nan) if getattr(model, "oob_score", None) in (True, False) else np.nan
     # The out-of-bag score has its own error, which is like this one's at its number of rows.
     if main.value - expected > main.margin * np.sqrt(1 + len(found.rows) / fitted.n_rows):
         return [
@@ -125,9 +125,8 @@ def overlap_cautions(model: TreeModel, evaluation: Evaluation) -> list[str]:
     return []
 
 
-def split_cautions(model: TreeModel, found: Predictions) -> list[str]:
-    """For a model from `quickwood fit --group` or `--time`, which was told that its rows are not independent."""
-    column = json.loads(getattr(model, "recipe_", "{}")).get("split_column")
+def split_cautions(column: str | None, found: Predictions) -> list[str]:
+    """`column` is the one by which, as the fit was told, the rows are not independent."""
     if found.source != OUT_OF_BAG or column is None:
         return []
     return [

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -25,9 +24,10 @@ class Coverage:
 
 def interval_coverage(judged: Assessment) -> list[Coverage]:
     """For each level that there are enough rows for. Empty if the model gives no intervals."""
-    if IntervalCalibration not in judged.fitted.parts:
+    if (calibration := judged.fitted.part(IntervalCalibration)) is None:
         return []
-    intervals, results = _out_of_bag_intervals(judged) if judged.is_out_of_bag else _new_intervals(judged), []
+    intervals = _out_of_bag_intervals(judged) if judged.is_out_of_bag else _new_intervals(judged, calibration)
+    results = []
     for level in LEVELS:
         try:
             places, low, high = intervals(level)
@@ -41,9 +41,9 @@ def interval_coverage(judged: Assessment) -> list[Coverage]:
     return results
 
 
-def _new_intervals(judged: Assessment) -> Intervals:
-    model: Any = judged.model
-    return lambda level: (judged.predictions.rows, *model.predict_interval(judged.X, level).T)
+def _new_intervals(judged: Assessment, calibration: IntervalCalibration) -> Intervals:
+    fitted, rows = judged.fitted, judged.predictions.rows
+    return lambda level: (rows, *calibration.intervals(fitted, judged.X, checked_coverage(level))[:, 0].T)
 
 
 def _out_of_bag_intervals(judged: Assessment) -> Intervals:

@@ -9,6 +9,7 @@ import numpy as np
 from quickwood.data.matrix import Matrix
 from quickwood.data.targets import as_table, class_numbers, numeric_targets
 from quickwood.estimators.base import fitted_of
+from quickwood.estimators.ensemble import Ensemble
 from quickwood.fitted.model import Fitted
 from quickwood.fitted.training_data import check_training, training_data
 from quickwood.predict.out_of_bag import OutOfBag
@@ -155,7 +156,7 @@ def _refuse_seen_rows(fitted: Fitted, matrix: Matrix, found: Predictions) -> Non
         )
 
 
-def fitted_out_of_bag(model: Any, y: Any) -> Predictions:
+def fitted_out_of_bag(model: Ensemble, y: Any) -> Predictions:
     """What a forest that has just been fitted to y with `oob_score=True` already holds."""
     fitted = fitted_of(model)
     values = model.oob_decision_function_ if fitted.classes else model.oob_prediction_[:, None]

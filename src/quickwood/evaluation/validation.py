@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from quickwood.estimators.base import fitted_of
+from quickwood.estimators.base import TreeModel, fitted_of
+from quickwood.estimators.ensemble import Ensemble
 from quickwood.estimators.parameters import resolve_max_features
 from quickwood.evaluation.assessment import Assessment
 from quickwood.evaluation.predictions import HELD_OUT, fitted_out_of_bag, from_values
@@ -40,7 +41,7 @@ def time_blocks(times: np.ndarray) -> np.ndarray:
     return np.searchsorted(np.sort(times), times) * _TIME_BLOCKS // len(times)
 
 
-def assess_held_out(model: Any, X: Any, y: np.ndarray, is_held: np.ndarray, groups: np.ndarray) -> Assessment:
+def assess_held_out(model: TreeModel, X: Any, y: np.ndarray, is_held: np.ndarray, groups: np.ndarray) -> Assessment:
     """Fit a forest like `model` without the held-out rows of an Arrow table, and judge it on them."""
     twin, held_X, held_y = clone(model).fit(X.filter(~is_held), y[~is_held]), X.filter(is_held), y[is_held]
     found = from_values(fitted_of(twin), held_y, fitted_of(twin).values(held_X), HELD_OUT)
@@ -48,7 +49,7 @@ def assess_held_out(model: Any, X: Any, y: np.ndarray, is_held: np.ndarray, grou
     return Assessment(twin, held_X, held_y, dataclasses.replace(found, groups=numbers))
 
 
-def tune(model: Any, X: Any, y: Any, fixed: Collection[str] = ()) -> dict[str, Any]:
+def tune(model: Ensemble, X: Any, y: Any, fixed: Collection[str] = ()) -> dict[str, Any]:
     """The leaf size and features per node with the least out-of-bag squared error. `fixed` ones stay as they are.
 
     It searches one parameter at a time, until neither can be bettered.

@@ -1,5 +1,6 @@
 """Brings the plain form of a model that an earlier release saved up to the present format."""
 
+import json
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,8 @@ def _from_format_1(plain: dict[str, Any], parameters: dict[str, Any], attributes
         parts["quantiles"] = {"members": members, "leaf_size": 0, "shares": np.empty((3, 0))}
     if "_synthetic_seed" in attributes:
         parts["synthetic"] = {"seed": attributes.pop("_synthetic_seed")}
+    if column := json.loads(attributes.get("recipe_", "{}")).get("split_column"):  # only the command line knew it
+        attributes["split_column_"] = column
     bags, class_weight = plain.get("bags"), parameters.get("class_weight")
     is_balanced = isinstance(class_weight, str) and class_weight == "balanced_subsample"
     return plain | {
