@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 from sklearn import ensemble, tree
-from sklearn.base import is_classifier
+from sklearn.base import BaseEstimator, is_classifier
 from sklearn.tree._tree import NODE_DTYPE, Tree
 
 from quickwood.convert.exportable import checked_parts, exportable, first_column, left_within_trees
@@ -20,17 +20,34 @@ from quickwood.fitted.model import Fitted
 from quickwood.predict.predictor import Predictor
 from quickwood.predict.rounding import rounding_bounds
 from quickwood.structure import LEVELS, THRESHOLD, Structure
+from quickwood.support.docstrings import documented
 
 _SEEDS = 2**32  # scikit-learn takes none larger
 _PAIRS_AT_ONCE = 1 << 22
 _REMEDY = "A model fitted on float32 always exports. If the column's values are large, subtract an origin first."
 
 
-def to_sklearn(model: TreeModel, X: Any = None) -> Any:
-    """The model as a fitted scikit-learn forest or tree, with the same nodes under the same numbers.
+@documented
+def to_sklearn(model: TreeModel, X: Any = None) -> BaseEstimator:
+    """Export the model to scikit-learn, with the same nodes under the same numbers.
 
-    scikit-learn rounds its input to float32. Given `X`, the export is refused if that sends any of its rows to
-    another leaf. Without `X`, it is refused if any split is finer than float32 can be trusted with.
+    Parameters
+    ----------
+    X : rows or None
+        scikit-learn rounds its input to float32. Given X, the export is refused if that sends any of its rows to
+        another leaf. Without X, it is refused if any split is finer than float32 can be trusted with.
+
+    Returns
+    -------
+    estimator
+        A fitted forest or tree of scikit-learn's.
+
+    Examples
+    --------
+    {tree}
+    >>> from quickwood.convert import to_sklearn
+    >>> to_sklearn(model, X).predict(X[:2])
+    array([0, 0])
     """
     forest = (fitted := exportable(model, "scikit-learn")).predictor.forest
     trees: list[Tree] = []
@@ -108,7 +125,7 @@ def _trees(part: Structure, values: np.ndarray) -> Iterator[Tree]:
         yield built
 
 
-def _counterpart(model: TreeModel, of: type) -> Any:
+def _counterpart(model: TreeModel, of: type) -> BaseEstimator:
     """An estimator of scikit-learn's with the model's parameters, and the fitted attributes that all of them have."""
     parameters = shared_parameters(model, of)
     parameters.pop("categorical_features", None)
@@ -124,14 +141,14 @@ def _counterpart(model: TreeModel, of: type) -> Any:
     return other
 
 
-def _as_tree(model: Any, nodes: Tree, is_extra: bool = False) -> Any:
+def _as_tree(model: TreeModel, nodes: Tree, is_extra: bool = False) -> BaseEstimator:
     task = "Classifier" if is_classifier(model) else "Regressor"
     other = _counterpart(model, getattr(tree, ("ExtraTree" if is_extra else "DecisionTree") + task))
     other.tree_, other.max_features_ = nodes, model.max_features_
     return other
 
 
-def _as_forest(model: Any, trees: list[Tree]) -> Any:
+def _as_forest(model: TreeModel, trees: list[Tree]) -> BaseEstimator:
     task, is_extra = "Classifier" if is_classifier(model) else "Regressor", model.splitter == "random"
     other = _counterpart(model, getattr(ensemble, ("ExtraTrees" if is_extra else "RandomForest") + task))
     other.n_estimators, other.estimator_ = len(trees), other.estimator

@@ -3,11 +3,11 @@
 import copy
 import dataclasses
 from numbers import Integral
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from sklearn import ensemble, tree
-from sklearn.base import is_classifier
+from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils.validation import check_is_fitted
 
 from quickwood.convert.sklearn_shared import OUT_OF_BAG_RESULTS, copy_attributes, shared_parameters
@@ -20,6 +20,10 @@ from quickwood.forest.bags import Bags
 from quickwood.forest.packed import MEDIAN_CRITERION
 from quickwood.grow.rules.criteria import RULES
 from quickwood.predict.rounding import rounding_bounds
+from quickwood.support.docstrings import documented
+
+if TYPE_CHECKING:
+    from quickwood.estimators.saving import Loaded
 
 # scikit-learn's ExtraTreeClassifier and ExtraTreeRegressor are subclasses of its decision trees.
 _COUNTERPARTS: dict[type, Any] = {
@@ -32,10 +36,29 @@ _COUNTERPARTS: dict[type, Any] = {
 }
 
 
-def from_sklearn(model: Any) -> Any:
+@documented
+def from_sklearn(model: BaseEstimator) -> "Loaded":
     """A fitted scikit-learn forest or tree as the quickwood estimator that predicts the same.
 
     scikit-learn rounds its input to float32. Here each threshold is moved to where that rounding changes sides.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted random forest, extra trees or decision tree of scikit-learn's, without categorical features.
+
+    Returns
+    -------
+    estimator
+        Of the same kind. Its trees' samples are not known, so tools that need out-of-bag rows refuse it.
+
+    Examples
+    --------
+    {iris}
+    >>> from sklearn.ensemble import RandomForestClassifier
+    >>> from quickwood.convert import from_sklearn
+    >>> from_sklearn(RandomForestClassifier(10).fit(X, y)).predict(X[:2])
+    array([0, 0])
     """
     of = _counterpart_of(model)
     converted, members = of(**shared_parameters(model, of)), getattr(model, "estimators_", [model])
@@ -50,7 +73,7 @@ def from_sklearn(model: Any) -> Any:
     names = tuple(model.feature_names_in_) if hasattr(model, "feature_names_in_") else None
     forest = join([_packed(member, shared) for member in members])
     fitted = Fitted(of.__name__, forest, Schema(model.n_features_in_, names), tuple(own.copy() for own in classes))
-    if hasattr(model, "estimators_"):
+    if isinstance(model, ensemble.BaseEnsemble):
         # scikit-learn's samples cannot be redrawn from a seed here, so no row counts as out of bag.
         bags = Bags(_n_training_rows(model), ((forest.n_trees, None),))
         fitted = dataclasses.replace(fitted, bags=bags, seed=seed_of(copy.deepcopy(model.random_state) or 0))
@@ -59,7 +82,7 @@ def from_sklearn(model: Any) -> Any:
     return converted
 
 
-def _counterpart_of(model: Any) -> Any:
+def _counterpart_of(model: BaseEstimator) -> Any:
     kind, name = next((kind for kind in _COUNTERPARTS if isinstance(model, kind)), None), type(model).__name__
     if kind is None:
         raise TypeError(
@@ -77,7 +100,7 @@ def _counterpart_of(model: Any) -> Any:
     return _COUNTERPARTS[kind]
 
 
-def _n_training_rows(model: Any) -> int:
+def _n_training_rows(model: ensemble.BaseEnsemble) -> int:
     """Only the trees' samples show it. They are drawn one at a time, to bound the memory."""
     probe, n_rows = copy.copy(model), 0
     for member in model.estimators_:
