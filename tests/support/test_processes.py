@@ -185,7 +185,8 @@ def test_the_stream_of_bootstrap_draws_never_changes():
 
 
 def test_a_checked_kernel_stops_at_a_stray_access(tmp_path):
-    stray = "from quickwood.forest.sampling import *; s = Sampling(9, 9).sampler(); s.n_units = 99; draw_rows(s)"
+    stray = "from quickwood.forest.sampling import *; s = Sampling(9, 9).sampler(); s.held['strata'][0, 0] = 99"
+    stray += "; draw_rows(s)"
     process = python(stray, NUMBA_BOUNDSCHECK="1", NUMBA_CACHE_DIR=str(tmp_path))
     assert "out of bounds" in process.communicate(timeout=300)[0]
     assert process.returncode != 0

@@ -94,6 +94,6 @@ def export(
         with (temporary or output).open("wb") as file:
             file.writelines([to_onnx(model).SerializeToString()] if kind == Format.onnx else treelite_pieces(model))
     display.say(
-        f"Wrote {output}. It takes a float64 matrix of {counted(model.n_features_in_, 'column')}, in the order that "
+        f"Wrote {output}. It takes a float64 matrix of {counted(fitted_of(model).schema.n_columns, 'column')}, in the order that "
         "quickwood show lists them. quickwood.convert.encode makes one from a table."
     )

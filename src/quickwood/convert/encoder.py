@@ -15,9 +15,11 @@ def encode(model: TreeModel, X: Any) -> np.ndarray:
 
     Returns
     -------
-    array of shape (rows, features)
+    array of shape (rows, columns)
         Columns are in the order of training. A level becomes its code, an unseen level -1, a missing value NaN,
         and a date or a duration a count of microseconds (of nanoseconds, if the training data had any).
+        Four more follow for each date, in its time zone: the seconds since midnight, the weekday from 0 for Monday,
+        and the days of the month and of the year, from 1.
 
     Examples
     --------
@@ -36,7 +38,7 @@ def encode(model: TreeModel, X: Any) -> np.ndarray:
         else:
             floats[:] = _rounded_up(matrix.values, matrix.remainders)
 
-    return fitted.for_rows(X, (fitted.schema.n_features,), np.float64, fill)
+    return fitted.for_rows(X, (fitted.schema.n_columns,), np.float64, fill)
 
 
 def _rounded_up(values: np.ndarray, remainders: np.ndarray | None) -> np.ndarray:

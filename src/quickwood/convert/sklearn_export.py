@@ -1,7 +1,7 @@
 """`to_sklearn`. scikit-learn has no public way to build a tree, so this module alone uses its private state."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from numbers import Integral
 from typing import Any
 
@@ -16,6 +16,7 @@ from quickwood.data.columns import EMPTY
 from quickwood.data.matrix import Matrix
 from quickwood.data.sources import source_of
 from quickwood.estimators.base import TreeModel, fitted_of
+from quickwood.estimators.constraints import directions_of
 from quickwood.fitted.model import Fitted
 from quickwood.predict.predictor import Predictor
 from quickwood.predict.rounding import rounding_bounds
@@ -133,10 +134,15 @@ def _counterpart(model: TreeModel, of: type) -> BaseEstimator:
         parameters["random_state"] %= _SEEDS
     if isinstance(parameters.get("oob_score"), str):  # scikit-learn takes no scorer's name
         parameters["oob_score"] = True
+    schema = fitted_of(model).schema
+    parameters["monotonic_cst"] = directions_of(parameters["monotonic_cst"], schema)
+    if isinstance(parameters.get("max_samples"), Mapping | str):
+        parameters["max_samples"] = None
     other = of(**parameters)
+    other.n_features_in_ = schema.n_columns
     other.is_categorical_ = None
-    copy_attributes(model, other, ("n_features_in_", "feature_names_in_", "n_outputs_", "classes_", "n_classes_"))
-    if set(fitted_of(model).schema.kinds.values()) - {EMPTY}:  # then it takes no frame, only the array from `encode`
+    copy_attributes(model, other, ("feature_names_in_", "n_outputs_", "classes_", "n_classes_"))
+    if set(schema.kinds.values()) - {EMPTY}:  # then it takes no frame, only the array from `encode`
         vars(other).pop("feature_names_in_", None)
     return other
 

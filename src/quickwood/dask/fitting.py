@@ -1,13 +1,11 @@
 """`fit`: chooses between a copy of the data on each worker and a sample for each tree."""
 
-import dataclasses
 from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
 from dask.utils import format_bytes
 from distributed.system import MEMORY_LIMIT
-from sklearn.base import clone
 
 from quickwood.dask.blocks import is_lazy
 from quickwood.dask.cluster import Cluster, checked_cluster
@@ -15,11 +13,12 @@ from quickwood.dask.footprint import Footprint, encoded_bytes, rounded_down
 from quickwood.dask.replicated import ReplicatedBackend
 from quickwood.dask.sampled import SampledBackend
 from quickwood.dask.survey import Survey, collect, survey_of
-from quickwood.estimators.base import Training
-from quickwood.estimators.ensemble import Ensemble, check_same_task
+from quickwood.data.dependence import check_name, dependence_of, is_name
+from quickwood.data.matrix import Matrix
+from quickwood.estimators.ensemble import Ensemble
 from quickwood.estimators.forests import ForestClassifier, ForestRegressor
-from quickwood.estimators.parameters import resolve_settings
 from quickwood.estimators.quantile import QuantileForestRegressor
+from quickwood.estimators.training import Training
 from quickwood.grow.problem import Problem
 from quickwood.support.docstrings import documented
 
@@ -28,9 +27,17 @@ Model = TypeVar("Model", bound=Ensemble)
 
 @documented
 def fit(
-    model: Model, X: Any, y: Any, client: Any = None, *, sample_weight: Any = None, replicate: bool | None = None
+    model: Model,
+    X: Any,
+    y: Any,
+    client: Any = None,
+    *,
+    sample_weight: Any = None,
+    groups: Any = None,
+    time: Any = None,
+    replicate: bool | None = None,
 ) -> Model:
-    """Fit a forest on a cluster. The rows of X, y and `sample_weight` pair up by position.
+    """Fit a forest on a cluster. The rows of X, y and the other arrays pair up by position.
 
     Parameters
     ----------
@@ -43,6 +50,10 @@ def fit(
     client : distributed.Client or None
         None is the current client.
     sample_weight : Dask collection, array or None
+        As in `model.fit`.
+    groups : Dask collection, array, str or None
+        As in `model.fit`.
+    time : Dask collection, array, str or None
         As in `model.fit`.
     replicate : bool or None
         True gives each worker a copy of X. False gives each tree its own sample, of `max_samples` rows drawn from
@@ -73,37 +84,42 @@ def fit(
         raise TypeError("replicate=False draws samples from partitions, so X must be a Dask frame or array.")
     cluster = checked_cluster(client)
     if is_lazy(X) and not replicate:
-        survey, columns = survey_of(cluster, model, X, y, sample_weight)
+        X, groups, time = _with_named_columns(X, groups, time)
+        survey, columns = survey_of(cluster, model, X, y, sample_weight, groups, time)
         training = _read_surveyed(model, survey, *columns)
         footprint = survey.footprint(training.problem.targets.shape[1])
         client_can_hold = 2 * footprint.raw_bytes + footprint.encoded_bytes < MEMORY_LIMIT
-        if replicate is False or not (client_can_hold and _workers_can_hold(cluster, footprint, training.problem)):
+        if replicate is False or not (client_can_hold and _workers_can_hold(cluster, footprint, training.planned)):
             _check_options(model)
-            _check_samples(cluster, footprint, training.problem)
+            _check_samples(cluster, footprint, training.planned)
             return model._fit_training(training, partial(SampledBackend, cluster, survey, training.schema))
         replicate = True
-    _, (X, y, sample_weight) = collect(cluster, (X, y, sample_weight), [])
-    training = model._read_forest_training(X, y, sample_weight, model._earlier())
+    training = model._read_forest_training(*collect(cluster, (X, y, sample_weight, groups, time), [])[1])
     if not replicate:
-        _check_copies(cluster, training.problem)
+        _check_copies(cluster, training.planned)
     return model._fit_training(training, partial(ReplicatedBackend, cluster))
 
 
-def _read_surveyed(model: Ensemble, survey: Survey, y: Any, sample_weight: Any) -> Training:
+def _with_named_columns(X: Any, groups: Any, time: Any) -> tuple[Any, Any, Any]:
+    """Lazy columns in place of their names."""
+    for argument, given in ("groups", groups), ("time", time):
+        if is_name(given):
+            check_name(given, list(getattr(X, "columns", ())), argument)
+    rest = X.drop(columns=[groups]) if is_name(groups) else X
+    return rest, X[groups] if is_name(groups) else groups, X[time] if is_name(time) else time
+
+
+def _read_surveyed(model: Ensemble, survey: Survey, y: Any, sample_weight: Any, groups: Any, time: Any) -> Training:
     """What a local fit would read, with a stand-in for X that takes no memory."""
-    earlier = model._earlier()
-    schema, reader = earlier.schema if earlier else survey.schema(), clone(model).set_params(categorical_features=None)
-    stand_in = np.broadcast_to(np.float32(np.nan), (survey.starts[-1], schema.n_features))
-    training = reader._read_forest_training(stand_in, y, sample_weight)
-    problem = dataclasses.replace(training.problem, n_levels=schema.n_levels)
-    training = dataclasses.replace(training, schema=schema, problem=problem, earlier=earlier)
-    resolve_settings(model, problem)  # it refuses what the columns' kinds do not allow
-    check_same_task(training)
-    return training
+    earlier, n_rows = model._earlier(), int(survey.starts[-1])
+    schema = earlier.schema if earlier else survey.schema()
+    stand_in = Matrix(np.broadcast_to(np.float32(np.nan), (n_rows, schema.n_columns)))
+    training = model._training_of(schema, stand_in, y, sample_weight, earlier)
+    return model._for_forest(training, dependence_of(groups, time, n_rows))
 
 
 def _n_draws(problem: Problem) -> int:
-    return problem.sampling.n_draws if problem.sampling else len(problem.targets)
+    return problem.sampling.mean_rows if problem.sampling else len(problem.targets)
 
 
 def _workers_can_hold(cluster: Cluster, footprint: Footprint, problem: Problem) -> bool:
@@ -144,15 +160,16 @@ def _check_samples(cluster: Cluster, footprint: Footprint, problem: Problem) -> 
     most = footprint.most_rows(cluster.room_per_thread)
     if not most:
         raise ValueError("A worker's thread has no room for even one row of X. Give the workers more memory.")
-    fitting = f"max_samples={rounded_down(min(most, footprint.n_rows))}"
+    rows_per_draw = _n_draws(problem) / problem.sampling.n_draws if problem.sampling else 1
+    fitting = f"max_samples={rounded_down(max(1, int(min(most, footprint.n_rows) / rows_per_draw)))}"
     if problem.sampling is None:
         raise ValueError(
             f"With bootstrap=False every tree takes all {footprint.n_rows} rows, so each worker needs a copy of X. "
             f"To grow each tree on a sample instead, set bootstrap=True and {fitting} or less."
         )
-    if min(problem.sampling.n_draws, footprint.n_rows) > most:
+    if min(_n_draws(problem), footprint.n_rows) > most:
         raise ValueError(
-            f"A tree's sample of {problem.sampling.n_draws} rows does not fit in a worker, which has "
+            f"A tree's sample of {_n_draws(problem)} rows does not fit in a worker, which has "
             f"{format_bytes(cluster.room_per_thread)} to spare for each thread. Set {fitting} or less, "
             "or give the workers more memory or fewer threads."
         )

@@ -62,7 +62,7 @@ class SampledBackend:
 
     def grow(self, seeds: np.ndarray, progress: Callable[[int], None]) -> Forest:
         footprint, n_threads = self.survey.footprint(self.problem.targets.shape[1]), self.cluster.n_threads
-        most_trees = footprint.most_trees(self.cluster.room_per_thread, self.sampling.n_draws)
+        most_trees = footprint.most_trees(self.cluster.room_per_thread, self.sampling.mean_rows)
         forests: list[Any] = []
         for wave in np.array_split(seeds, math.ceil(len(seeds) / (most_trees * n_threads))):
             forests += self.cluster.gather(self._tasks(np.array_split(wave, min(len(wave), n_threads))))
@@ -87,14 +87,14 @@ class SampledBackend:
 
     def _draw(self, seeds: np.ndarray) -> tuple[np.ndarray, Group]:
         """The rows that any of these trees drew, in order, and the group."""
-        drawn, counts = [], []
+        drawn, counts, problem = [], [], self.problem
+        has_weight = True if problem.weights is None else problem.weights > 0
         for seed in seeds.tolist():
             of_each_row = self.sampling.counts(seed)
-            drawn.append(np.flatnonzero(of_each_row > 0))
+            drawn.append(np.flatnonzero((of_each_row > 0) & has_weight))
             counts.append(narrowest(of_each_row[drawn[-1]]))
         rows, places = np.unique(np.concatenate(drawn), return_inverse=True)
         by_tree = np.split(narrowest(places), np.cumsum([len(own) for own in drawn[:-1]], dtype=np.int64))
-        problem = self.problem
         weights = None if problem.weights is None else problem.weights[rows]
         return rows, Group(seeds, by_tree, counts, problem.targets[rows], weights, problem.n_classes, self.settings)
 

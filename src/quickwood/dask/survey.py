@@ -10,6 +10,7 @@ from dask.sizeof import sizeof
 from quickwood.dask.blocks import blocks_of, fingerprint, joined
 from quickwood.dask.cluster import Cluster, SameVersion
 from quickwood.dask.footprint import Footprint, encoded_bytes
+from quickwood.data.calendar import UTC
 from quickwood.data.columns import CATEGORY, DESCRIPTIONS, EMPTY, NUMBER, sorted_levels, spelled_numbers
 from quickwood.data.learning import learn_schema
 from quickwood.data.schema import Schema
@@ -76,11 +77,15 @@ class Survey:
                 levels[feature] = sorted_levels(set().union(*lists))
                 n_present[feature] = sum(schema.n_present.get(feature, 0) for schema in schemas)
         in_nanoseconds = tuple(sorted(set().union(*(schema.in_nanoseconds for schema in schemas))))
-        return Schema(first.n_features, first.names, kinds, levels, in_nanoseconds, tuple(ordered), n_present=n_present)
+        zones = {at: {own.calendars[at] for own in schemas if at in own.calendars} for at in kinds}
+        calendars = {at: own.pop() if len(own) == 1 else UTC for at, own in zones.items() if own}
+        return Schema(
+            first.n_features, first.names, kinds, levels, in_nanoseconds, tuple(ordered), {}, calendars, n_present
+        )
 
 
 def survey_of(cluster: Cluster, model: Ensemble, X: Any, *columns: Any) -> tuple[Survey, list[Any]]:
-    """The survey, and the `columns` (y and the weights) in memory, all from one computation."""
+    """The survey, and the `columns` (y, the weights and the like) in memory, all from one computation."""
     blocks, known = blocks_of(X), (earlier := model._earlier()) and earlier.schema
     how = delayed((model.categorical_features, known, type(model).__name__), traverse=False)
     tasks = [delayed(SameVersion(_summarise))(block, how) for block in blocks]

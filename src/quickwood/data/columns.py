@@ -11,6 +11,8 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
+from quickwood.data.calendar import UTC
+
 NUMBER, CATEGORY, DATE, INSTANT, DURATION, EMPTY = "number", "category", "date", "instant", "duration", "empty"
 _PLAIN_LEVELS = {str, int, float, bool}
 DESCRIPTIONS = {
@@ -33,6 +35,7 @@ class Column:
     distinct: list[Any] | None = None
     is_text: bool = False  # and not a type that declares it a category
     is_ordered: bool = False  # then `distinct` is every declared level, in order
+    zone: Any = UTC  # of instants: a tzinfo or its name
 
     def is_missing(self) -> np.ndarray:
         marked = self.values < 0 if self.kind == CATEGORY else self.values != self.values
@@ -160,11 +163,14 @@ def from_objects(cells: list[Any], name: Any, categorical: bool) -> Column:
         codes = np.full(len(cells), -1)
         codes[~missing] = [indices.setdefault(cell, len(indices)) for cell in present]
         return Column(CATEGORY, codes, distinct=as_levels(list(indices)), is_text=True)
-    if kind == DATE:
-        kind = _date_kind(present, name)
+    zones = {str(own): own for own in (getattr(cell, "tzinfo", None) for cell in present)} if kind == DATE else {}
+    if len(zones) > 1 and "None" in zones:
+        raise ValueError(f"Column {name!r} mixes dates with and without a time zone. Give them all one.")
     found = _numbers(present) if kind in (NUMBER, EMPTY) else np.array([_as_numpy_time(cell) for cell in present])
     values = np.zeros(len(cells), found.dtype)
     values[~missing] = found
+    if zones.keys() - {"None"}:
+        return Column(INSTANT, values, missing, zone=zones.popitem()[1] if len(zones) == 1 else UTC)
     return Column(kind, values, missing)
 
 
@@ -175,13 +181,6 @@ def _numbers(cells: list[Any]) -> np.ndarray:
             if np.iinfo(dtype).min <= min(cells) and max(cells) <= np.iinfo(dtype).max:
                 return np.array(cells, dtype)
     return np.array(cells, np.float64)
-
-
-def _date_kind(cells: list[Any], name: Any) -> str:
-    zoned = {getattr(cell, "tzinfo", None) is not None for cell in cells}
-    if len(zoned) > 1:
-        raise ValueError(f"Column {name!r} mixes dates with and without a time zone. Give them all one.")
-    return INSTANT if zoned.pop() else DATE
 
 
 def _as_numpy_time(cell: Any) -> Any:
@@ -229,7 +228,9 @@ def from_series(series: nw.Series[Any], name: Any, categorical: bool) -> Column:
     elif dtype.is_float() or dtype in (nw.Datetime, nw.Date, nw.Duration):
         if (values := series.to_numpy()).dtype.kind in "fmM":
             column = from_array(values, name, categorical)
-            return Column(INSTANT, values) if getattr(dtype, "time_zone", None) else column
+            zone = getattr(series.to_native().dtype, "tz", None) if series.implementation.is_pandas() else None
+            zone = zone or getattr(dtype, "time_zone", None)
+            return Column(INSTANT, values, zone=zone) if zone else column
     elif dtype.is_nested():
         raise TypeError(f"Column {name!r} has the unsupported type {dtype}. Flatten it or drop it.")
     return from_objects(series.to_list(), name, categorical)

@@ -1,18 +1,22 @@
 """Learns a `Schema` from training data."""
 
+import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from quickwood.data.columns import CATEGORY, EMPTY, NUMBER, Column, as_level, sorted_levels
+from quickwood.data.calendar import zone_name
+from quickwood.data.columns import CATEGORY, DATE, EMPTY, INSTANT, NUMBER, Column, as_level, sorted_levels
 from quickwood.data.matrix import Matrix
 from quickwood.data.parts import Part, assemble, map_columns, read_number_blocks
 from quickwood.data.schema import Schema, refuse_sparse_categories
 from quickwood.data.sources import ArraySource, RecordSource, Source, source_of
 
 
-def learn_schema(X: Any, categorical_features: Any, n_threads: int = 1) -> tuple[Schema, Matrix]:
+def learn_schema(
+    X: Any, categorical_features: Any, n_threads: int = 1, with_calendars: bool = True
+) -> tuple[Schema, Matrix]:
     """The schema of X, and X encoded by it."""
     source = source_of(X)
     n_rows, n_features = source.shape
@@ -33,8 +37,11 @@ def learn_schema(X: Any, categorical_features: Any, n_threads: int = 1) -> tuple
     features = sorted(rest + chosen)
     columns = dict(zip(features, map_columns(read, features, n_rows, n_threads), strict=True))
     schema = _schema_of(n_features, names, columns, parts)
-    parts += map_columns(lambda at: (at, *schema.encode_column(at, columns.pop(at), {})), features, n_rows, n_threads)
-    return schema, assemble(parts, n_rows, n_features, n_threads)
+    if with_calendars:
+        dates = [at for at in features if schema.kinds.get(at) in (DATE, INSTANT)]
+        schema = dataclasses.replace(schema, calendars={at: zone_name(columns[at].zone) for at in dates})
+    parts += map_columns(lambda at: schema.part_of(at, columns.pop(at), {}), features, n_rows, n_threads)
+    return schema, assemble(parts, n_rows, schema.n_columns, n_threads)
 
 
 def _schema_of(n_features: int, names: Any, columns: dict[int, Column], blocks: list[Part]) -> Schema:

@@ -4,11 +4,13 @@ import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from quickwood.data.calendar import PARTS, calendar_parts
 from quickwood.data.columns import (
     CATEGORY,
     DESCRIPTIONS,
@@ -48,7 +50,8 @@ class Schema:
 
     A category becomes the place of its value among the feature's `levels`, which are sorted unless they are
     `ordered`. A date becomes the time since 1970 in UTC, and a duration its length, in microseconds or, if
-    training needed them, in nanoseconds.
+    training needed them, in nanoseconds. The matrix has a column for each feature, and after those the `PARTS` of
+    each date in `calendars`.
     """
 
     n_features: int
@@ -58,6 +61,7 @@ class Schema:
     in_nanoseconds: tuple[int, ...] = ()
     ordered: tuple[int, ...] = ()  # categories whose codes trees split as numbers
     ids: dict[int, Ids] = field(default_factory=dict)
+    calendars: dict[int, str] = field(default_factory=dict)  # the time zone of each, in order of feature
     n_present: dict[int, int] = field(default_factory=dict)  # of each unordered category, while it is being fitted
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -65,9 +69,49 @@ class Schema:
         Schema.__init__(self, **{own.name: state[own.name] for own in fields(self) if own.name in state})
 
     @property
+    def n_columns(self) -> int:
+        return self.n_features + len(PARTS) * len(self.calendars)
+
+    @cached_property
+    def owners(self) -> np.ndarray:
+        """The feature that each column comes from."""
+        return np.append(np.arange(self.n_features), np.repeat(list(self.calendars), len(PARTS))).astype(np.int32)
+
+    def columns_of(self, feature: int) -> list[int]:
+        return np.flatnonzero(self.owners == feature).tolist() if feature in self.calendars else [feature]
+
+    def by_feature(self, amounts: np.ndarray) -> np.ndarray:
+        """Sums over each feature's columns, which lie along the last axis."""
+        sums, parts = amounts[..., : self.n_features].copy(), amounts[..., self.n_features :]
+        sums[..., list(self.calendars)] += parts.reshape(*parts.shape[:-1], len(self.calendars), len(PARTS)).sum(
+            axis=-1
+        )
+        return sums
+
+    @cached_property
+    def column_names(self) -> list[str]:
+        return self.display_names + [f"{self.display_names[at]}'s {part}" for at in self.calendars for part in PARTS]
+
+    def feature_numbers(self, features: Any, asker: str = "The model") -> list[int]:
+        """One feature or several, each by its name or else by its position."""
+        given = [features] if isinstance(features, str | Integral) else list(features)
+        for feature in given:
+            is_position = isinstance(feature, Integral) and 0 <= int(feature) < self.n_features
+            if isinstance(feature, bool | np.bool_) or not (feature in self._numbers or is_position):
+                raise ValueError(
+                    f"{asker} has no feature {feature!r}. Give a name, such as {self.display_names[0]!r}, "
+                    f"or a position below {self.n_features}."
+                )
+        return [int(self._numbers.get(feature, feature)) for feature in given]
+
+    @cached_property
+    def _numbers(self) -> dict[Any, int]:
+        return {name: at for names in (self.display_names, self.names or ()) for at, name in enumerate(names)}
+
+    @property
     def n_levels(self) -> np.ndarray:
-        """As trees see them: 0 for a number."""
-        counts = np.zeros(self.n_features, np.int32)
+        """For each column, as trees see them: 0 for a number."""
+        counts = np.zeros(self.n_columns, np.int32)
         for feature in self.levels.keys() - self.ordered:
             counts[feature] = self.ids[feature].n_levels if feature in self.ids else len(self.levels[feature])
         return counts
@@ -104,7 +148,8 @@ class Schema:
             return {"n_features_in_": self.n_features, "feature_names_in_": np.array(self.names, object)}
         return {"n_features_in_": self.n_features}
 
-    def name_of(self, feature: int) -> Any:
+    def name_of(self, column: int) -> Any:
+        feature = int(self.owners[column]) if column >= self.n_features else column
         return self.names[feature] if self.names else feature
 
     def encode(self, X: Any, model_name: str = "the model", n_threads: int = 1) -> Matrix:
@@ -138,7 +183,7 @@ class Schema:
         n_rows, places, unseen = source.shape[0], self.places(source, model_name), Unseen()
         cells = source.cells if isinstance(source, ArraySource) and not self.kinds else None
         no_copy = cells is not None and (sparse.issparse(cells) or cells.dtype in (np.float32, np.float64))
-        step = n_rows if no_copy or most_cells is None else max(1, most_cells // self.n_features)
+        step = n_rows if no_copy or most_cells is None else max(1, most_cells // self.n_columns)
         for start in range(0, n_rows, step):
             chunk = source if step >= n_rows else source.rows(slice(start, start + step))
             places = places if chunk is source else self.places(chunk, model_name)  # dicts may differ in extra keys
@@ -176,11 +221,11 @@ class Schema:
 
         def part(feature: int) -> Part:
             column = source.column(places[feature], self.name_of(feature), feature in self.levels)
-            return feature, *self.encode_column(feature, column, unseen)
+            return self.part_of(feature, column, unseen)
 
         parts, rest = read_number_blocks(source, places, self._plain_features)
         parts += map_columns(part, [*rest, *self.kinds], source.shape[0], n_threads)
-        return assemble(parts, source.shape[0], self.n_features, n_threads)
+        return assemble(parts, source.shape[0], self.n_columns, n_threads)
 
     @cached_property
     def _plain_features(self) -> list[int]:
@@ -205,11 +250,22 @@ class Schema:
                         encoded.append(cell)
                     else:
                         return None
+                encoded += [None] * (self.n_columns - self.n_features)  # only missing dates come this far
         except (KeyError, TypeError):
             return None
-        return np.array(encoded, np.float64).reshape(-1, self.n_features)
+        return np.array(encoded, np.float64).reshape(-1, self.n_columns)
 
-    def encode_column(self, feature: int, column: Column, unseen: Unseen) -> tuple[np.ndarray, np.ndarray | None]:
+    def part_of(self, feature: int, column: Column, unseen: Unseen) -> Part:
+        """The matrix's columns that come from this one."""
+        values, remainders = self._encode_column(feature, column, unseen)
+        if feature not in self.calendars:
+            return feature, values, remainders
+        parts = calendar_parts(values, 1e9 if feature in self.in_nanoseconds else 1e6, self.calendars[feature])
+        block = np.concatenate([values[None], parts.T]).T
+        padded = None if remainders is None else np.pad(remainders[:, None], ((0, 0), (0, len(PARTS))))
+        return self.columns_of(feature), block, padded
+
+    def _encode_column(self, feature: int, column: Column, unseen: Unseen) -> tuple[np.ndarray, np.ndarray | None]:
         """Values and remainders."""
         kind = self.kinds.get(feature, NUMBER)
         if kind == EMPTY or column.is_empty():
@@ -276,6 +332,7 @@ class Schema:
             "in_nanoseconds": list(self.in_nanoseconds),
             "ordered": list(self.ordered),
             "ids": [[feature, dict(vars(own))] for feature, own in sorted(self.ids.items())],
+            "calendars": list(map(list, self.calendars.items())),
         }
 
     @classmethod
@@ -288,6 +345,7 @@ class Schema:
             tuple(saved["in_nanoseconds"]),
             tuple(saved["ordered"]),
             {feature: Ids(**own) for feature, own in saved["ids"]},
+            dict(saved["calendars"]),
         )
 
 

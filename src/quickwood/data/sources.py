@@ -78,6 +78,9 @@ class FrameSource:
     def rows(self, chosen: slice | list[int]) -> "FrameSource":
         return FrameSource(self.frame[chosen].to_native())
 
+    def without(self, name: Any) -> "FrameSource":
+        return FrameSource(self.native.drop(columns=[name]) if self.is_pandas else self.frame.drop(name).to_native())
+
     def column(self, place: int, name: Any, categorical: bool) -> Column:
         if self.is_pandas:
             with self._lock:  # pandas builds a frame's lookups lazily, and not safely across threads
@@ -128,6 +131,9 @@ class RecordSource:
     def rows(self, chosen: slice | list[int]) -> "RecordSource":
         return RecordSource(self.records[chosen] if isinstance(chosen, slice) else [self.records[at] for at in chosen])
 
+    def without(self, name: Any) -> "RecordSource":
+        return RecordSource([{key: cell for key, cell in record.items() if key != name} for record in self.records])
+
     def column(self, place: int, name: Any, categorical: bool) -> Column:
         return from_objects([record[self.names[place]] for record in self.records], name, categorical)
 
@@ -139,6 +145,19 @@ class RecordSource:
 
 
 Source = ArraySource | FrameSource | RecordSource
+
+
+def column_of(values: Any, name: str, n_rows: int, categorical: bool) -> Column:
+    """An argument that has a value for each row of X: a series, an array or a list."""
+    is_series = nw.dependencies.is_into_series(values)
+    cells = values if is_series else _as_array(values)
+    if (shape := (len(cells),) if is_series else cells.shape) not in ((n_rows,), (n_rows, 1)):
+        raise ValueError(f"{name} must have one value for each of the {n_rows} rows of X, but its shape is {shape}.")
+    if nw.dependencies.is_pandas_series(values):
+        return from_pandas(values, name, categorical)
+    if is_series:
+        return from_series(nw.from_native(values, series_only=True), name, categorical)
+    return from_array(cells.ravel(), name, categorical)
 
 
 def source_of(X: Any) -> Source:

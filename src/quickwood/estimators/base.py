@@ -10,33 +10,21 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from quickwood.data.learning import chosen_features, learn_schema
+from quickwood.data.matrix import Matrix
 from quickwood.data.schema import Schema
 from quickwood.data.targets import as_table, checked_weights, simplest_weights
 from quickwood.estimators import saving
 from quickwood.estimators.parameters import check_parameters, check_size, resolve_settings
+from quickwood.estimators.training import Training
 from quickwood.fitted.fingerprint import Fingerprint, columns_to_hash, hash_targets
 from quickwood.fitted.ids import without_ids
 from quickwood.fitted.model import Fitted
 from quickwood.forest import Forest
-from quickwood.grow.problem import Problem, Settings
+from quickwood.grow.problem import Problem
 from quickwood.store.container import mapped_file_of
 from quickwood.structure import impurity_importances
 from quickwood.support.docstrings import documented
 from quickwood.support.parallel import thread_count
-
-
-@dataclass(frozen=True)
-class Training:
-    """Checked training data, which has not yet changed the estimator."""
-
-    schema: Schema
-    problem: Problem
-    settings: Settings
-    classes: tuple[np.ndarray, ...]  # for each output; empty in regression
-    weights: np.ndarray | None  # how many rows each stands for: without class weights, and None if all are alike
-    weight_unit: float  # what a weight of 1 in the problem was to the user
-    earlier: Fitted | None  # what a warm start goes on from
-    parts: tuple[Any, ...] = ()  # of the fitted model, that are known before any tree is
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -47,7 +35,7 @@ class TreeModel(BaseEstimator):
     ----------
     max_features : int, float, "sqrt", "log2" or None
         Features tried in each node: a count, a share, a function of their number, or None for all. A feature that
-        is constant in the node does not count.
+        is constant in the node does not count, and a date counts once for each of its five parts.
     max_depth : int or None
         The most splits between the root and a leaf.
     min_samples_split : int or float
@@ -62,9 +50,15 @@ class TreeModel(BaseEstimator):
         The least gain of a split, weighted by its node's share of the tree.
     ccp_alpha : float
         Cost-complexity pruning removes each subtree that gains no more than this for each of its splits.
-    monotonic_cst : list or None
-        For each feature, 1 if the prediction may only rise with it, -1 if it may only fall, or 0. It holds for one
-        regression output, or for the share of the second of two classes.
+    monotonic_cst : list, dict or None
+        For each feature, or for some by name: 1 if the prediction may only rise with it, -1 if it may only fall, or 0.
+        It holds for one regression output, or for the share of the second of two classes.
+    feature_weights : list, dict or None
+        Each feature's chance of being the next one tried in a node is in proportion to its weight. A feature that a
+        dict leaves out has 1, and one of weight 0 is never used. Other weights need `max_features` below all.
+    interaction_cst : list of lists, "pairwise", "no_interactions" or None
+        Sets of features, by name or position. The features on a path from root to leaf all lie in one set. Those that
+        no set lists make one more. The two words allow any two features on a path, and only one.
     n_combined_features : int
         Above 1, each candidate is a sum of that many numeric features (Breiman's Forest-RC), each divided by its
         standard deviation and weighted uniformly from -1 to 1. `max_features` then counts sums, and may exceed the
@@ -93,12 +87,15 @@ class TreeModel(BaseEstimator):
     min_impurity_decrease: float = 0.0
     ccp_alpha: float = 0.0
     monotonic_cst: Any = None
+    feature_weights: Any = None
+    interaction_cst: Any = None
     categorical_features: Any = "from_dtype"
     n_combined_features: int = 1
     random_state: Any = None
 
     _criteria: ClassVar[tuple[str, ...]]
     _is_forest: ClassVar[bool] = False
+    _reads_calendars: ClassVar[bool] = True
     _parts: ClassVar[dict[str, type]] = {}  # those that its `Fitted` can hold, by their names in a file
     _caches: ClassVar[tuple[str, ...]] = ("_mapped_file", "_in_use", "_trees")  # never saved
 
@@ -119,9 +116,14 @@ class TreeModel(BaseEstimator):
         if len(shape) == 2 and isinstance(shape[0], int):
             check_size(shape[0], shape[1], 1)  # before any pass over the data
         if earlier is None:
-            schema, matrix = learn_schema(X, self.categorical_features, self._n_threads())
+            schema, matrix = learn_schema(X, self.categorical_features, self._n_threads(), self._reads_calendars)
         else:
             schema, matrix = earlier.schema.encode_known(X, type(self).__name__, self._n_threads())
+        return self._training_of(schema, matrix, y, sample_weight, earlier)
+
+    def _training_of(
+        self, schema: Schema, matrix: Matrix, y: Any, sample_weight: Any, earlier: Fitted | None
+    ) -> Training:
         n_rows, n_levels = matrix.shape[0], schema.n_levels
         table = as_table(y, n_rows, warn_of_column=self._is_forest)
         check_size(*matrix.shape, table.shape[1])
@@ -129,7 +131,9 @@ class TreeModel(BaseEstimator):
         targets, classes, weights = self._encode_targets(table, given)
         weights, unit = simplest_weights(weights)
         problem = Problem(matrix, n_levels, targets, tuple(map(len, classes)), weights)
-        return Training(schema, problem, resolve_settings(self, problem), classes, given, given_unit * unit, earlier)
+        return Training(
+            schema, problem, resolve_settings(self, schema, problem), classes, given, given_unit * unit, earlier
+        )
 
     def _new_fitted(self, training: Training, forest: Forest, hash_X: Callable[[np.ndarray], np.ndarray]) -> Fitted:
         """`hash_X` is `hash_rows` of the training rows, wherever they are."""
@@ -155,7 +159,9 @@ class TreeModel(BaseEstimator):
         """The public attributes that follow from a fitted model, and so are not saved."""
         forest, classes = fitted.forest, fitted.classes
         attributes = fitted.schema.attributes() | {"n_outputs_": forest.n_outputs}
-        attributes["is_categorical_"] = forest.n_levels > 0 if forest.n_levels.any() else None
+        attributes["is_categorical_"] = (
+            forest.n_levels[: fitted.schema.n_features] > 0 if forest.n_levels.any() else None
+        )
         if len(classes) == 1:
             return attributes | {"classes_": classes[0], "n_classes_": len(classes[0])}
         return attributes | ({"classes_": list(classes), "n_classes_": list(forest.n_classes)} if classes else {})
@@ -183,7 +189,7 @@ class TreeModel(BaseEstimator):
     def feature_importances_(self) -> np.ndarray:
         """The share of the decrease in impurity that each feature brings, on the training data."""
         fitted = self._current()
-        return impurity_importances(fitted.forest, fitted.n_threads)
+        return fitted.schema.by_feature(impurity_importances(fitted.forest, fitted.n_threads))
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_fitted" in vars(self)

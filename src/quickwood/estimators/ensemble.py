@@ -9,13 +9,16 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from quickwood.data.dependence import Dependence, read_dependence
 from quickwood.estimators.auto_size import AUTO_SIZES, has_settled
 from quickwood.estimators.backends import Backend, ThreadBackend
-from quickwood.estimators.base import Training
 from quickwood.estimators.parameters import check_parameters, check_sampling, seed_of
-from quickwood.estimators.planning import with_sampling
+from quickwood.estimators.planning import Drawing, by_class_number
+from quickwood.estimators.scoring import out_of_bag_score
+from quickwood.estimators.training import Training
 from quickwood.estimators.tree_list import TreeList
 from quickwood.fitted.model import Fitted
+from quickwood.fitted.timeline import Timeline
 from quickwood.fitted.training_data import training_data
 from quickwood.forest import Forest, join
 from quickwood.forest.bags import Bags
@@ -25,6 +28,8 @@ from quickwood.structure import Structure
 from quickwood.support.docstrings import documented
 from quickwood.support.progress import progress_bar
 from quickwood.support.warning import warn
+
+_FEWEST_REHEARSED = 50
 
 
 @dataclass(repr=False, eq=False)
@@ -40,9 +45,11 @@ class Ensemble(TreeList):
         Whether each tree draws its own rows. If not, every tree takes every row.
     replace : bool
         Whether a tree can draw a row twice.
-    max_samples : int, float or None
+    max_samples : int, float, dict, "balanced" or None
         Draws for each tree: a count, or a share of the total weight. None is one for each row that has weight. With
-        `replace=False`, a share is of the rows that have any weight, and None is 0.632.
+        `replace=False`, a share is of the rows that have any weight, and None is 0.632. A classifier also takes a dict
+        of counts or shares for some of the classes, or "balanced", which draws as many from each class as from the
+        smallest. With `groups`, it counts groups.
     oob_score : bool, str or callable
         Score each training row by the trees that did not draw it. True gives accuracy or R². It may also be one of
         scikit-learn's scorers or its name, such as "roc_auc", or a metric. A metric gets the classes' places in
@@ -54,14 +61,15 @@ class Ensemble(TreeList):
     Attributes
     ----------
     oob_score_ : float
-        With `oob_score`, the score of the training rows that some tree left out.
+        With `oob_score`, the score of the training rows that some tree left out. With `time`, it is the score of the
+        last quarter of the rows, by trees that were grown on the rest.
     """
 
     n_estimators: Any = 100
     _: KW_ONLY
     bootstrap: bool = True
     replace: bool = True
-    max_samples: float | None = None
+    max_samples: Any = None
     oob_score: Any = False
     warm_start: bool = False
     n_jobs: int | None = None
@@ -69,26 +77,45 @@ class Ensemble(TreeList):
 
     splitter: ClassVar[str] = "best"
     _is_forest = True
+    _parts: ClassVar[dict[str, type]] = {"timeline": Timeline}
+    # With metadata routing, `groups` are mostly meant for the splitter. `set_fit_request` asks for them here too.
+    __metadata_request__fit: ClassVar = {"groups": False, "time": False}
 
     # The task's side of out-of-bag results, in `quickwood.estimators.forests`.
 
     def _check_out_of_bag(self, training: Training) -> None:
         """Refuse targets that have no out-of-bag score."""
 
-    def _out_of_bag_results(self, fitted: Fitted, targets: np.ndarray, means: np.ndarray) -> dict[str, Any]:
-        """`oob_score_` and its like."""
-        raise NotImplementedError
+    def _out_of_bag_results(self, fitted: Fitted, means: np.ndarray) -> dict[str, Any]:
+        """`oob_prediction_` and its like."""
+        return {}
 
-    def _with_parts(self, fitted: Fitted, training: Training, votes: OutOfBag | None) -> Fitted:
-        """Add what this kind of forest keeps beyond its trees. There are `votes` if `oob_score` is set."""
-        return fitted
+    def _score(self, judge: Fitted, targets: np.ndarray, means: np.ndarray) -> Any:
+        return out_of_bag_score(self.oob_score, judge, targets, means)
+
+    def _new_parts(self, fitted: Fitted, training: Training, judge: Fitted, votes: OutOfBag | None) -> list[Any]:
+        """What this kind of forest keeps beyond its trees.
+
+        The out-of-bag rows of `judge` stand for new ones. With `oob_score`, `votes` are theirs.
+        """
+        return []
+
+    def _needs_judge(self) -> bool:
+        return bool(self.oob_score)
+
+    def _tuned(self, training: Training) -> Training:
+        """With any settings that the forest chooses by itself."""
+        return training
+
+    def _parts_for_trees(self, fitted: Fitted, trees: list[Forest]) -> list[Any]:
+        return [part for part in (fitted.part(Timeline),) if part]
 
     def _has_out_of_bag(self, fitted: Fitted) -> bool:
         """Whether there are out-of-bag results, of the forest as it predicts now."""
         return hasattr(self, "oob_score_")
 
     @documented
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, time: Any = None) -> Self:
         """Grow the trees. With `bootstrap`, a row's `sample_weight` sets how often it is drawn.
 
         Returns
@@ -107,7 +134,7 @@ class Ensemble(TreeList):
             warn("Warm-start fitting without increasing n_estimators does not fit new trees.")
             if not self.oob_score or self._has_out_of_bag(earlier):
                 return self
-        return self._fit_training(self._read_forest_training(X, y, sample_weight, earlier), ThreadBackend)
+        return self._fit_training(self._read_forest_training(X, y, sample_weight, groups, time), ThreadBackend)
 
     def _check_parameters(self) -> None:
         check_parameters(self)
@@ -117,18 +144,31 @@ class Ensemble(TreeList):
         """What a warm start goes on from."""
         return self._current() if self.warm_start and self.__sklearn_is_fitted__() else None
 
-    def _read_forest_training(self, X: Any, y: Any, sample_weight: Any, earlier: Fitted | None = None) -> Training:
-        training = self._read_training(X, y, sample_weight, earlier)
-        check_same_task(training)
+    def _read_forest_training(
+        self, X: Any, y: Any, sample_weight: Any, groups: Any = None, time: Any = None
+    ) -> Training:
+        (X, dependence), earlier = read_dependence(X, groups, time), self._earlier()
+        training = self._for_forest(self._read_training(X, y, sample_weight, earlier), dependence)
+        if earlier and self.oob_score:
+            self._check_same_rows(earlier, X, y)
+            _check_same_groups(earlier, training)
+        return training
+
+    def _for_forest(self, training: Training, dependence: Dependence) -> Training:
+        """Check what only a forest cares about, and say how its trees draw."""
+        _check_same_task(training)
         if self.oob_score:
             self._check_out_of_bag(training)
-            if earlier:
-                self._check_same_rows(earlier, X, y)
-        if not self.bootstrap:
-            return training
-        is_balanced = training.settings.balance_each_sample
-        problem = with_sampling(training.problem, self.max_samples, bool(self.replace), is_balanced)
-        return dataclasses.replace(training, problem=problem)
+        dependence.check(training.weights)
+        max_samples = by_class_number(self.max_samples, training.classes)
+        drawing = Drawing(max_samples, bool(self.replace), training.settings.balance_each_sample)
+        return dataclasses.replace(
+            training,
+            weights=dependence.judging_weights(training.weights),
+            drawing=drawing if self.bootstrap else None,
+            dependence=dependence,
+            parts=training.parts + (() if dependence.stretches is None else (Timeline(dependence.stretches),)),
+        )
 
     def _check_same_rows(self, earlier: Fitted, X: Any, y: Any) -> None:
         """Were the rows shuffled, the earlier trees would be scored on rows that they have seen."""
@@ -142,7 +182,8 @@ class Ensemble(TreeList):
 
     def _fit_training(self, training: Training, new_backend: Callable[..., Backend]) -> Self:
         """`new_backend(problem, settings, n_threads)` decides where the trees grow."""
-        earlier, problem = training.earlier, training.problem
+        training = self._tuned(training)
+        earlier, problem = training.earlier, training.planned
         n_earlier = earlier.forest.n_trees if earlier else 0
         # Only an int names the same stream twice, so otherwise a warm start goes on with the first one.
         seed = earlier.seed if earlier and not isinstance(self.random_state, Integral) else seed_of(self.random_state)
@@ -155,12 +196,35 @@ class Ensemble(TreeList):
         fitted = self._new_fitted(training, forest, backend.hash_rows)
         fitted, results = dataclasses.replace(fitted, bags=Bags(bags.n_rows, runs), seed=seed), {}
         del backend  # its ranks are large
+        judge, targets = fitted, problem.targets
         if self.oob_score:
             fitted.add_votes(votes)
             _warn_of_unscored(votes.n_votes if fitted.weights is None else votes.n_votes[fitted.weights > 0])
-            results = self._out_of_bag_results(fitted, problem.targets, votes.means())
-        self._become(self._with_parts(fitted, training, votes if self.oob_score else None), **results)
+            results = self._out_of_bag_results(fitted, means := votes.means())
+        if training.is_later is not None and self._needs_judge():
+            judge, votes = self._rehearsed(training, fitted, new_backend)
+            means = votes.means()
+        if self.oob_score:
+            results["oob_score_"] = self._score(judge, targets, means)
+        parts = self._new_parts(fitted, training, judge, votes if self.oob_score else None)
+        self._become(fitted.with_parts(*parts), **results)
         return self
+
+    def _rehearsed(
+        self, training: Training, fitted: Fitted, new_backend: Callable[..., Backend] = ThreadBackend
+    ) -> tuple[Fitted, OutOfBag]:
+        """A forest like `fitted` whose out-of-bag rows stand for new ones, and their votes."""
+        n_trees = fitted.forest.n_trees
+        if training.dependence.groups is None:  # every tree then votes on a later row, and not a third of them
+            n_trees = max(min(n_trees, _FEWEST_REHEARSED), n_trees // 2)
+        judge, backend = training.rehearse(fitted.forest.seeds[:n_trees], new_backend, fitted.n_threads, fitted.voting)
+        return judge, judge.add_votes(backend.new_out_of_bag())
+
+    def _judge_for(self, X: Any, y: Any, dependence: Dependence) -> tuple[Fitted, OutOfBag]:
+        """`_rehearsed`, from the training data of a forest that is fitted already."""
+        fitted = self._current()
+        training = self._for_forest(self._read_training(X, y, fitted.weights, fitted), dependence)
+        return self._rehearsed(self._tuned(training), fitted)
 
     def _checked_size(self, n_earlier: int) -> int:
         if self.n_estimators < n_earlier:
@@ -185,7 +249,7 @@ class Ensemble(TreeList):
                 if len(sizes) > 1:
                     votes.add_up_to(size, forest, bags, self._usage()["voting"] == "hard", n_threads)
                     recent.append(votes.means())
-                    if len(recent) == 3 and has_settled(training.problem, training.weights, recent[0], recent[2]):
+                    if len(recent) == 3 and has_settled(training.planned, training.weights, recent[0], recent[2]):
                         break
         return forest, votes
 
@@ -228,7 +292,7 @@ class Ensemble(TreeList):
         return Structure(fitted.forest).paths(fitted.leaves(X), fitted.n_threads), fitted.forest.node_starts.copy()
 
 
-def check_same_task(training: Training) -> None:
+def _check_same_task(training: Training) -> None:
     """Of a warm start."""
     if (earlier := training.earlier) is None:
         return
@@ -239,6 +303,22 @@ def check_same_task(training: Training) -> None:
         raise ValueError(
             f"warm_start cannot change the criterion from {earlier.forest.criterion!r}. Set warm_start=False."
         )
+
+
+def _check_same_groups(earlier: Fitted, training: Training) -> None:
+    groups, known = training.dependence.groups, earlier.groups
+    if (groups is None) != (known is None) or not (groups is None or known is None or _is_within(groups, known)):
+        raise ValueError(
+            "Out-of-bag results need trees that all drew the same groups, but warm_start has been given others. "
+            "Set oob_score=False, or fit afresh."
+        )
+
+
+def _is_within(groups: np.ndarray, others: np.ndarray) -> bool:
+    """Whether each of `groups` lies within one of the others."""
+    found = np.zeros(groups.max() + 1, others.dtype)
+    found[groups] = others
+    return np.array_equal(found[groups], others)
 
 
 def _warn_of_unscored(n_votes: np.ndarray) -> None:

@@ -5,10 +5,9 @@ from typing import Any, ClassVar, NoReturn
 
 import numpy as np
 
-from quickwood.estimators.base import Training
 from quickwood.estimators.ensemble import Ensemble
-from quickwood.estimators.scoring import out_of_bag_score
 from quickwood.estimators.tasks import Classifier, Regressor
+from quickwood.estimators.training import Training
 from quickwood.estimators.trees import DecisionTreeClassifier, DecisionTreeRegressor
 from quickwood.fitted.calibration import IntervalCalibration, SetCalibration, checked_coverage
 from quickwood.fitted.model import Fitted
@@ -42,7 +41,7 @@ class ForestClassifier(Classifier, Ensemble):
     voting: str = "soft"
 
     _tree_class = DecisionTreeClassifier
-    _parts: ClassVar = {"sets": SetCalibration}
+    _parts: ClassVar = Ensemble._parts | {"sets": SetCalibration}
 
     def _check_out_of_bag(self, training: Training) -> None:
         if len(training.classes) > 1 and set(training.problem.n_classes) != {2}:
@@ -51,15 +50,12 @@ class ForestClassifier(Classifier, Ensemble):
                 "oob_score needs two classes in each."
             )
 
-    def _out_of_bag_results(self, fitted: Fitted, targets: np.ndarray, means: np.ndarray) -> dict[str, Any]:
+    def _out_of_bag_results(self, fitted: Fitted, means: np.ndarray) -> dict[str, Any]:
         shares = means if len(fitted.classes) == 1 else np.stack(fitted.by_output(means), axis=2)
-        return {
-            "oob_decision_function_": shares,
-            "oob_score_": out_of_bag_score(self.oob_score, fitted, targets, means),
-        }
+        return {"oob_decision_function_": shares}
 
-    def _with_parts(self, fitted: Fitted, training: Training, votes: OutOfBag | None) -> Fitted:
-        return fitted.with_parts(SetCalibration.of(fitted, votes, training.problem.targets)) if votes else fitted
+    def _new_parts(self, fitted: Fitted, training: Training, judge: Fitted, votes: OutOfBag | None) -> list[Any]:
+        return [SetCalibration.of(judge, votes, training.problem.targets)] if votes else []
 
     def _has_out_of_bag(self, fitted: Fitted) -> bool:
         calibration = fitted.part(SetCalibration)
@@ -105,14 +101,13 @@ class ForestRegressor(Regressor, Ensemble):
     max_features: Any = 1.0
 
     _tree_class = DecisionTreeRegressor
-    _parts: ClassVar = {"intervals": IntervalCalibration}
+    _parts: ClassVar = Ensemble._parts | {"intervals": IntervalCalibration}
 
-    def _out_of_bag_results(self, fitted: Fitted, targets: np.ndarray, means: np.ndarray) -> dict[str, Any]:
-        score = out_of_bag_score(self.oob_score, fitted, targets, means)
-        return {"oob_prediction_": means[:, 0] if means.shape[1] == 1 else means, "oob_score_": score}
+    def _out_of_bag_results(self, fitted: Fitted, means: np.ndarray) -> dict[str, Any]:
+        return {"oob_prediction_": means[:, 0] if means.shape[1] == 1 else means}
 
-    def _with_parts(self, fitted: Fitted, training: Training, votes: OutOfBag | None) -> Fitted:
-        return fitted.with_parts(IntervalCalibration.of(fitted, votes, training.problem.targets)) if votes else fitted
+    def _new_parts(self, fitted: Fitted, training: Training, judge: Fitted, votes: OutOfBag | None) -> list[Any]:
+        return [IntervalCalibration.of(judge, votes, training.problem.targets)] if votes else []
 
     def _has_out_of_bag(self, fitted: Fitted) -> bool:
         return IntervalCalibration in fitted.parts

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 import numpy as np
 from sklearn.utils import check_random_state
 
+from quickwood.data.schema import Schema
+from quickwood.estimators.constraints import INTERACTION_PRESETS, constraints_of
 from quickwood.grow.problem import MOST_ENTRIES, MOST_FEATURES, NO_LIMIT, Problem, Settings
 from quickwood.grow.rules.criteria import RULES
 
@@ -57,6 +59,12 @@ def _is_scorer_name(value: Any) -> bool:
     return value in get_scorer_names()
 
 
+def _are_draws(value: Any) -> bool:
+    return isinstance(value, Mapping) and all(any(test(own) for _, test in _DRAWS) for own in value.values())
+
+
+_DRAWS = [_whole(1), _fraction("above 0", lambda v: 0 < v < math.inf)]
+_DICT: Rule = ("a dict", lambda v: isinstance(v, Mapping))
 _NONE: Rule = ("None", lambda v: v is None)
 _BOOL: Rule = ("True, False", lambda v: isinstance(v, bool | np.bool_) or (isinstance(v, Integral) and v in (0, 1)))
 _LIST: Rule = ("a list", lambda v: hasattr(v, "__len__") and not isinstance(v, str | Mapping))
@@ -78,8 +86,10 @@ _RULES: dict[str, list[Rule]] = {
     "n_jobs": [("an int other than 0", lambda v: isinstance(v, Integral) and v != 0), _NONE],
     "random_state": [_whole(0, 2**63 - 1), ("a RandomState", lambda v: isinstance(v, np.random.RandomState)), _NONE],
     "verbose": [_whole(0), _BOOL],
-    "max_samples": [_whole(1), _fraction("above 0", lambda v: 0 < v < math.inf), _NONE],
-    "monotonic_cst": [_LIST, _NONE],
+    "max_samples": [*_DRAWS, ("a dict of those for each class", _are_draws), _one_of("balanced"), _NONE],
+    "monotonic_cst": [_LIST, _DICT, _NONE],
+    "feature_weights": [_LIST, _DICT, _NONE],
+    "interaction_cst": [_LIST, _one_of(*INTERACTION_PRESETS), _NONE],
     "categorical_features": [_LIST, _one_of("from_dtype"), _NONE],
     "voting": [_one_of("soft", "hard")],
     "n_combined_features": [_whole(1)],
@@ -91,7 +101,7 @@ def check_parameters(model: GrowsTrees, names: Collection[str] = ()) -> None:
     presets = ("balanced", "balanced_subsample") if model._is_forest else ("balanced",)
     rules = _RULES | {
         "criterion": [_one_of(*model._criteria)],
-        "class_weight": [("a dict", lambda v: isinstance(v, Mapping)), _LIST, _one_of(*presets), _NONE],
+        "class_weight": [_DICT, _LIST, _one_of(*presets), _NONE],
     }
     if getattr(type(model), "min_samples_leaf", None) == "auto":
         rules["min_samples_leaf"] = [*rules["min_samples_leaf"], _one_of("auto")]
@@ -120,19 +130,20 @@ def seed_of(random_state: Any) -> int:
     return int(check_random_state(random_state).randint(2**63 - 1, dtype=np.int64))
 
 
-def resolve_max_features(given: Any, n_features: int) -> int:
+def resolve_max_features(given: Any, schema: Schema) -> int:
+    n_columns = schema.n_columns
     if isinstance(given, str):
-        return max(1, math.isqrt(n_features) if given == "sqrt" else n_features.bit_length() - 1)
+        return max(1, math.isqrt(n_columns) if given == "sqrt" else n_columns.bit_length() - 1)
     if given is None:
-        return n_features
-    return int(given) if isinstance(given, Integral) else max(1, int(given * n_features))
+        return n_columns
+    return int(given) if isinstance(given, Integral) else max(1, int(given * n_columns))
 
 
 def _count(given: Any, n_rows: int) -> int:
     return int(given) if isinstance(given, Integral) else math.ceil(given * n_rows)
 
 
-def resolve_settings(model: "TreeModel", problem: Problem) -> Settings:
+def resolve_settings(model: "TreeModel", schema: Schema, problem: Problem) -> Settings:
     """For a problem that has its weights, and no sampling yet."""
     is_forest, n_levels = model._is_forest, problem.n_levels
     n_rows = len(problem.targets) if problem.weights is None else int(np.count_nonzero(problem.weights))
@@ -142,7 +153,7 @@ def resolve_settings(model: "TreeModel", problem: Problem) -> Settings:
         )
     return Settings(
         rule=RULES[model.criterion],
-        max_features=resolve_max_features(model.max_features, len(n_levels)),
+        max_features=resolve_max_features(model.max_features, schema),
         max_depth=int(model.max_depth or NO_LIMIT),
         min_samples_split=max(2, _count(model.min_samples_split, n_rows)),
         min_samples_leaf=1 if model.min_samples_leaf == "auto" else _count(model.min_samples_leaf, n_rows),
@@ -150,47 +161,17 @@ def resolve_settings(model: "TreeModel", problem: Problem) -> Settings:
         min_impurity_decrease=float(model.min_impurity_decrease),
         max_leaf_nodes=model.max_leaf_nodes and int(model.max_leaf_nodes),
         ccp_alpha=float(model.ccp_alpha),
-        monotonic=_directions(model, n_levels, problem.n_classes, problem.targets.shape[1]),
         random_cuts=model.splitter == "random",
         n_combined_features=int(model.n_combined_features),
         balance_each_sample=is_forest and balances_each_sample(model),
         is_ensemble=is_forest,
+        **constraints_of(model, schema, problem),
     )
 
 
 def balances_each_sample(model: "TreeModel") -> bool:
     class_weight = getattr(model, "class_weight", None)
     return isinstance(class_weight, str) and class_weight == "balanced_subsample" and bool(model.bootstrap)
-
-
-def _directions(
-    model: "TreeModel", n_levels: np.ndarray, n_classes: tuple[int, ...], n_outputs: int
-) -> np.ndarray | None:
-    if model.monotonic_cst is None:
-        return None
-    given = np.asarray(model.monotonic_cst)
-    if n_outputs > 1:
-        raise ValueError(
-            "Monotonicity constraints are not supported with multiple outputs: monotonic_cst needs a 1-D y."
-        )
-    if given.shape != n_levels.shape:
-        raise ValueError(f"monotonic_cst has shape {len(given)} but the input data X has {len(n_levels)} features.")
-    if not np.isin(given, (-1, 0, 1)).all():
-        raise ValueError(f"monotonic_cst must be None or an array-like of -1, 0 or 1, but got {np.unique(given)}.")
-    if sum(n_classes) > 2:
-        raise ValueError(
-            "Monotonicity constraints are not supported with multiclass classification. Drop monotonic_cst."
-        )
-    if given[n_levels > 0].any():
-        raise ValueError(
-            "Categorical features cannot have monotonic constraints. Set monotonic_cst to 0 for "
-            "all categorical_features, or make the column an ordered categorical."
-        )
-    if given.any() and model.n_combined_features > 1:
-        raise ValueError(
-            "monotonic_cst cannot hold for sums of features. Set n_combined_features=1 or monotonic_cst=None."
-        )
-    return given.astype(np.int8) if given.any() else None
 
 
 def check_sampling(model: "Ensemble") -> None:

@@ -6,8 +6,9 @@ nothing could be said of it out of bag. The plans here put no row in more bags t
 
 import dataclasses
 import math
+from collections.abc import Mapping
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,8 +22,83 @@ _LEAST_RATE = 1e-280
 _STEPS = 8
 
 
-def with_sampling(problem: Problem, max_samples: Any, replace: bool, is_balanced: bool) -> Problem:
+class Drawing(NamedTuple):
+    """How a forest's parameters ask its trees to draw."""
+
+    max_samples: Any = None  # a dict has the classes' numbers for keys
+    replace: bool = True
+    is_balanced: bool = False  # each tree weighs its sample by class
+
+
+def by_class_number(max_samples: Any, classes: tuple[np.ndarray, ...]) -> Any:
+    if not isinstance(max_samples, Mapping | str):
+        return max_samples
+    if len(classes) != 1:
+        raise ValueError("max_samples for each class needs a classifier of one output. Give a count or a share.")
+    if isinstance(max_samples, str):
+        return max_samples
+    places = {label: place for place, label in enumerate(classes[0].tolist())}
+    for label in max_samples.keys() - places.keys():
+        raise ValueError(f"max_samples names the class {label!r}, which y does not have. It has {list(places)[:10]}.")
+    return {places[label]: given for label, given in max_samples.items()}
+
+
+def with_sampling(problem: Problem, drawing: Drawing, groups: np.ndarray | None = None) -> Problem:
     """The problem with a plan in place of its weights, and with those weights that the trees must still apply."""
+    if groups is None and not isinstance(drawing.max_samples, dict | str):
+        return _by_weights(problem, *drawing)
+    n_rows, weights, (max_samples, replace, is_balanced) = len(problem.targets), problem.weights, drawing
+    members = np.arange(n_rows) if groups is None else groups
+    is_drawable = np.bincount(members, weights) > 0
+    order = np.flatnonzero(is_drawable)
+    if isinstance(max_samples, dict | str):
+        classes = _classes_of_units(problem, members)[order]
+        order, plan = order[np.argsort(classes, kind="stable")], _by_class(problem, drawing, np.bincount(classes))
+    else:
+        plan = Sampling(n_rows, _n_draws(max_samples, replace, len(order), len(order), problem, "groups"), replace)
+    numbers = np.full(len(is_drawable), -1, np.int32)
+    numbers[order] = np.arange(len(order))
+    # A tree adds up whole weights in 32 bits. This bound on their sum fails less than once in 1e12 trees.
+    if (2 * plan.n_draws / len(order) * n_rows + 60 * np.bincount(members).max()) * problem.targets.shape[
+        1
+    ] > MOST_DRAWS:
+        weights = np.full(n_rows, 0.5) * (1 if weights is None else weights)
+    is_reweighted = is_balanced or weights is not None
+    plan = dataclasses.replace(plan, units=numbers[members], is_reweighted=is_reweighted, has_groups=groups is not None)
+    return dataclasses.replace(problem, weights=weights, sampling=plan)
+
+
+def _classes_of_units(problem: Problem, members: np.ndarray) -> np.ndarray:
+    rows = slice(None) if problem.weights is None else problem.weights > 0
+    classes = np.zeros(members.max() + 1, np.intp)
+    classes[members[rows]] = problem.targets[rows, 0]
+    if (classes[members] != problem.targets[:, 0])[rows].any():
+        raise ValueError(
+            "With groups, max_samples for each class draws whole groups of that class, but a group has rows of "
+            'several. Use class_weight="balanced" instead.'
+        )
+    return classes
+
+
+def _by_class(problem: Problem, drawing: Drawing, sizes: np.ndarray) -> Sampling:
+    """For units in order of class, with this many of each."""
+    max_samples, replace, _ = drawing
+    present, strata = np.flatnonzero(sizes).tolist(), []
+    for number in present:
+        size = int(sizes[number] if isinstance(max_samples, dict) else sizes[present].min())
+        given = max_samples.get(number) if isinstance(max_samples, dict) else None
+        given = max(1, int(given * size)) if isinstance(given, float | np.floating) else given
+        strata.append((sizes[number], _n_draws(given, replace, size, size, problem, "of one class")))
+    counts, draws = np.array(strata, np.int64).T
+    plan = Sampling(len(problem.targets), _within_limit(int(draws.sum()), problem), replace, strata=np.array(strata))
+    if (draws <= counts).all():
+        return plan
+    rates, chances = _with_set_aside(draws / counts, _IN_BAG, None)
+    chances = np.where(draws > counts, chances, 1)
+    return dataclasses.replace(plan, rates=rates.repeat(counts), chances=chances.repeat(counts))
+
+
+def _by_weights(problem: Problem, max_samples: Any, replace: bool, is_balanced: bool) -> Problem:
     n_rows, weights, units = len(problem.targets), problem.weights, None
     if weights is not None and not weights.all():
         units = np.where(weights > 0, np.cumsum(weights > 0, dtype=np.int32) - 1, np.int32(-1))
@@ -50,7 +126,7 @@ def with_sampling(problem: Problem, max_samples: Any, replace: bool, is_balanced
     return dataclasses.replace(problem, weights=left_over / left_over[drawable].min(), sampling=plan)
 
 
-def _n_draws(given: Any, replace: bool, n_units: int, total_weight: float, problem: Problem) -> int:
+def _n_draws(given: Any, replace: bool, n_units: int, total_weight: float, problem: Problem, noun: str = "rows") -> int:
     if isinstance(given, Integral):
         n_draws = int(given)
     elif not replace:
@@ -59,11 +135,15 @@ def _n_draws(given: Any, replace: bool, n_units: int, total_weight: float, probl
         n_draws = n_units
     else:
         n_draws = max(1, int(given * total_weight))
-        if n_draws < max(10, n_units ** (1 / 3)):
+        if n_draws < max(10, n_units ** (1 / 3)) and noun == "rows":
             message = f"Using the fractional value max_samples={given} results in a low number ({n_draws})"
             warn(f"{message} of bootstrap samples. It is a share of the total sample weight; an int gives a count.")
     if not replace and n_draws > n_units:
-        raise ValueError(f"max_samples asks for {n_draws} rows, but replace=False has only {n_units} to draw from.")
+        raise ValueError(f"max_samples asks for {n_draws} {noun}, but replace=False has only {n_units} to draw from.")
+    return _within_limit(n_draws, problem)
+
+
+def _within_limit(n_draws: int, problem: Problem) -> int:
     if n_draws > (most := MOST_DRAWS // problem.targets.shape[1]):
         raise ValueError(f"max_samples asks for {n_draws} draws, but the limit is {most}. Lower it.")
     return n_draws

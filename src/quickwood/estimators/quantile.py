@@ -1,24 +1,21 @@
 """Meinshausen's quantile regression forest."""
 
 import dataclasses
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 
-from quickwood.estimators.backends import Backend
-from quickwood.estimators.base import Training
+from quickwood.data.dependence import Dependence
+from quickwood.estimators.backends import ThreadBackend
 from quickwood.estimators.forests import ForestRegressor
-from quickwood.estimators.planning import with_sampling
+from quickwood.estimators.planning import Drawing
+from quickwood.estimators.training import Training
 from quickwood.fitted.model import Fitted
-from quickwood.fitted.quantiles import Quantiles
+from quickwood.fitted.quantiles import Quantiles, judged
 from quickwood.forest import PARTS, Forest
-from quickwood.forest.bags import Bags
-from quickwood.grow.batches import grow_forest, tree_seeds
-from quickwood.grow.prepared import Prepared
-from quickwood.grow.problem import Problem
-from quickwood.predict.leaf_index import find_members
+from quickwood.grow.batches import tree_seeds
+from quickwood.predict.leaf_index import LeafIndex, find_members
 from quickwood.predict.out_of_bag import OutOfBag
 from quickwood.support.docstrings import documented
 
@@ -58,47 +55,46 @@ class QuantileForestRegressor(ForestRegressor):
 
     _parts: ClassVar = ForestRegressor._parts | {"quantiles": Quantiles}
 
-    def _read_forest_training(self, X: Any, y: Any, sample_weight: Any, earlier: Fitted | None = None) -> Training:
-        training = super()._read_forest_training(X, y, sample_weight, earlier)
+    def _for_forest(self, training: Training, dependence: Dependence) -> Training:
+        training = super()._for_forest(training, dependence)
         if (n_outputs := training.problem.targets.shape[1]) > 1:
             raise ValueError(f"{type(self).__name__} takes one output, but y has {n_outputs}. Fit a forest for each.")
         if training.settings.monotonic is not None:
             raise ValueError("monotonic_cst holds for means, not for quantiles. Use RandomForestRegressor, or None.")
         return training
 
-    def _fit_training(self, training: Training, new_backend: Callable[..., Backend]) -> Self:
-        if self.min_samples_leaf == "auto":
-            size = (training.earlier and _quantiles_of(training.earlier).leaf_size) or self._best_leaf_size(training)
-            training = dataclasses.replace(
-                training, settings=dataclasses.replace(training.settings, min_samples_leaf=size)
-            )
-        return super()._fit_training(training, new_backend)
+    def _tuned(self, training: Training) -> Training:
+        if self.min_samples_leaf != "auto":
+            return training
+        size = (training.earlier and _quantiles_of(training.earlier).leaf_size) or self._best_leaf_size(training)
+        return _with_leaf_size(training, size)
 
     def _best_leaf_size(self, training: Training) -> int:
         """Small forests on a sample of the rows try ever larger leaves, until the out-of-bag pinball loss rises."""
-        whole, weights, n_threads = training.problem, training.weights, self._n_threads()
-        rows = np.arange(len(whole.targets)) if weights is None else np.flatnonzero(weights)
+        rows = (
+            np.arange(len(training.problem.targets)) if training.weights is None else np.flatnonzero(training.weights)
+        )
         rows = np.sort(rows[np.argsort(tree_seeds(0, len(rows)))[:_TRIAL_ROWS]])
-        weights = None if weights is None else weights[rows]
-        problem = Problem(whole.matrix.rows(rows), whole.n_levels, whole.targets[rows], (), weights)
-        problem, best, least = with_sampling(problem, None, True, False), 1, np.inf
+        sample, best, least = dataclasses.replace(training.of_rows(rows), drawing=Drawing()), 1, np.inf
         for size in (size for size in _LEAF_SIZES if 4 * size <= len(rows)):
-            prepared = Prepared(problem, dataclasses.replace(training.settings, min_samples_leaf=size), n_threads)
-            forest = grow_forest(prepared, tree_seeds(0, _TRIAL_TREES), n_threads)
-            bags = Bags(len(rows), ((_TRIAL_TREES, problem.sampling),))
-            fitted = Fitted("", forest, training.schema, (), bags, weights=weights, n_jobs=n_threads)
-            loss = _new_quantiles(fitted, problem, size).judged(fitted, problem.matrix).pinball_loss
+            trial = _with_leaf_size(sample, size)
+            judge, _ = trial.rehearse(tree_seeds(0, _TRIAL_TREES), ThreadBackend, self._n_threads())
+            loss = judged(judge, _members_of(judge, trial, trial.is_later), trial.problem).pinball_loss
             if loss >= least * _LEAST_GAIN:
                 break
             best, least = size, loss
         return best
 
-    def _with_parts(self, fitted: Fitted, training: Training, votes: OutOfBag | None) -> Fitted:
-        is_auto = self.min_samples_leaf == "auto"
-        quantiles = _new_quantiles(fitted, training.problem, training.settings.min_samples_leaf * is_auto)
+    def _needs_judge(self) -> bool:
+        return bool(self.oob_score or (self.min_samples_leaf == "auto" and self.bootstrap))
+
+    def _new_parts(self, fitted: Fitted, training: Training, judge: Fitted, votes: OutOfBag | None) -> list[Any]:
+        is_auto, members, shares = self.min_samples_leaf == "auto", _members_of(fitted, training), np.empty((3, 0))
         if is_auto and fitted.has_samples and len(fitted.fingerprints) == 1:
-            quantiles = quantiles.calibrated(fitted, training.problem.matrix)
-        return super()._with_parts(fitted, training, votes).with_parts(quantiles)
+            known = members if judge is fitted else _members_of(judge, training, training.is_later)
+            shares = judged(judge, known, training.problem).shares()
+        quantiles = Quantiles(members, training.settings.min_samples_leaf * is_auto, shares)
+        return [*super()._new_parts(fitted, training, judge, votes), quantiles]
 
     def _attributes_of(self, fitted: Fitted) -> dict[str, Any]:
         size = _quantiles_of(fitted).leaf_size
@@ -113,7 +109,8 @@ class QuantileForestRegressor(ForestRegressor):
                 f"estimators_ of a {type(self).__name__} takes only its own trees, because the training rows in "
                 "another tree's leaves are not known. Add trees with warm_start=True."
             )
-        return [dataclasses.replace(quantiles, members=quantiles.members.of_trees(numbers, forest.node_starts))]
+        members = quantiles.members.of_trees(numbers, forest.node_starts)
+        return [*super()._parts_for_trees(fitted, trees), dataclasses.replace(quantiles, members=members)]
 
     @documented
     def predict(self, X: Any, quantiles: Any = None) -> np.ndarray:
@@ -142,10 +139,28 @@ class QuantileForestRegressor(ForestRegressor):
         return results if np.ndim(quantiles) else results[:, 0]
 
     @documented
+    def forest_weights(self, X: Any) -> Any:
+        """Give the weight that each training row has in each row's prediction.
+
+        Returns
+        -------
+        sparse matrix of shape (rows, training rows)
+            Each of its rows adds up to 1. With it, any statistic of the targets can be estimated for a row.
+
+        Examples
+        --------
+        {quantile forest}
+        >>> (model.forest_weights(X[:2]) @ (y > 200)).shape
+        (2,)
+        """
+        fitted = self._current()
+        return _quantiles_of(fitted).members.forest_weights(fitted.leaves(X), fitted.forest.node_starts, fitted.n_rows)
+
+    @documented
     def oob_quantiles(self, quantiles: Any) -> np.ndarray:
         """Give quantiles for the training rows, each from the trees grown without it and without its own target.
 
-        It needs `bootstrap`, but not `oob_score`.
+        It needs `bootstrap`, but not `oob_score`. With `groups`, the row's whole group is left out.
 
         Parameters
         ----------
@@ -175,9 +190,13 @@ class QuantileForestRegressor(ForestRegressor):
         return tags
 
 
-def _new_quantiles(fitted: Fitted, problem: Problem, leaf_size: int) -> Quantiles:
-    members = find_members(fitted.forest, problem.matrix, problem.targets[:, 0], fitted.weights, fitted.n_threads)
-    return Quantiles(members, leaf_size, np.empty((3, 0)))
+def _with_leaf_size(training: Training, size: int) -> Training:
+    return dataclasses.replace(training, settings=dataclasses.replace(training.settings, min_samples_leaf=size))
+
+
+def _members_of(fitted: Fitted, training: Training, is_held_out: np.ndarray | None = None) -> LeafIndex:
+    problem, weights = training.problem, training.weights if is_held_out is None else training.weights_of(~is_held_out)
+    return find_members(fitted.forest, problem.matrix, problem.targets[:, 0], weights, fitted.n_threads)
 
 
 def _quantiles_of(fitted: Fitted) -> Quantiles:

@@ -67,8 +67,8 @@ def hash_rows(matrix: Matrix, used: np.ndarray, n_threads: int, salt: int = 0) -
 
 def columns_to_hash(schema: Schema, is_sparse: bool) -> np.ndarray:
     """Ids are left out, since a model cannot give them their codes again."""
-    used = np.zeros(schema.n_features, bool)
-    used[:: 1 if is_sparse else -(-len(used) // _MOST_COLUMNS)] = True
+    used = np.zeros(schema.n_columns, bool)
+    used[: schema.n_features : 1 if is_sparse else -(-schema.n_features // _MOST_COLUMNS)] = True
     used[list(schema.ids)] = False
     return used
 

@@ -59,6 +59,12 @@ class Fitted:
         return self.bags is not None and any(sampling for _, sampling in self.bags.runs)
 
     @property
+    def groups(self) -> np.ndarray | None:
+        """A number from 0 for each training row, if the latest trees drew whole groups."""
+        plan = self.bags and self.bags.runs[-1][1]
+        return plan.units - plan.units.min() if plan and plan.has_groups and plan.units is not None else None
+
+    @property
     def n_rows(self) -> int:
         """Of the latest training set. A lone tree knows only of those that had weight."""
         return int(self.forest.leaf_counts.sum()) if self.bags is None else self.bags.n_rows

@@ -1,14 +1,15 @@
 """What a quantile forest keeps beyond its trees, and the quantiles that it gives."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from quickwood.data.matrix import Matrix
 from quickwood.fitted.model import Fitted
+from quickwood.grow.problem import Problem
 from quickwood.predict.leaf_index import LeafIndex
-from quickwood.predict.quantiles import leaf_quantiles
+from quickwood.predict.quantiles import Own, leaf_quantiles
 
 _PAIRS_AT_ONCE = 1 << 21
 _JUDGED_ROWS = 4000
@@ -55,14 +56,16 @@ class Quantiles:
     def out_of_bag(self, fitted: Fitted, levels: np.ndarray) -> np.ndarray:
         """For every training row."""
         forest, members, levels = fitted.forest, self.members, self.moved(levels)
-        leaves = np.empty(members.ranks.shape, np.int32)
+        leaves, groups = np.empty(members.ranks.shape, np.int32), fitted.groups
+        groups = None if groups is None else groups[members.rows]
         for tree in range(forest.n_trees):
             leaves[tree] = self._leaves_out_of_bag(fitted, tree)
         results, step = np.full((fitted.n_rows, len(levels)), np.nan), max(1, _PAIRS_AT_ONCE // forest.n_trees)
         for start in range(0, len(members.rows), step):
             block = np.ascontiguousarray(leaves[:, start : start + step].T, np.int64)
             ranks = np.arange(start, start + len(block))
-            found = leaf_quantiles(members, forest.node_starts, block, levels, fitted.n_threads, ranks)
+            own = Own(ranks, None if groups is None else groups[ranks], groups)
+            found = leaf_quantiles(members, forest.node_starts, block, levels, fitted.n_threads, own)
             results[members.rows[ranks]] = found
         return results
 
@@ -75,30 +78,27 @@ class Quantiles:
             raise ValueError("Out-of-bag results need one training set, but warm_start was given several. Fit afresh.")
         return np.where(in_bag, -1, leaves)
 
-    def judged(self, fitted: Fitted, matrix: Matrix) -> "Trial":
-        """On a sample of the training rows, spread evenly over the targets."""
-        members, forest = self.members, fitted.forest
-        step = -(-len(members.rows) // max(1, min(_JUDGED_ROWS, _PAIRS_AT_ONCE // forest.n_trees)))
-        ranks = np.arange(step // 2, len(members.rows), step)
-        rows = members.rows[ranks]
-        leaves = fitted.predictor.leaves(matrix.rows(rows), fitted.n_threads)
-        leaves[(fitted.in_bag(0, forest.n_trees)[:, rows >> 3] >> (rows & 7) & 1 == 1).T] = -1
-        found = leaf_quantiles(members, forest.node_starts, leaves, _LEVELS, fitted.n_threads, ranks)
-        known = ~np.isnan(found[:, 0])
-        weights = members.weights[ranks[known]] if len(members.weights) else np.ones(known.sum())
-        return Trial(members.targets[ranks[known], None] - found[known], weights / weights.sum())
 
-    def calibrated(self, fitted: Fitted, matrix: Matrix) -> "Quantiles":
-        """With its levels moved, if out of bag they clearly hold other shares of the targets than they say."""
-        trial = self.judged(fitted, matrix)
-        below, up_to = trial.weights @ (trial.excesses < 0), trial.weights @ (trial.excesses <= 0)
-        low, high = np.clip(_LEVELS, below, up_to)[np.searchsorted(_LEVELS, [0.05, 0.94])]
-        if not len(trial.weights) or abs(high - low - 0.9) < max(
-            _TOLERATED, _SIGMAS * 0.3 * np.linalg.norm(trial.weights)
-        ):
-            return self
-        shares = np.pad(np.minimum([_LEVELS, below, up_to], 1), ((0, 0), (1, 1)), constant_values=(0, 1))
-        return replace(self, shares=shares * (1 - 1e-9) + 1e-9 * shares[0])  # strictly rising, to interpolate
+def judged(fitted: Fitted, members: LeafIndex, problem: Problem) -> "Trial":
+    """Out of bag, on a sample of the rows that have weight, spread evenly over the targets."""
+    forest, targets = fitted.forest, problem.targets[:, 0]
+    rows = np.argsort(targets, kind="stable")
+    rows = rows if fitted.weights is None else rows[fitted.weights[rows] > 0]
+    if not len(rows):
+        return Trial(np.empty((0, len(_LEVELS))), np.empty(0))
+    step = -(-len(rows) // max(1, min(_JUDGED_ROWS, _PAIRS_AT_ONCE // forest.n_trees)))
+    rows = rows[step // 2 :: step]
+    leaves = fitted.predictor.leaves(problem.matrix.rows(rows), fitted.n_threads)
+    leaves[(fitted.in_bag(0, forest.n_trees)[:, rows >> 3] >> (rows & 7) & 1 == 1).T] = -1
+    ranks = np.full(len(targets), len(members.rows))
+    ranks[members.rows] = np.arange(len(members.rows))
+    own = Own(
+        ranks[rows], *((None, None) if (groups := fitted.groups) is None else (groups[rows], groups[members.rows]))
+    )
+    found = leaf_quantiles(members, forest.node_starts, leaves, _LEVELS, fitted.n_threads, own)
+    known = ~np.isnan(found[:, 0])
+    weights = np.ones(known.sum()) if fitted.weights is None else fitted.weights[rows[known]]
+    return Trial(targets[rows[known], None] - found[known], weights / weights.sum())
 
 
 @dataclass(frozen=True)
@@ -111,3 +111,13 @@ class Trial:
         """Each level's is divided by about what it would be for normal errors, so that the tails count too."""
         losses = self.weights @ np.maximum(_LEVELS * self.excesses, (_LEVELS - 1) * self.excesses)
         return float((losses / (_LEVELS * (1 - _LEVELS)) ** 0.75)[2:-2].sum())
+
+    def shares(self) -> np.ndarray:
+        """For `Quantiles`. Empty unless the levels clearly hold other shares of the targets than they say."""
+        below, up_to = self.weights @ (self.excesses < 0), self.weights @ (self.excesses <= 0)
+        low, high = np.clip(_LEVELS, below, up_to)[np.searchsorted(_LEVELS, [0.05, 0.94])]
+        tolerated = max(_TOLERATED, _SIGMAS * 0.3 * float(np.linalg.norm(self.weights)))
+        if not len(self.weights) or abs(high - low - 0.9) < tolerated:
+            return np.empty((3, 0))
+        shares = np.pad(np.minimum([_LEVELS, below, up_to], 1), ((0, 0), (1, 1)), constant_values=(0, 1))
+        return shares * (1 - 1e-9) + 1e-9 * shares[0]  # strictly rising, to interpolate

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from quickwood.forest.streams import FIRST_SET_ASIDE, SAMPLE, TREE
+from quickwood.forest.streams import FIRST_SET_ASIDE, NEXT_STRATUM, SAMPLE, TREE
 from quickwood.native.lanes import LANES, count, select
 from quickwood.native.memory import Span, Struct
 from quickwood.native.moves import load, store
@@ -23,6 +23,9 @@ _MOST_TRIES = 64
 class Sampler(Struct):
     seed: int
     n_rows: int
+    n_strata: int
+    strata: Span[np.int64]  # (strata, 2): how many units each has, and how many draws
+    first: int  # these three are of the stratum in hand
     n_units: int
     n_draws: int
     counts: Span[np.int32]  # the result: how often each row was drawn
@@ -45,9 +48,9 @@ def _accumulate_rates(sampler: Sampler, key: int) -> None:
         sets_aside, own_key = sampler.sets_aside and tries < _MOST_TRIES, random_bits(key, FIRST_SET_ASIDE - tries)
         tries += 1
         for unit in range(n):
-            rate = sampler.rates[unit]
+            rate = sampler.rates[sampler.first + unit]
             if sets_aside:
-                rate = select(fraction(random_bits(own_key, unit)) < sampler.chances[unit], rate, 0.0)
+                rate = select(fraction(random_bits(own_key, unit)) < sampler.chances[sampler.first + unit], rate, 0.0)
             total, last = total + rate, select(rate > 0, unit, last)
             cumulative[unit] = total
     for unit in range(n):  # rounding must not carry a draw past the last unit that has a rate
@@ -61,7 +64,7 @@ def _accumulate_rates(sampler: Sampler, key: int) -> None:
 
 @kernel
 def _draw_with_replacement(sampler: Sampler, key: int) -> None:
-    n, counts = sampler.n_units, sampler.unit_counts
+    n, counts = sampler.n_units, sampler.unit_counts + sampler.first
     if WEIGHTED:
         _accumulate_rates(sampler, key)
     for at in range(0, n, LANES):
@@ -84,7 +87,7 @@ def _draw_without_replacement(sampler: Sampler, key: int) -> None:
     for unit in range(n):
         arrivals[unit] = fraction(random_bits(key, unit))
         if WEIGHTED:
-            arrivals[unit] = -math.log1p(-arrivals[unit]) / sampler.rates[unit]
+            arrivals[unit] = -math.log1p(-arrivals[unit]) / sampler.rates[sampler.first + unit]
     store(arrivals, n, np.nan)
     early, late = 0, bits_of(np.inf) - 1  # bisect on the bits, which order as the times do
     while early < late:
@@ -96,16 +99,19 @@ def _draw_without_replacement(sampler: Sampler, key: int) -> None:
         if arrived <= sampler.n_draws:
             early = middle + 1
     for unit in range(n):
-        sampler.unit_counts[unit] = arrivals[unit] <= from_bits(late)
+        sampler.unit_counts[sampler.first + unit] = arrivals[unit] <= from_bits(late)
 
 
 @routine
 def draw_rows(sampler: Sampler) -> int:
-    key = random_bits(random_bits(sampler.seed, TREE), SAMPLE)
-    if WITHOUT_REPLACEMENT:
-        _draw_without_replacement(sampler, key)
-    else:
-        _draw_with_replacement(sampler, key)
+    key, sampler.first = random_bits(random_bits(sampler.seed, TREE), SAMPLE), 0
+    for stratum in range(sampler.n_strata):
+        sampler.n_units, sampler.n_draws = sampler.strata[2 * stratum], sampler.strata[2 * stratum + 1]
+        if WITHOUT_REPLACEMENT:
+            _draw_without_replacement(sampler, key)
+        else:
+            _draw_with_replacement(sampler, key)
+        key, sampler.first = random_bits(key, NEXT_STRATUM), sampler.first + sampler.n_units
     for row in range(sampler.n_rows if sampler.has_units else 0):
         sampler.counts[row] = sampler.unit_counts[sampler.units[row]]
     return 0
@@ -122,6 +128,8 @@ class Sampling:
     rates: np.ndarray | None = None  # for each unit, in proportion to its chance in one draw. None if all are alike.
     chances: np.ndarray | None = None  # for each unit, that a tree may draw it at all
     is_reweighted: bool = False  # trees weigh the rows that they draw by more than their counts
+    strata: np.ndarray | None = None  # int64, (strata, 2): runs of units, and their shares of `n_draws`
+    has_groups: bool = False  # rows of one unit are not independent
 
     is_random: ClassVar[bool] = True  # otherwise a sampler has its counts already
 
@@ -130,20 +138,32 @@ class Sampling:
         return self.n_rows if self.units is None else int(self.units.max()) + 1
 
     @cached_property
+    def mean_rows(self) -> int:
+        """About how many rows one tree draws, with repeats."""
+        if not self.has_groups or self.units is None:
+            return self.n_draws
+        return -(-self.n_draws * int((self.units >= 0).sum()) // self.n_units)
+
+    @cached_property
     def most_rows(self) -> int:
-        """A bound on the distinct rows of one tree. A tie between arrivals can add one unit."""
+        """A bound on the distinct rows of one tree. A tie between arrivals can add a unit to each stratum."""
+        most_units = self.n_draws + len(self._strata)
         if self.units is None:
-            return min(self.n_rows, self.n_draws + 1)
-        return int(np.sort(np.bincount(self.units[self.units >= 0]))[-self.n_draws - 1 :].sum())
+            return min(self.n_rows, most_units)
+        return int(np.sort(np.bincount(self.units[self.units >= 0]))[-most_units:].sum())
+
+    @cached_property
+    def _strata(self) -> np.ndarray:
+        return np.array([[self.n_units, self.n_draws]], np.int64) if self.strata is None else self.strata
 
     @property
     def variant(self) -> Variant:
         return variant_of({WEIGHTED: self.rates is not None, WITHOUT_REPLACEMENT: not self.replace})
 
-    def of_drawable_rows(self) -> "Sampling":
-        """The same plan, for a table without the rows that are never drawn."""
-        units = None if self.units is None else self.units[self.units >= 0]
-        return self if units is None else dataclasses.replace(self, n_rows=len(units), units=units)
+    def of_rows(self, rows: np.ndarray) -> "Sampling":
+        """The same plan, for a table of these rows. Every unit must have one."""
+        assert self.units is not None
+        return dataclasses.replace(self, n_rows=len(rows), units=self.units[rows])
 
     @cached_property
     def _shared(self) -> dict[str, Any]:
@@ -153,7 +173,9 @@ class Sampling:
     def sampler(self) -> Sampler:
         """A sampler for one thread."""
         n_units, counts = self.n_units, np.empty(self.n_rows + LANES, np.int32)
-        sampler = Sampler(n_rows=self.n_rows, n_units=n_units, n_draws=self.n_draws, counts=counts, **self._shared)
+        sampler = Sampler(
+            n_rows=self.n_rows, n_strata=len(self._strata), strata=self._strata, counts=counts, **self._shared
+        )
         if self.units is None:
             sampler.fill(unit_counts=counts)
         else:  # the unit -1 finds a zero

@@ -15,3 +15,4 @@ COUNTED = Flag("counted")  # min_samples_leaf is above 1
 MISSING = Flag("missing")  # some column has NaN
 MONOTONIC = Flag("monotonic")
 RANDOM_CUTS = Flag("random_cuts")  # extra trees
+FEATURE_WEIGHTS = Flag("feature_weights")

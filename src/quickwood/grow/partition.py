@@ -9,6 +9,7 @@ from quickwood.grow.state import (
     FEATURE,
     LEAF,
     ONLY_MISSING,
+    PARENT,
     ROW_ABOVE,
     ROW_BELOW,
     START,
@@ -54,17 +55,17 @@ def _describe_cut(sample: Sample, node: Node, best: Best, draft: Draft) -> None:
 
 
 @kernel
-def add_leaf(draft: Draft, start: int, end: int) -> None:
+def add_leaf(draft: Draft, parent: int, start: int, end: int) -> None:
     leaf = draft.nodes + draft.size * DRAFT_FIELDS
-    leaf[FEATURE], leaf[START], leaf[END] = LEAF, start, end
+    leaf[FEATURE], leaf[PARENT], leaf[START], leaf[END] = LEAF, parent, start, end
     draft.size += 1
 
 
 @kernel
 def add_children(draft: Draft, node: Node, n_left: int) -> None:
     draft.nodes[node.number * DRAFT_FIELDS + CHILD] = draft.size
-    add_leaf(draft, node.start, node.start + n_left)
-    add_leaf(draft, node.start + n_left, node.start + node.size)
+    add_leaf(draft, node.number, node.start, node.start + n_left)
+    add_leaf(draft, node.number, node.start + n_left, node.start + node.size)
 
 
 @kernel

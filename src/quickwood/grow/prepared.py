@@ -9,7 +9,6 @@ import numpy as np
 from quickwood.forest import class_starts
 from quickwood.forest.sampling import draw_rows
 from quickwood.grow import flags, shortcuts, state
-from quickwood.grow.balancing import balance_classes
 from quickwood.grow.columns.categories import order_levels
 from quickwood.grow.columns.combinations import combine, inverse_deviations, record_combination
 from quickwood.grow.columns.level_plans import plan_levels
@@ -17,6 +16,7 @@ from quickwood.grow.columns.level_records import record_levels
 from quickwood.grow.columns.ranks import rank_columns
 from quickwood.grow.columns.ranks_by_row import add_copy_by_rows, outgrows_cache
 from quickwood.grow.columns.sparse import is_mostly_zero, rank_stored, search_sparse
+from quickwood.grow.features import restrict_features
 from quickwood.grow.packing import pack_tree
 from quickwood.grow.problem import Problem, Settings
 from quickwood.grow.pruning import grow_best_first, prune
@@ -26,6 +26,7 @@ from quickwood.grow.search.all_features import most_previewed, preview_features
 from quickwood.grow.search.paths import open_every_bin, search_column
 from quickwood.grow.splitting import split_node
 from quickwood.grow.tree_loop import grow_depth_first, grow_trees
+from quickwood.grow.weighing import weigh_entries
 from quickwood.native.memory import Struct
 from quickwood.native.routines import REAL_AMOUNTS, Variant, variant_of
 
@@ -133,6 +134,7 @@ class Prepared:
                 flags.COUNTED: settings.min_samples_leaf > 1,
                 flags.MISSING: self.is_combined or missing.any(),
                 flags.MONOTONIC: settings.monotonic is not None,
+                flags.FEATURE_WEIGHTS: settings.feature_weights is not None,
                 flags.RANDOM_CUTS: settings.random_cuts,
             }
         )
@@ -143,6 +145,10 @@ class Prepared:
             return 0
         n_tried = min(self.settings.max_features, self.n_features) * (self.problem.n_levels == 0).mean()
         return most_previewed(self.n_features, n_tried, self.settings.random_cuts)
+
+    @property
+    def weighs_each_sample(self) -> bool:
+        return self.has_real_weights and self.problem.sampling is not None
 
     @property
     def is_pruned(self) -> bool:
@@ -166,7 +172,8 @@ class Prepared:
         """Compiled on first use, by the process that grows the trees."""
         settings, plan = self.settings, self.problem.sampling
         is_needed = {
-            balance_classes: settings.balance_each_sample,
+            weigh_entries: self.weighs_each_sample,
+            restrict_features: settings.restrictions is not None,
             grow_best_first if settings.max_leaf_nodes else grow_depth_first: True,
             **dict.fromkeys([split_node, label_node, search_column, pack_tree], True),
             **dict.fromkeys([plan_levels, order_levels, record_levels], self.has_levels),

@@ -36,17 +36,29 @@ class Problem:
     def without_weightless_rows(self) -> "Problem":
         """They then have no say in ranks, or in anything else."""
         plan, weights = self.sampling, self.weights
-        kept = plan.units >= 0 if plan and plan.units is not None else True if weights is None else weights > 0
-        if np.all(kept):
+        kept = np.ones(len(self.targets), bool) if weights is None else weights > 0
+        if plan and plan.units is not None:
+            kept &= plan.units >= 0
+        if kept.all():
             return self
         rows = np.flatnonzero(kept)
         return replace(
             self,
             matrix=self.matrix.rows(rows),
             targets=self.targets[rows],
-            weights=None if weights is None else weights[rows],
-            sampling=plan and plan.of_drawable_rows(),
+            weights=None if weights is None or (plan and (weights[rows] == 1).all()) else weights[rows],
+            sampling=plan and plan.of_rows(rows),
         )
+
+
+@dataclass(frozen=True, eq=False)
+class Restrictions:
+    """Which of the matrix's columns may be used, and which together on one path."""
+
+    is_usable: np.ndarray  # bool
+    owners: np.ndarray  # int32: the feature that each column comes from
+    most_owners: int
+    sets: np.ndarray  # bool, (columns, sets): a path must lie within one set
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +75,8 @@ class Settings:
     max_leaf_nodes: int | None = None
     ccp_alpha: float = 0.0
     monotonic: np.ndarray | None = None  # int8, for each feature
+    feature_weights: np.ndarray | None = None  # for each feature
+    restrictions: Restrictions | None = None
     random_cuts: bool = False
     n_combined_features: int = 1
     balance_each_sample: bool = False

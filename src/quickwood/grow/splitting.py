@@ -74,7 +74,7 @@ def _search_dense(work: Growth) -> None:
     key, column, features = work.search.node.key, work.search.column, work.features
     n_drawn, n_left, n_left_last_round = features.n_constant, features.most_tried, features.most_tried
     while n_left and n_drawn < features.size:
-        if not _load_column(work, draw_feature(features.order, features.size, n_drawn, key), n_left):
+        if not _load_column(work, draw_feature(features, features.order, features.size, n_drawn, key), n_left):
             features.n_constant = set_aside(features.order, n_drawn, features.n_constant, True)
         elif column.low < column.high or column.has_missing:
             n_left = 0 if try_column(work) else n_left - 1
@@ -91,7 +91,7 @@ def _search_previewed(work: Growth) -> None:
     call(work.routines.preview_features, work)
     n_drawn, n_left = features.n_constant, features.most_tried
     while n_left and n_drawn < features.size and best.score < node.perfect_score:
-        feature = draw_feature(features.order, features.size, n_drawn, node.key)
+        feature = draw_feature(features, features.order, features.size, n_drawn, node.key)
         state = preview.states[feature]
         if state == NOT_PREVIEWED:
             state = PREVIEWED if _load_column(work, feature, n_left) else CONSTANT
@@ -130,7 +130,7 @@ def _split_pair(work: Growth) -> int:
     if work.sample.has_targets and entries.targets[start] == entries.targets[start + 1]:
         return 0
     for n_drawn in range(features.n_constant, features.size):
-        feature = draw_feature(features.order, features.size, n_drawn, node.key)
+        feature = draw_feature(features, features.order, features.size, n_drawn, node.key)
         source, stride, mask = locate_ranks(work.ranks, feature, 2)
         first = view(source + entries.rows[start] * stride, np.int32)[0] & mask
         second = view(source + entries.rows[start + 1] * stride, np.int32)[0] & mask
@@ -167,6 +167,8 @@ def split_node(work: Growth) -> int:
         return _split_pair(work)
     if not call(work.routines.label_node, work):
         return 0
+    if work.routines.restrict_features:
+        call(work.routines.restrict_features, work)
     if work.routines.search_sparse:
         call(work.routines.search_sparse, work)
     elif node.size <= work.preview.most_entries:

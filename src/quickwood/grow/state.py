@@ -19,7 +19,7 @@ PADDING = 64  # spare elements after each array, for lanes that reach past the e
 # A draft node is a leaf, a split at a threshold, or a split that is spelled out already.
 FEATURE, CHILD, DRAFT_FIELDS = 0, 1, 4
 LEAF, DROPPED = -1, -2  # in place of a feature
-START, END = 2, 3  # a leaf's entries
+PARENT, START, END = 1, 2, 3  # a leaf's parent and entries
 ROW_BELOW, ROW_ABOVE, ONLY_MISSING = 2, 3, -3  # the rows beside a cut. There is none above if every value goes left.
 PAYLOAD, FORM, HAS_RECORD, HAS_MASK = 2, 3, -1, -2  # the place of a record, or a mask of levels
 CONSTANT, PREVIEWED, NOT_PREVIEWED = range(3)  # what a preview finds of a feature
@@ -45,7 +45,8 @@ class Sample(Struct):
     weight: float
     has_real_weights: int
     row_weights: Span[np.float64]  # if so, for each row of the ranks
-    given_weights: Span[np.float64]  # the same, before the sample is balanced
+    given_weights: Span[np.float64]  # the same, before they are drawn or balanced
+    is_balanced: int
     balanced: Span[np.float64]  # for each row of the matrix
     n_columns: int
     columns: Span[np.float64]  # (rows of the matrix, columns): all the targets, for a rule that has some to spare
@@ -60,6 +61,21 @@ class Features(Struct):
     most_tried: int
     order: Span[np.int32]
     n_constant: int  # those known to be of no use in the node, which lead `order`
+    weights: Span[np.float64]  # at most 1
+
+
+class Interactions(Struct):
+    """Which features may share a path. Features are the matrix's columns here, and a date owns several."""
+
+    is_allowed: Span[np.uint8]  # in the node
+    is_usable: Span[np.uint8]  # anywhere
+    parents: Span[np.int32]  # of the draft's nodes
+    owners: Span[np.int32]
+    most_owners: int  # on one path
+    on_path: Span[np.uint8]  # for each owner. All zero between uses.
+    n_words: int
+    sets: Span[np.int64]  # (features, words): a bit for each set that the feature is in
+    open_sets: Span[np.int64]  # those that hold the whole path
 
 
 class Limits(Struct):
@@ -181,11 +197,12 @@ class Routines(Struct):
     """Each slot is named after its routine. A stage that is not needed has 0, and is never compiled."""
 
     draw_rows: Slot[Sampler]
-    balance_classes: Slot[Sample]
+    weigh_entries: Slot[Sample]
     plan_levels: Slot["Growth"]
     grow_depth_first: Slot["Growth"]
     grow_best_first: Slot["Growth"]
     split_node: Slot["Growth"]
+    restrict_features: Slot["Growth"]
     label_node: Slot["Growth"]
     preview_features: Slot["Growth"]
     search_sparse: Slot["Growth"]
@@ -214,6 +231,7 @@ class Growth(Struct):
     sampler: Sampler
     sample: Sample
     features: Features
+    interactions: Interactions
     limits: Limits
     search: Search
     preview: Preview

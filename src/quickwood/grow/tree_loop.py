@@ -58,13 +58,13 @@ def _grow_tree(work: Growth) -> None:
     if routines.draw_rows:
         call(routines.draw_rows, work.sampler)
     _collect_entries(sample, work.sampler.counts)
-    if routines.balance_classes:
-        call(routines.balance_classes, sample)
+    if routines.weigh_entries:
+        call(routines.weigh_entries, sample)
     sample.weight = total_weight(sample, 0, sample.entries.size)
     for at in range(0, work.features.size, LANES):
         store(work.features.order, at, lane_numbers() + at)
     work.draft.size, work.output.tree_records = 0, work.output.n_records
-    add_leaf(work.draft, 0, sample.entries.size)
+    add_leaf(work.draft, -1, 0, sample.entries.size)
     if routines.describe_children:
         call(routines.describe_children, work)
     if routines.plan_levels:

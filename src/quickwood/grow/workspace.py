@@ -10,7 +10,7 @@ from quickwood.grow import flags, state
 from quickwood.grow.columns.sparse import with_scratch
 from quickwood.grow.packing import BATCH
 from quickwood.grow.prepared import Prepared
-from quickwood.grow.problem import NO_LIMIT
+from quickwood.grow.problem import NO_LIMIT, Restrictions
 from quickwood.grow.search import state as search_state
 from quickwood.grow.search.paths import FINE_CUTS
 from quickwood.grow.search.sorting import MOST_DIGITS
@@ -29,7 +29,11 @@ def _padded(size: int, dtype: Any = np.int32) -> np.ndarray:
 def new_workspace(prepared: Prepared, stop: np.ndarray) -> Growth:
     size, key_room, settings = prepared.most_entries, prepared.shortcuts.key_room, prepared.settings
     amount = np.float64 if REAL_AMOUNTS in prepared.variant else np.int32
-    most_tried = min(settings.max_features, NO_LIMIT)
+    features = state.Features(
+        size=prepared.n_features, most_tried=min(settings.max_features, NO_LIMIT), order=_padded(prepared.n_features)
+    )
+    if settings.feature_weights is not None:
+        features.fill(weights=settings.feature_weights / settings.feature_weights.max())
     work = Growth(
         stop=stop,
         cells=prepared.cells,
@@ -39,7 +43,7 @@ def new_workspace(prepared: Prepared, stop: np.ndarray) -> Growth:
         ranks=prepared.ranks,
         sampler=_sampler(prepared),
         sample=_sample(prepared),
-        features=state.Features(size=prepared.n_features, most_tried=most_tried, order=_padded(prepared.n_features)),
+        features=features,
         limits=_limits(prepared),
         search=_search(prepared, amount),
         draft=_draft(prepared),
@@ -50,6 +54,8 @@ def new_workspace(prepared: Prepared, stop: np.ndarray) -> Growth:
         work.fill(stored=with_scratch(prepared.stored, size))
     if prepared.most_previewed:
         work.fill(preview=_preview(prepared))
+    if settings.restrictions:
+        work.fill(interactions=_interactions(settings.restrictions, 2 * prepared.most_leaves))
     if prepared.is_combined:
         work.fill(combinations=_combinations(prepared))
     return work
@@ -66,6 +72,7 @@ def _sample(prepared: Prepared) -> state.Sample:
         n_groups=prepared.n_groups,
         has_targets=prepared.is_regression,
         has_real_weights=prepared.has_real_weights,
+        is_balanced=prepared.settings.balance_each_sample,
         balanced=np.empty(prepared.n_rows * prepared.settings.balance_each_sample),
         parameters=np.array(prepared.rule.parameters, np.float64),
         by_group=np.empty(prepared.n_groups),
@@ -129,12 +136,12 @@ def _search(prepared: Prepared, amount: Any) -> search_state.Search:
 
 
 def _row_weights(prepared: Prepared) -> dict[str, np.ndarray]:
-    weights, template, balances = prepared.problem.weights, prepared.template, prepared.settings.balance_each_sample
+    weights, template, varies = prepared.problem.weights, prepared.template, prepared.weighs_each_sample
     if weights is None:
         weights = np.ones(prepared.n_rows * prepared.has_real_weights)
     if prepared.stored is not None and len(weights):
         weights = weights[template.held["rows"]]
-    return {"given_weights": weights, "row_weights": np.empty_like(weights) if balances else weights}
+    return {"given_weights": weights, "row_weights": np.empty_like(weights) if varies else weights}
 
 
 def _sampler(prepared: Prepared) -> Sampler:
@@ -206,6 +213,22 @@ def _levels(prepared: Prepared, amount: Any) -> state.Levels:
             **{name: _padded(size, np.float64) for name in ("level_sums", "weights", "sums")},
         )
     return levels
+
+
+def _interactions(given: Restrictions, n_nodes: int) -> state.Interactions:
+    size, n_words = len(given.owners), -(-given.sets.shape[1] // 64)
+    sets = np.packbits(np.pad(given.sets, ((0, 0), (0, -given.sets.shape[1] % 64))), axis=1).view(np.int64)
+    return state.Interactions(
+        is_allowed=np.empty(size, np.uint8),
+        is_usable=given.is_usable.view(np.uint8),
+        parents=np.empty(n_nodes, np.int32),
+        owners=given.owners,
+        most_owners=given.most_owners,
+        on_path=np.zeros(size, np.uint8),
+        n_words=n_words,
+        sets=sets,
+        open_sets=np.empty(n_words, np.int64),
+    )
 
 
 def _combinations(prepared: Prepared) -> state.Combinations:

@@ -13,7 +13,7 @@ from quickwood.forest.nodes import trees_of
 from quickwood.inspection import plots
 from quickwood.inspection.dependence_kernel import ON_GRID, POINTS, Halting, Sweep, halt_at_grid_features, sweep_rows
 from quickwood.inspection.grids import Points, default_grid, given_grid
-from quickwood.inspection.names import feature_numbers, output_names
+from quickwood.inspection.names import output_names
 from quickwood.inspection.results import Result
 from quickwood.inspection.routing import mixer_for, variant_for
 from quickwood.native.lanes import LANES
@@ -141,17 +141,17 @@ def partial_dependence(
     """
     fitted = fitted_of(model)
     schema, predictor = fitted.schema, fitted.predictor
-    numbers = feature_numbers(schema, features)
+    numbers = schema.feature_numbers(features)
     if len(numbers) not in (1, 2) or len(set(numbers)) < len(numbers):
         raise ValueError(f"features must be one feature or two different ones, got {features!r}.")
     if not (isinstance(grid_resolution, Integral) and 2 <= grid_resolution <= MOST_POINTS):
         raise ValueError(f"grid_resolution must be a whole number from 2 to {MOST_POINTS}, got {grid_resolution!r}.")
     if not (np.shape(percentiles) == (2,) and 0 <= percentiles[0] < percentiles[1] <= 1):
         raise ValueError(f"percentiles must be two rising numbers from 0 to 1, got {percentiles!r}.")
-    if grid is not None and not (isinstance(grid, Mapping) and set(feature_numbers(schema, grid)) <= set(numbers)):
+    if grid is not None and not (isinstance(grid, Mapping) and set(schema.feature_numbers(grid)) <= set(numbers)):
         raise ValueError('grid must map some of the features to their values, as in {"age": [20, 40, 60]}.')
     matrix = fitted.encode(X)
-    given = dict(zip(feature_numbers(schema, grid), grid.values(), strict=True)) if grid else {}
+    given = dict(zip(schema.feature_numbers(grid), grid.values(), strict=True)) if grid else {}
     grids = [
         given_grid(schema, at, given[at])
         if at in given
@@ -182,7 +182,7 @@ class _Sweeps:
         self.predictor, self.matrix, self.points = predictor, matrix, points
         forest, (n_rows, n_features) = predictor.forest, matrix.shape
         self.groups = np.zeros(n_features, np.int32)
-        self.groups[points.features] = ON_GRID
+        self.groups[points.columns] = ON_GRID
         nodes, self.halting = np.empty(forest.nodes.shape, np.uint32), trees_of(forest)
         halt_at_grid_features(Halting(trees=predictor.trees, groups=self.groups, nodes=nodes))
         self.halting.fill(nodes=nodes)

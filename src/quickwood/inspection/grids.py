@@ -31,6 +31,8 @@ def default_grid(schema: Schema, matrix: Matrix, feature: int, size: int, percen
         low, high = (low, high) if low < high else values[[0, -1]]  # a column that is nearly constant
         values = np.unique(np.linspace(low / 2, high / 2, size) * 2)
     dtype = time_dtype(schema, feature)
+    if feature in schema.calendars and len(values) == size:  # dates that occur: others would be at odd hours
+        values = np.unique(np.quantile(cells, np.linspace(*percentiles, size), method="nearest"))
     return values.astype(np.int64).astype(dtype) if dtype else values
 
 
@@ -42,13 +44,15 @@ def given_grid(schema: Schema, feature: int, values: Any) -> np.ndarray:
 
 
 def _encode(schema: Schema, feature: int, grid: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Values and remainders, as (points, the feature's columns)."""
     column, unseen = from_array(grid, schema.name_of(feature), feature in schema.levels), Unseen()
     if grid.dtype.kind == "M" and (column.kind, schema.kinds.get(feature)) == (DATE, INSTANT):
         column = Column(INSTANT, grid)  # NumPy's dates have no zone, and stand for UTC
-    values, remainders = schema.encode_column(feature, column, unseen)
+    _, values, remainders = schema.part_of(feature, column, unseen)
     if unseen:
         raise ValueError(f"Column {schema.name_of(feature)!r} had no level {unseen[feature][0]!r} at fit time.")
-    return values.astype(np.float64), np.zeros(len(grid), np.int16) if remainders is None else remainders
+    values = values.astype(np.float64).reshape(len(grid), -1)
+    return values, np.zeros(values.shape, np.int16) if remainders is None else remainders.reshape(values.shape)
 
 
 class Points:
@@ -57,18 +61,20 @@ class Points:
     def __init__(self, schema: Schema, features: list[int], grids: list[np.ndarray]) -> None:
         places = np.indices([len(grid) for grid in grids]).reshape(len(grids), -1)
         self.order = np.lexsort(places[::-1] // _TILE_SIDE)  # each point's place in the flattened result
-        self.features, self.n_features, by_feature = sorted(features), schema.n_features, np.argsort(features)
+        columns = [column for feature in features for column in schema.columns_of(feature)]
+        self.columns, self.n_columns = sorted(columns), schema.n_columns
         encoded = [_encode(schema, feature, grid) for feature, grid in zip(features, grids, strict=True)]
         self.values, self.remainders = (
-            np.column_stack([encoded[at][part][places[at, self.order]] for at in by_feature]) for part in range(2)
+            np.hstack([own[part][places[at, self.order]] for at, own in enumerate(encoded)])[:, np.argsort(columns)]
+            for part in range(2)
         )
 
     def matrix(self, chosen: slice, is_sparse: bool) -> Matrix:
         """Some points, as rows whose other features are 0."""
         values, remainders = self.values[chosen], self.remainders[chosen]
-        layout = np.tile(self.features, len(values)), np.arange(len(values) + 1) * len(self.features)
+        layout = np.tile(self.columns, len(values)), np.arange(len(values) + 1) * len(self.columns)
         rows, extra = (
-            sparse.csr_array((part.ravel(), *layout), (len(values), self.n_features)) for part in (values, remainders)
+            sparse.csr_array((part.ravel(), *layout), (len(values), self.n_columns)) for part in (values, remainders)
         )
         if not remainders.any():
             return Matrix(rows if is_sparse else rows.toarray())

@@ -1,27 +1,10 @@
 """From the names that users give to the engine's numbers, and back."""
 
-from numbers import Integral
 from typing import Any
-
-import numpy as np
 
 from quickwood.data.columns import DATE, DURATION, INSTANT
 from quickwood.data.schema import Schema
 from quickwood.fitted.model import Fitted
-
-
-def feature_numbers(schema: Schema, features: Any) -> list[int]:
-    """One feature or several, each by its name or else by its position."""
-    given = [features] if isinstance(features, str | Integral) else list(features)
-    places = {name: at for names in (schema.display_names, schema.names or ()) for at, name in enumerate(names)}
-    for feature in given:
-        is_position = isinstance(feature, Integral) and 0 <= int(feature) < schema.n_features
-        if isinstance(feature, bool | np.bool_) or not (feature in places or is_position):
-            raise ValueError(
-                f"The model has no feature {feature!r}. Give a name, such as {schema.display_names[0]!r}, "
-                f"or a position below {schema.n_features}."
-            )
-    return [int(places.get(feature, feature)) for feature in given]
 
 
 def output_names(fitted: Fitted) -> list[str]:

@@ -12,7 +12,7 @@ from quickwood.forest import Forest
 from quickwood.forest.nodes import trees_of
 from quickwood.inspection.held_out import HeldOut
 from quickwood.inspection.importances import Importances, RunningSpread
-from quickwood.inspection.names import feature_numbers, output_names
+from quickwood.inspection.names import output_names
 from quickwood.inspection.permutation_kernel import MOST_TILE_ROWS, Permuter, Tile, encode_rows, permute_trees
 from quickwood.inspection.routing import mixer_for, variant_for
 from quickwood.predict.predictor import Predictor
@@ -76,18 +76,20 @@ def oob_permutation_importance(
 
 
 def _grouping(schema: Schema, groups: Mapping[Any, Any]) -> tuple[list[str], np.ndarray]:
-    """The groups' names, and each feature's group. The features that no group lists follow, each on its own."""
+    """The groups' names, and each column's group. The features that no group lists follow, each on its own."""
     if not isinstance(groups, Mapping):
         raise TypeError('groups must map names to columns, as in {"size": ["height", "width"]}.')
     feature_groups = np.full(schema.n_features, -1, np.int32)
     for number, (name, columns) in enumerate(groups.items()):
-        features = feature_numbers(schema, columns)
+        features = schema.feature_numbers(columns)
         if not features or (feature_groups[features] >= 0).any():
             raise ValueError(f"Group {name!r} must have at least one column, and none that another group has.")
         feature_groups[features] = number
     rest = np.flatnonzero(feature_groups < 0)
     feature_groups[rest] = len(groups) + np.arange(len(rest))
-    return [*map(str, groups), *(schema.display_names[feature] for feature in rest.tolist())], feature_groups
+    return [*map(str, groups), *(schema.display_names[feature] for feature in rest.tolist())], feature_groups[
+        schema.owners
+    ]
 
 
 class _Permutations:

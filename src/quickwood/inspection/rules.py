@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from quickwood.data.calendar import PARTS, TIME_OF_DAY, WEEKDAY
 from quickwood.data.columns import INSTANT
 from quickwood.data.schema import Schema
 from quickwood.estimators.base import TreeModel, fitted_of
@@ -13,6 +14,7 @@ from quickwood.structure import COMBINATION, LEVELS, Structure
 from quickwood.support.docstrings import documented
 from quickwood.support.wording import printable
 
+_WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 _DEEPEST_INDENT = 30  # below it a line gives its depth, so that the text grows only as the tree does
 
 
@@ -102,10 +104,10 @@ def _leaders(structure: Structure, nodes: np.ndarray) -> tuple[np.ndarray, np.nd
 def _rules(structure: Structure, schema: Schema, node: int, max_levels: int | None, digits: int | None) -> list[str]:
     """What sends a row left, and what sends it right."""
     feature, threshold = int(structure.features[node]), float(structure.thresholds[node])
-    subject = schema.display_names[feature]
+    subject = schema.column_names[feature]
     if structure.kinds[node] == COMBINATION:
         terms = [
-            f"{_number(factor, digits)} * {schema.display_names[at]}"
+            f"{_number(factor, digits)} * {schema.column_names[at]}"
             for at, factor in zip(*structure.terms(node), strict=True)
         ]
         subject = " + ".join(terms).replace(" + -", " - ")
@@ -113,6 +115,8 @@ def _rules(structure: Structure, schema: Schema, node: int, max_levels: int | No
         rules = _level_rules(subject, schema.levels_by_code(feature), structure.levels_left(node), max_levels)
     elif threshold == np.inf:
         rules = [f"{subject} is not missing", None]
+    elif feature >= schema.n_features and structure.kinds[node] != COMBINATION:
+        rules = list(_calendar_rules(schema, feature, int(threshold)))
     elif feature in schema.ordered and structure.kinds[node] != COMBINATION:
         rules = [f"{subject} {sign} {schema.levels[feature][int(threshold)]!r}" for sign in ("<=", ">")]
     else:
@@ -123,6 +127,18 @@ def _rules(structure: Structure, schema: Schema, node: int, max_levels: int | No
     side = 1 - int(structure.missing_left[node])
     rules[side] = f"{rules[side]} or missing" if rules[side] else f"{subject} is missing"
     return [rule or "never" for rule in rules]
+
+
+def _calendar_rules(schema: Schema, column: int, last: int) -> list[str]:
+    """`last` is the highest value that goes left."""
+    name, part = schema.display_names[schema.owners[column]], PARTS[(column - schema.n_features) % len(PARTS)]
+    if part == WEEKDAY:
+        sides = _WEEKDAYS[: last + 1], _WEEKDAYS[last + 1 :]
+        return [f"{name} is " + (" or ".join(days) if len(days) < 3 else f"{days[0]} to {days[-1]}") for days in sides]
+    limit = (
+        f"{last // 3600:02}:{last // 60 % 60:02}:{last % 60:02}".removesuffix(":00") if part == TIME_OF_DAY else last
+    )
+    return [f"{schema.column_names[column]} {sign} {limit}" for sign in ("<=", ">")]
 
 
 def _limit(threshold: float, remainder: int, dtype: str | None, digits: int | None) -> str:

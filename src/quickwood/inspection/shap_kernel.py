@@ -81,6 +81,7 @@ class Explainer(Struct):
     n_points: int
     implied: int  # class shares sum to 1, so this class gets the opposite of the others' credit. Or -1.
     credits: Span[np.float64]  # (features, outputs, rows)
+    n_features: int
     results: Span[np.float64]  # (rows, features, outputs)
 
 
@@ -224,7 +225,7 @@ def _explain_tree(job: Explainer, tree: int) -> None:
 @kernel
 def _hand_over(job: Explainer) -> None:
     """Move the credits into the results."""
-    n_features, width = job.walk.trees.n_features, job.walk.trees.width
+    n_features, width = job.n_features, job.walk.trees.width
     for feature in range(n_features):
         credits = job.credits + feature * width * job.n_rows
         for row in range(job.end_row - job.first_row):

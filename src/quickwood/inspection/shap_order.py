@@ -88,7 +88,8 @@ def _plan(planner: _Planner) -> int:
     return 0
 
 
-def tour_of(structure: Structure, trees: Trees) -> Tour:
+def tour_of(structure: Structure, trees: Trees, owners: np.ndarray) -> Tour:
+    """`owners` gives the feature of each column."""
     forest, longest = structure.forest, int(np.diff(structure.forest.node_starts).max())
     tour = Tour(
         visits=np.empty((structure.size, VISIT_FIELDS), np.int32),
@@ -100,7 +101,7 @@ def tour_of(structure: Structure, trees: Trees) -> Tour:
         tour=tour,
         trees=trees,
         left=structure.left,
-        features=structure.features,
+        features=owners.astype(np.int64)[np.maximum(structure.features, 0)],
         weights=structure.weights,
         stack=np.empty((longest, 4), np.int32),
         path=np.zeros((longest, 3), np.int32),

@@ -11,6 +11,7 @@ from scipy.special import roots_legendre
 from quickwood.data.matrix import Matrix
 from quickwood.data.schema import Schema
 from quickwood.estimators.base import TreeModel, fitted_of
+from quickwood.fitted.model import Fitted
 from quickwood.inspection import plots
 from quickwood.inspection.names import output_names
 from quickwood.inspection.results import Result, largest_first
@@ -156,10 +157,10 @@ def shap_values(model: TreeModel, X: Any, *, progress: bool | None = None) -> Sh
     fitted = fitted_of(model)
     forest, matrix = fitted.predictor.forest, fitted.encode(X)
     n_rows = matrix.shape[0]
-    values, base = np.zeros((n_rows, forest.n_features, forest.width)), np.zeros(forest.width)
+    values, base = np.zeros((n_rows, fitted.schema.n_features, forest.width)), np.zeros(forest.width)
     with progress_bar(n_rows * forest.n_trees, "path", progress) as advance:
         for part in in_parts(forest):
-            base += _add_trees(part, matrix, values, fitted.n_threads, advance)
+            base += _add_trees(part, fitted, matrix, values, advance)
     values /= forest.n_trees
     bases = np.tile(base / forest.n_trees, (n_rows, 1))
     if forest.width == 1 and not forest.n_classes:
@@ -168,20 +169,20 @@ def shap_values(model: TreeModel, X: Any, *, progress: bool | None = None) -> Sh
 
 
 def _add_trees(
-    structure: Structure, matrix: Matrix, values: np.ndarray, n_threads: int, advance: Callable[[int], None]
+    structure: Structure, fitted: Fitted, matrix: Matrix, values: np.ndarray, advance: Callable[[int], None]
 ) -> np.ndarray:
     """Add these trees' SHAP values to `values`, and return the sum of their base values."""
-    forest, n_rows = structure.forest, matrix.shape[0]
+    forest, (n_rows, n_features, _), n_threads = structure.forest, values.shape, fitted.n_threads
     if len(forest.records) and (structure.kinds == COMBINATION).any():
         raise ValueError(
             "SHAP values need splits on one feature each: a split on combined features does not say where a row "
             "goes when only some of them are known. Fit with n_combined_features=1, or use oob_permutation_importance."
         )
     predictor = Predictor(forest)
-    tour, variant = tour_of(structure, predictor.trees), variant_for(predictor, matrix)
+    tour, variant = tour_of(structure, predictor.trees, fitted.schema.owners), variant_for(predictor, matrix)
     quadrature, base = _quadrature(tour.held["most_features"]), tour.held["base"]
     n_points, n_sums = min(LANES, quadrature["point_counts"].max()), (tour.most_waiting + 1) * forest.width
-    per_row = n_points * (tour.depth + n_sums) + forest.n_features * (forest.width + 2)
+    per_row = n_points * (tour.depth + n_sums) + n_features * (forest.width + 2)
     block_rows = -(-min(_MOST_BLOCK_ROWS, 1 + _MOST_SCRATCH // int(per_row), -(-n_rows // n_threads)) // LANES) * LANES
 
     def worker(tasks: Tasks) -> None:
@@ -191,7 +192,8 @@ def _add_trees(
             path=_new_path(tour, block_rows, n_points),
             sums=_new_sums(n_sums, forest.width, block_rows * n_points),
             implied=int(base.argmax()) if len(forest.n_classes) == 1 else -1,
-            credits=aligned(forest.n_features * forest.width * block_rows),
+            credits=aligned(n_features * forest.width * block_rows),
+            n_features=n_features,
             results=values,
             **quadrature,
         )

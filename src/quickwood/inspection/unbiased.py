@@ -113,11 +113,12 @@ def unbiased_importance(model: TreeModel, X: Any, y: Any, *, progress: bool | No
     [False False  True  True]
     """
     data = HeldOut(model, X, y)
-    spread, targets = RunningSpread(data.forest.n_features), np.ascontiguousarray(data.targets, np.float64)
+    spread, targets = RunningSpread(data.fitted.schema.n_features), np.ascontiguousarray(data.targets, np.float64)
     for _, batch, leaves in data.leaves(progress):
 
         def score(bounds: tuple[int, int], batch: Any = batch, leaves: np.ndarray = leaves) -> np.ndarray:
-            return _scores(Structure(batch.trees(*bounds)), leaves[slice(*bounds)], targets, data.weights)
+            part = Structure(batch.trees(*bounds))
+            return data.fitted.schema.by_feature(_scores(part, leaves[slice(*bounds)], targets, data.weights))
 
         spread.add(np.concatenate(map_each(score, part_bounds(batch, CACHED_CELLS), data.fitted.n_threads)))
     measure = f"out-of-bag decrease in {'Gini impurity' if data.forest.n_classes else 'variance'}"

@@ -4,6 +4,8 @@ Each tree has a mass of 1, which it divides among its leaf's rows by their weigh
 target at which the mass, summed in order of target, reaches q of the whole.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from quickwood.data.matrix import count_below
@@ -14,7 +16,7 @@ from quickwood.native.routines import Flag, kernel, routine, variant_of
 from quickwood.predict.leaf_index import LeafIndex
 from quickwood.support.parallel import Tasks, run_workers
 
-WEIGHTED = Flag("weighted_members")
+WEIGHTED, GROUPED = Flag("weighted_members"), Flag("grouped_members")
 _SLACK = 1 - 1e-10  # a sum that reaches its quantile exactly must not miss it by rounding
 _LEAST_MASS = 1e-300  # so that the quantile 0 is a target that has some mass
 _STEPS_TO_BISECT = 128  # for each leaf and quantile, in the time that it takes to add one member
@@ -37,9 +39,12 @@ class _Query(Struct):
     rows: Span[np.int64]  # those to answer now
     leaves: Span[np.int64]  # (rows, trees), with -1 for a tree that is left out
     own_ranks: Span[np.int64]  # of the rows that are members themselves; `n_ranks` for others
+    own_groups: Span[np.int32]
+    groups: Span[np.int32]  # for each rank
     results: Span[np.float64]  # (rows, quantiles)
     # The row in hand: its rank, and for each of its leaves the run of `ranks` and the mass of a unit of weight.
     own: int
+    own_group: int
     n_leaves: int
     firsts: Span[np.int64]
     lasts: Span[np.int64]
@@ -64,6 +69,15 @@ def _weight_between(query: _Query, first: int, end: int, has_own: bool) -> float
 
 
 @kernel
+def _weight_of_other_groups(query: _Query, first: int, end: int) -> float:
+    weight = 0.0
+    for at in range(first, end):
+        rank = query.ranks[at]
+        weight += select(query.groups[rank] == query.own_group, 0.0, query.weights[rank] if WEIGHTED else 1.0)
+    return weight
+
+
+@kernel
 def _list_leaves(query: _Query, row: int) -> int:
     """Note the row's leaves that hold any other row, and return how many members they have."""
     leaves, n_leaves, size = query.leaves + row * query.n_trees, 0, 0
@@ -74,7 +88,10 @@ def _list_leaves(query: _Query, row: int) -> int:
         if leaf >= 0:
             first, last = start + (ends[leaf - 1] if leaf else 0), start + ends[leaf]
             prefetch(query.ranks, first)
-            weight = _weight_between(query, first, last, query.own < query.n_ranks)
+            if GROUPED:
+                weight = _weight_of_other_groups(query, first, last)
+            else:
+                weight = _weight_between(query, first, last, query.own < query.n_ranks)
             query.firsts[n_leaves], query.lasts[n_leaves], query.scales[n_leaves] = first, last, 1 / weight
             n_leaves, size = n_leaves + (weight > 0), size + last - first
     query.n_leaves = n_leaves
@@ -95,7 +112,7 @@ def _add_up_masses(query: _Query) -> None:
         scale = query.scales[leaf]
         for at in range(query.firsts[leaf], query.lasts[leaf]):
             rank = ranks[at]
-            if rank != own:
+            if query.groups[rank] != query.own_group if GROUPED else rank != own:
                 masses[rank] += scale * query.weights[rank] if WEIGHTED else scale
                 marks[rank >> 6] |= 1 << (rank & 63)
                 marked_words[rank >> 12] |= 1 << (rank >> 6 & 63)
@@ -149,8 +166,10 @@ def _answer(query: _Query) -> int:
     for turn in range(query.n_rows):
         row = query.rows[turn]
         query.own, results = query.own_ranks[row], query.results + row * query.n_quantiles
+        if GROUPED:
+            query.own_group = query.own_groups[row]
         size = _list_leaves(query, row)
-        if query.n_leaves and size > _STEPS_TO_BISECT * query.n_leaves * query.n_quantiles:
+        if not GROUPED and query.n_leaves and size > _STEPS_TO_BISECT * query.n_leaves * query.n_quantiles:
             for number in range(query.n_quantiles):
                 results[number] = _bisect(query, _mass_needed(query, number))
         else:
@@ -161,24 +180,30 @@ def _answer(query: _Query) -> int:
     return 0
 
 
+class Own(NamedTuple):
+    """What is left out of the answers for training rows."""
+
+    ranks: np.ndarray  # of each row, or the number of ranks if it is no member
+    groups: np.ndarray | None  # int32, of each row
+    members_groups: np.ndarray | None  # of each rank
+
+
 def leaf_quantiles(
     members: LeafIndex,
     node_starts: np.ndarray,
     leaves: np.ndarray,
     quantiles: np.ndarray,
     n_threads: int,
-    own_ranks: np.ndarray | None = None,
+    own: Own | None = None,
 ) -> np.ndarray:
-    """The quantiles for rows with these leaves, as (rows, quantiles). NaN where no leaf holds another row.
-
-    If the rows are the members with `own_ranks`, each is left out of its own answer.
-    """
+    """The quantiles for rows with these leaves, as (rows, quantiles). NaN where no leaf holds another row."""
     (n_rows, n_trees), n_ranks, order = leaves.shape, len(members.rows), np.argsort(quantiles)
     results = np.empty((n_rows, len(quantiles)))
-    own_ranks = np.full(n_rows, n_ranks, np.int64) if own_ranks is None else own_ranks.astype(np.int64)
+    own_ranks = np.full(n_rows, n_ranks, np.int64) if own is None else own.ranks.astype(np.int64)
     step = max(1, _ANSWERS_PER_TASK // (n_trees * (len(quantiles) + 3)))
     turns = np.argsort(leaves[:, 0])  # rows that are close in one tree find each other's leaves in the cache
-    variant = variant_of({WEIGHTED: len(members.weights)})
+    groups = {} if own is None or own.groups is None else {"own_groups": own.groups, "groups": own.members_groups}
+    variant = variant_of({WEIGHTED: len(members.weights), GROUPED: groups})
 
     def worker(tasks: Tasks) -> None:
         query = _Query(
@@ -191,6 +216,7 @@ def leaf_quantiles(
             leaves=leaves,
             own_ranks=own_ranks,
             results=results,
+            **groups,
             scales=np.empty(n_trees),
             masses=np.zeros(n_ranks),
             marks=np.zeros((n_ranks >> 6) + 1, np.int64),

@@ -137,7 +137,7 @@ class ForestImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         self._check_parameters()
         source = _dense_source(X)
         check_size(*source.shape, 1)
-        schema, matrix = learn_schema(X, self.categorical_features)
+        schema, matrix = learn_schema(X, self.categorical_features, with_calendars=False)
         table = np.array(matrix.values, np.float64)
         missing, known = np.isnan(table), np.flatnonzero((np.abs(table) <= _LARGEST).any(axis=0))
         if unknown := [schema.name_of(at) for at in np.setdiff1d(range(schema.n_features), known).tolist()]:

@@ -9,10 +9,9 @@ from scipy import sparse
 
 from quickwood.data.matrix import Matrix
 from quickwood.data.sources import source_of
-from quickwood.estimators.base import Training
 from quickwood.estimators.ensemble import Ensemble
 from quickwood.estimators.parameters import check_size, seed_of
-from quickwood.estimators.scoring import out_of_bag_score
+from quickwood.estimators.training import Training
 from quickwood.estimators.trees import DecisionTreeClassifier
 from quickwood.fitted.model import Fitted
 from quickwood.fitted.training_data import check_training
@@ -81,6 +80,7 @@ class UnsupervisedForest(Ensemble):
 
     class_weight: ClassVar[None] = None
     _criteria = DecisionTreeClassifier._criteria
+    _reads_calendars = False  # parts that disagree with their date would give the synthetic rows away
     _tree_class = DecisionTreeClassifier
     _parts: ClassVar = {"synthetic": Synthetic}
 
@@ -114,9 +114,6 @@ class UnsupervisedForest(Ensemble):
         synthetic = (earlier and earlier.part(Synthetic)) or Synthetic(seed_of(self.random_state))
         problem = dataclasses.replace(training.problem, matrix=synthetic.added_to(training.problem.matrix))
         return dataclasses.replace(training, problem=problem, parts=(synthetic,))
-
-    def _out_of_bag_results(self, fitted: Fitted, targets: np.ndarray, means: np.ndarray) -> dict[str, Any]:
-        return {"oob_score_": out_of_bag_score(self.oob_score, fitted, targets, means)}
 
     def _parts_for_trees(self, fitted: Fitted, trees: list[Forest]) -> list[Any]:
         return list(fitted.parts.values())

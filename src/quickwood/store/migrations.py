@@ -41,7 +41,7 @@ def _from_format_1(plain: dict[str, Any], parameters: dict[str, Any], attributes
     bags, class_weight = plain.get("bags"), parameters.get("class_weight")
     is_balanced = isinstance(class_weight, str) and class_weight == "balanced_subsample"
     return plain | {
-        "schema": plain["schema"] | {"ordered": [], "ids": []},
+        "schema": plain["schema"] | {"ordered": [], "ids": [], "calendars": []},
         "bags": bags and bags | {"arrays": bags["weights"], "runs": [_run(run, is_balanced) for run in bags["runs"]]},
         "seed": attributes.pop("_seed") if bags else 0,
         "weights": None,
@@ -56,5 +56,5 @@ def _scores(values: np.ndarray, sizes: Any) -> dict[str, np.ndarray]:
 
 def _run(run: dict[str, Any], is_balanced: bool) -> dict[str, Any]:
     plan = run["sampling"]
-    later = plan and {"units": None, "rates": plan["weights"], "chances": None, "is_reweighted": is_balanced}
-    return run | {"sampling": plan and plan | later}
+    later = dict.fromkeys(["units", "chances", "strata"]) | {"is_reweighted": is_balanced, "has_groups": False}
+    return run | {"sampling": plan and plan | later | {"rates": plan["weights"]}}

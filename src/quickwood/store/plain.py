@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 from xxhash import xxh3_128_digest
 
-from quickwood.data.columns import CATEGORY, DESCRIPTIONS
+from quickwood.data.calendar import zone_name
+from quickwood.data.columns import CATEGORY, DATE, DESCRIPTIONS, INSTANT
 from quickwood.data.ids import Ids
 from quickwood.data.schema import Schema
 from quickwood.fitted.fingerprint import Fingerprint
@@ -91,11 +92,17 @@ def _built(kind: Any, fields: dict[str, Any]) -> Any:
 
 def _check_schema(schema: Schema, n_levels: np.ndarray) -> None:
     size = schema.n_features
-    require(is_whole(size, 1, MOST_FEATURES) and size == len(n_levels), "the schema and the trees differ in columns")
+    require(
+        is_whole(size, 1, MOST_FEATURES) and schema.n_columns == len(n_levels),
+        "the schema and the trees differ in columns",
+    )
     if schema.names is not None:
         require(len(schema.names) == size and set(map(type, schema.names)) <= _LEVEL_TYPES, "a column has no name")
     for feature in [*schema.kinds, *schema.levels, *schema.in_nanoseconds, *schema.ordered, *schema.ids]:
         require(is_whole(feature, 0, size - 1), "the schema describes a column that it does not have")
+    for feature, zone in schema.calendars.items():
+        is_date = is_whole(feature, 0, size - 1) and schema.kinds.get(feature) in (DATE, INSTANT)
+        require(is_date and zone_name(zone) == zone, "a calendar is not that of a date")
     require(set(schema.kinds.values()) <= DESCRIPTIONS.keys(), "a column is of an unknown kind")
     categories = {feature for feature, kind in schema.kinds.items() if kind == CATEGORY}
     require(categories == schema.levels.keys(), "the category columns are not those that have levels")
@@ -126,6 +133,7 @@ def _plain_bags(bags: Bags) -> dict[str, Any]:
     for n_trees, sampling in bags.runs:
         if sampling is not None and sampling not in plans:
             plans[sampling] = plan = _fields_of(sampling)
+            plan["strata"] = None if sampling.strata is None else sampling.strata.tolist()
             for name in (name for name in _PLAN_ARRAYS if plan[name] is not None):
                 plan[name] = arrays.setdefault((name, xxh3_128_digest(plan[name])), (len(arrays), plan[name]))[0]
         if runs and runs[-1]["sampling"] == plans[sampling]:
@@ -170,6 +178,7 @@ def _sampling_from(plain: dict[str, Any], arrays: list[_Table]) -> Sampling:
     places = [plain[name] for name in _PLAN_ARRAYS]
     require(all(at is None or is_whole(at, 0, len(arrays) - 1) for at in places), "a sample lacks its arrays")
     units, rates, chances = tables = [None if at is None else arrays[at] for at in places]
+    plain = plain | {"strata": None if plain["strata"] is None else np.array(plain["strata"], np.int64)}
     plan = _built(Sampling, plain | {name: own and own.array for name, own in zip(_PLAN_ARRAYS, tables, strict=True)})
     require(is_whole(plan.n_rows, 1, MOST_ENTRIES), "a sample has an impossible number of rows")
     if units:
@@ -182,6 +191,12 @@ def _sampling_from(plain: dict[str, Any], arrays: list[_Table]) -> Sampling:
             own.array.dtype == np.float64 and own.least >= 0 and 0 < own.most < np.inf,
             "the sampling weights are impossible",
         )
+    if plan.strata is not None:
+        require(plan.strata.shape[1:] == (2,), "a sample has impossible strata")
+        (sizes, draws), is_plain = plan.strata.T, rates is None or (plan.replace and rates.least > 0)
+        are_counts = is_plain and 0 < plan.strata.min() <= plan.strata.max() <= MOST_DRAWS
+        fits = (sizes.sum(), draws.sum()) == (n_units, plan.n_draws) and (plan.replace or (draws <= sizes).all())
+        require(are_counts and fits, "a sample has impossible strata")
     most_draws = MOST_DRAWS if plan.replace else rates.n_positive if rates else n_units
     require(is_whole(plan.n_draws, 1, most_draws), "a sample has an impossible number of draws")
     return plan

@@ -11,6 +11,12 @@ y : array of shape (rows,) or (rows, outputs)
 sample_weight : array of shape (rows,) or None
     How many rows each row stands for, in training and in every out-of-bag result. Equal weights are the same as
     none, and a row of weight 0 is the same as no row.
+groups : array of shape (rows,), str or None
+    Each row's patient, customer or other group, or the name of the column of X that says so, which is then no
+    feature. Trees draw whole groups, so every out-of-bag result speaks of new groups.
+time : array of shape (rows,), str or None
+    Each row's date or other place in time, or the name of that column of X, which stays a feature. The score,
+    intervals, sets and tuning then come from a forward split, and so speak of later rows.
 categorical_features : "from_dtype", list or None
     The columns whose values are categories without order, as names, positions or a Boolean mask. Use it for
     categories that are stored as numbers, and for text in an array. A frame's text and categoricals need no listing.

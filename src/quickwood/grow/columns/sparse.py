@@ -193,6 +193,8 @@ def search_sparse(work: Growth) -> int:
     copied = (size if REAL_NODE_WEIGHTS else node.weight) < stored.copy_below
     if copied:
         features, n_features, n_constant = stored.present, _copy_node(stored, rows, size), 0
+        for at in range(n_features if work.routines.restrict_features else 0):
+            n_constant = set_aside(features, at, n_constant, work.interactions.is_allowed[features[at]] == 0)
     else:
         features, n_features, n_constant = work.features.order, work.features.size, work.features.n_constant
         places, stamp = stored.places, stored.stamp
@@ -200,7 +202,7 @@ def search_sparse(work: Growth) -> int:
             places[rows[entry]] = stamp + entry
     n_drawn, n_left = n_constant, work.features.most_tried
     while n_left and n_drawn < n_features:
-        _load_column(stored, node, column, draw_feature(features, n_features, n_drawn, node.key), copied)
+        _load_column(stored, node, column, draw_feature(work.features, features, n_features, n_drawn, node.key), copied)
         n_drawn += 1
         if column.low == column.high:
             n_constant = set_aside(features, n_drawn - 1, n_constant, True)
