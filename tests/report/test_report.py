@@ -15,6 +15,7 @@ import pytest
 from scipy import sparse
 
 from quickwood import DecisionTreeRegressor, RandomForestClassifier, RandomForestRegressor
+from quickwood.inspection import partial_dependence
 from quickwood.report import report
 
 MARKUP = "<script>alert(1)</script><b>$\\frac{$"
@@ -115,3 +116,13 @@ def test_chromium_draws_every_chart_and_runs_nothing(classified, tmp_path, width
     assert len(seen["images"]) == 7 and all(seen["images"])
     assert (seen["injected"], seen["overflow"]) == (0, 0)
     assert f"Predicting {MARKUP}" in seen["text"]
+
+
+@pytest.mark.parametrize("ends", [("0001-01-01", "9999-12-31"), ("2020-01-01", "9999-12-31"), ("9999-12-31",) * 2])
+def test_dates_at_the_ends_of_the_calendar_are_drawn(ends, tmp_path):
+    y = np.arange(60) % 2
+    X = pd.DataFrame({"until": np.array(ends, "M8[us]")[y], "size": np.arange(60.0)})
+    model = RandomForestRegressor(20, random_state=0).fit(X, y)
+    assert "until" in report(model, X, y).html
+    for features in ("until", ["size", "until"]):
+        partial_dependence(model, X, features).plot().savefig(tmp_path / "plot.svg")

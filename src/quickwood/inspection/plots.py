@@ -7,7 +7,7 @@ import numpy as np
 from quickwood.inspection.names import output_number
 from quickwood.inspection.results import as_text, largest_first
 from quickwood.support.extras import require
-from quickwood.support.plotting import add_legend, axes_or_new, evenly_spread, label
+from quickwood.support.plotting import add_legend, axes_or_new, drawable, evenly_spread, label
 
 _MOST_SERIES = 10  # lines in one plot: as many as Matplotlib has colours
 _MOST_DOTS, _MOST_CURVES, _MOST_TICKS = 2000, 100, 12
@@ -110,7 +110,7 @@ def _positions(result: Any, axis: Any, which: int) -> tuple[np.ndarray, np.ndarr
         if axis.axis_name == "x" and sum(len(as_text(value)) + 2 for value in grid) > 50:
             axis.set_tick_params(labelrotation=90)
         return np.arange(len(grid)), np.arange(len(grid))
-    if grid.dtype.kind != "M":
+    if (grid := drawable(grid)).dtype.kind != "M":
         axis.get_major_locator().set_params(nbins=6, integer=bool((grid % 1 == 0).all()))
     elif axis.axis_name == "x":
         axis.set_tick_params(labelrotation=45)

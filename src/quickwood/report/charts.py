@@ -16,7 +16,7 @@ from sklearn.metrics import precision_recall_curve, roc_curve
 from quickwood.data.sources import source_of
 from quickwood.evaluation import Assessment, Predictions, curves
 from quickwood.inspection import oob_curve, partial_dependence
-from quickwood.support.plotting import evenly_spread, label
+from quickwood.support.plotting import drawable, evenly_spread, label
 
 _STYLE = {
     "svg.fonttype": "none",  # the browser draws the text, so every script shows
@@ -175,7 +175,7 @@ def _draw_curves(ax: Any, grid: np.ndarray, averages: np.ndarray) -> tuple[list[
     if grid.dtype.kind == "m":
         grid = grid / np.timedelta64(1, "h")
         ax.set_xlabel("Hours")
-    lines = ax.plot(grid, averages, marker=".")
+    lines = ax.plot(grid := drawable(grid), averages, marker=".")
     if grid.dtype.kind == "M":
         ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(ax.xaxis.get_major_locator()))
     return lines, ax.yaxis

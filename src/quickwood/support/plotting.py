@@ -8,6 +8,7 @@ from quickwood.support.extras import require
 from quickwood.support.wording import shortened
 
 _LONGEST_LABEL = 40
+_YEAR_SECONDS = 365.2425 * 86_400
 
 
 def axes_or_new(ax: Any, width: float = 6.4, height: float = 4.2) -> Any:
@@ -21,6 +22,15 @@ def axes_or_new(ax: Any, width: float = 6.4, height: float = 4.2) -> Any:
 def label(text: Any) -> str:
     """A user's text for a plot: short, on one line, and never read as mathematics."""
     return shortened(text, _LONGEST_LABEL).replace("$", r"\$")
+
+
+def drawable(values: np.ndarray) -> np.ndarray:
+    """Dates become years with fractions if an axis around them could leave Matplotlib's years, 1 to 9999."""
+    if values.dtype.kind != "M":
+        return values
+    years = 1970 + values.astype("M8[s]").astype(np.int64) / _YEAR_SECONDS
+    margin = 0.6 * np.ptp(years) + 3  # half a cell of a heat map, or the years around a lone date
+    return values if margin + 1 < years.min() and years.max() < 9999 - margin else years
 
 
 def evenly_spread(size: int, most: int) -> np.ndarray:
