@@ -9,6 +9,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import quickwood
@@ -203,21 +205,49 @@ def test_report_writes_the_verdict_of_the_fit(run, models):
     assert "Left out 11 rows" in Path("report.html").read_text("utf-8")
 
 
-def test_a_folder_of_parquet_files_gives_the_same_here_and_on_a_cluster(run, models):
-    distributed = pytest.importorskip("distributed")
+@pytest.fixture(scope="module")
+def scheduler():
+    with pytest.importorskip("distributed").LocalCluster(
+        n_workers=1, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
+    ) as cluster:
+        yield ["--scheduler", cluster.scheduler_address]
+
+
+def test_a_folder_of_parquet_files_gives_the_same_here_and_on_a_cluster(run, models, scheduler):
     os.mkdir("parts")
     for number in range(12):
         FRAME[number * 30 : number * 30 + 30].to_parquet(f"parts/part.{number}.parquet", index=False)
     flags = ("--keep", "bill_length_mm", "--proba", "--interval", 0.9)
     expected = read(run("predict", models["sex"], PENGUINS, *flags))
-    with distributed.LocalCluster(
-        n_workers=1, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
-    ) as cluster:
-        for where in ([], ["--scheduler", cluster.scheduler_address]):
-            assert (
-                run("fit", "parts", "--target", "sex", "--trees", 40, "-o", "model", "--json", *where)["n_rows"] == 333
-            )
-            assert read(run("predict", "model", "parts", *flags, *where)).equals(expected)
+    for where in ([], scheduler):
+        assert run("fit", "parts", "--target", "sex", "--trees", 40, "-o", "model", "--json", *where)["n_rows"] == 333
+        assert read(run("predict", "model", "parts", *flags, *where)).equals(expected)
+
+
+def test_a_cluster_reads_an_untidy_folder_as_this_machine_does(run, scheduler, monkeypatch):
+    monkeypatch.setattr("quickwood.cli.cluster._PARTITION_BYTES", 1)  # a partition for each row group
+    random, ends = np.random.default_rng(0), np.array(["0001-01-01", "2024-01-01", "9999-12-31"], "M8[us]")
+    for number, folder in enumerate(["year=1/town=A", "year=2/town=B%20C", "year=2/town=D", "_temporary/0", ".hidden"]):
+        until, late = random.integers(3, size=40), random.integers(9, size=40)
+        columns = {
+            "until": ends[until],
+            "size": pa.array(pd.Categorical.from_codes(late % 3, ["low", "mid", "high"], ordered=True)),
+            "code": pa.array(late % 2, mask=late < number),
+            "tags": [[1]] * 40,
+            "y": pa.array(10.0 * until + late + 5 * number, mask=late == 4),
+        }
+        Path("parts", folder).mkdir(parents=True)
+        table = pa.table(columns | ({"late": 2**60 + late} if number else {}))
+        pq.write_table(table, f"parts/{folder}/a.parquet", row_group_size=25, use_deprecated_int96_timestamps=True)
+    answers = []
+    for where in ([], scheduler):
+        fitted = run("fit", "parts", "-t", "y", "--drop", "tags", "--trees", 40, "-o", "model", "--json", *where)
+        assert [own["name"] for own in fitted["features"]] == ["until", "size", "code", "late", "year", "town"]
+        predicted = run("predict", "model", "parts", "--keep", "until", "--keep", "town", *where)
+        answers.append((fitted["oob_score"], predicted, run("predict", "model", "parts", *where)))
+    assert answers[0] == answers[1] and len(read(predicted)) == 120 and "9999-12-31" in predicted
+    fitted = run("fit", "parts", "-t", "y", "--drop", "tags", "--categorical", "year", "--json", *scheduler)
+    assert [own["kind"] for own in fitted["features"][-2:]] == ["category", "category"]
 
 
 @pytest.mark.parametrize(

@@ -154,7 +154,7 @@ def _typed_table(
         place, cells = Place(source, source.names[at]), raw.column(at)
         if not source.typed:
             return guess_kind(cells, place, options, forced.get(at), filled)
-        return _stored_guess(cells, place, options, forced.get(at))
+        return stored_guess(cells, place, options, forced.get(at))
 
     guesses = dict(zip(places, map_each(guess, places, pa.cpu_count() if len(raw) > 20_000 else 1), strict=True))
     if void := [
@@ -175,7 +175,7 @@ def _typed_table(
     return table if filled is None else table.filter(filled), decisions
 
 
-def _stored_guess(cells: Cells, place: Place, options: Options, forced: str | None) -> Guess:
+def stored_guess(cells: Cells, place: Place, options: Options, forced: str | None) -> Guess:
     """A stored type stands, unless an option says otherwise."""
     if is_ordered(cells.type) and not forced:
         cells = in_declared_order(cells, place, lambda levels: without(levels, options.na)[0])

@@ -1,9 +1,11 @@
 """Formats that store the types of their columns: Parquet, Feather, and folders of Parquet files."""
 
+import copy
 import os
 import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
+from typing import TypeVar
 from urllib.parse import unquote
 
 import pyarrow as pa
@@ -16,6 +18,7 @@ _PARQUET_START, _FEATHER_START = b"PAR1\x15", b"ARROW1\0"  # a column of a text 
 STORED_STARTS = (_PARQUET_START, _FEATHER_START)
 _BATCH_CELLS = 1 << 21
 _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
+_Copied = TypeVar("_Copied")
 
 
 def first_bytes(path: Path) -> bytes:
@@ -33,6 +36,7 @@ class _Part:
             self.schema = pa.ipc.open_file(stream).schema if self.is_feather else self._parquet(stream).schema_arrow
         self.types = dict(zip(distinct_names(self.schema.names), self.schema.types, strict=True))
         self.places = {name: place for place, name in enumerate(self.types)}
+        self.row_groups: list[int] | None = None  # those of a piece of the file
 
     def _open(self) -> pa.NativeFile:
         return pa.OSFile(os.fsencode(self.path))  # Arrow would take some names for URLs
@@ -44,6 +48,21 @@ class _Part:
         return pyarrow.parquet.ParquetFile(
             stream, buffer_size=1 << 20, pre_buffer=False, coerce_int96_timestamp_unit="us"
         )
+
+    def pieces(self, most_bytes: int) -> list["_Part"]:
+        """Runs of row groups, each of which is one group or within `most_bytes` uncompressed."""
+        if self.is_feather:
+            return [self]
+        with unreadable(self.file), self._open() as stream:
+            about = self._parquet(stream).metadata
+        runs, room = list[list[int]](), -1
+        for group in range(about.num_row_groups):
+            if (size := about.row_group(group).total_byte_size) > room:
+                runs.append([])
+                room = most_bytes
+            runs[-1].append(group)
+            room -= size
+        return [_with(self, row_groups=run) for run in runs] if len(runs) > 1 else [self]
 
     def tables(self, names: list[str], n_rows: int | None) -> Iterator[pa.Table]:
         """Those of the columns that it has: whole, or about `n_rows` at a time."""
@@ -62,7 +81,10 @@ class _Part:
                 stored = stored if len(set(all_stored)) == len(self.places) else []  # no name is repeated
                 parquet, columns = self._parquet(stream), stored or None
                 if n_rows:
-                    tables = (pa.Table.from_batches([own]) for own in parquet.iter_batches(n_rows, columns=columns))
+                    batches = parquet.iter_batches(n_rows, self.row_groups, columns)
+                    tables = (pa.Table.from_batches([own]) for own in batches)
+                elif self.row_groups:
+                    tables = iter([parquet.read_row_groups(self.row_groups, columns)])
                 else:
                     tables = iter([parquet.read(columns if len(places) < len(all_stored) else None)])
             for table in tables:
@@ -81,6 +103,7 @@ class StoredSource:
         self._parts = [_Part(path / own, os.path.join(file, own) if own.name else file) for own in within]
         self._keys = _partition_keys(within)
         self.names = list(dict.fromkeys([*(name for part in self._parts for name in part.places), *self._keys]))
+        self._types: dict[str, pa.DataType] = {}  # a piece is told those of the whole folder
         self.named = [not name.startswith("__index_level_") for name in self.names]
         self.decisions = [
             Decision(f"{'Feather' if self._parts[0].is_feather else 'Parquet'}, so the columns keep their types")
@@ -101,9 +124,23 @@ class StoredSource:
     def row_number(self, index: int) -> int:
         return index + 1
 
+    def pieces(self, names: list[str], most_bytes: int) -> list["StoredSource"]:
+        """Sources of these columns, for other processes. Their rows, in order, are this one's, with the same types."""
+        types = {name: self._common_type(name) for name in names}
+        shared = _with(self, names=names, named=[True] * len(names), _types=types)
+        return [
+            _with(shared, _parts=[piece], _keys={name: own.take([at]) for name, own in self._keys.items()})
+            for at, part in enumerate(self._parts)
+            for piece in part.pieces(most_bytes)
+        ]
+
+    def without_rows(self) -> pa.Table:
+        """Of a piece, its columns and their types."""
+        return pa.schema(self._types).empty_table()
+
     def _tables(self, places: list[int], n_rows: int | None) -> Iterator[pa.Table]:
         names = [self.names[place] for place in places]
-        types = list(map(self._common_type, names))
+        types = [self._types.get(name) or self._common_type(name) for name in names]
         for at, part in enumerate(self._parts):
             for table in part.tables(names, n_rows):
                 if table.column_names != names or table.schema.types != types:
@@ -143,6 +180,12 @@ class StoredSource:
         except pa.ArrowException as error:
             kinds = " and ".join(f"{kind} in {part.file}" for kind, part in list(found.items())[:3])
             raise bad_column(self.file, name, f"its types do not go together: {kinds}") from error
+
+
+def _with(original: _Copied, **changes: object) -> _Copied:
+    changed = copy.copy(original)
+    vars(changed).update(changes)
+    return changed
 
 
 def _widened(kind: pa.DataType) -> pa.DataType:
