@@ -9,7 +9,7 @@ PRIVATE = "touches private internals"
 STREAM = "depends on scikit-learn's random stream"
 DELIBERATE = "meets a deliberate difference"
 
-# The tests that cannot pass, and why. Every other test must pass.
+# The tests that cannot pass, and why. Each must fail, and every other test must pass.
 REASONS = {
     "test_forest_multioutput_integral_regression_target": f"{STREAM}: it redraws the samples from NumPy's generator",
     "test_distribution": f"{PRIVATE}: the order in which nodes are numbered",
@@ -31,11 +31,14 @@ for name in ("RandomForestClassifier", "RandomForestRegressor", "ExtraTreesClass
     setattr(sklearn.ensemble, name, getattr(quickwood, name))
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
+    if gone := REASONS.keys() - {item.originalname for item in items}:
+        raise pytest.UsageError(f"scikit-learn no longer has {sorted(gone)}. Take them out of REASONS.")
     items[:] = [item for item in items if not _is_about_embeddings(item.name)]
     for item in items:
         if item.originalname in REASONS:
-            item.add_marker(pytest.mark.xfail(reason=REASONS[item.originalname]))
+            item.add_marker(pytest.mark.xfail(reason=REASONS[item.originalname], strict=True))
 
 
 def _is_about_embeddings(name):
