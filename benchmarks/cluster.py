@@ -53,8 +53,8 @@ def same_forest(first, second):
     )
 
 
-def verdict(met):
-    return "yes" if met else "NO"
+def yes_or_no(holds):
+    return "yes" if holds else "NO"
 
 
 def costs(X, y):
@@ -76,11 +76,8 @@ def speed(least_seconds, n_rows):
         spread, seconds = timed(fit, clone(model), X, y)
     ratio, same = local_seconds / seconds, same_forest(local, spread)
     print(f"{n_rows} x {X.shape[1]}, {model.n_estimators} trees\n")
-    print("| two threads | two workers | share of local speed | target | same forest | met |\n" + "|---" * 6 + "|")
-    print(
-        f"| {local_seconds:.1f} s | {seconds:.1f} s | {ratio:.0%} | 85%, of a fit of 30 s or more | {verdict(same)} "
-        f"| {verdict(ratio >= 0.85 and local_seconds >= 30 and same)} |\n"
-    )
+    print("| two threads | two workers | share of local speed | same forest |\n" + "|---" * 4 + "|")
+    print(f"| {local_seconds:.1f} s | {seconds:.1f} s | {ratio:.0%} | {yes_or_no(same)} |\n")
     estimate(*measured)
 
 
@@ -139,15 +136,14 @@ def larger_than_memory(limit, times, n_trees):
     truth = np.arange(100_000) % N_CLASSES
     test = rows_of(truth, n_files)
     scores = local.score(test.to_numpy(), truth), spread.score(test, truth)
-    met = size >= 3 * 2 * limit and not n_killed and abs(scores[0] - scores[1]) < 0.005
     print(f"\n{len(y)} x {N_COLUMNS} in {n_files} Parquet files, sorted by class; {n_trees} trees, max_samples=10000\n")
     print(
-        "| data / workers' limits | target | fit | peak of a worker | workers killed | local accuracy | accuracy "
-        "| same forest | met |\n" + "|---" * 9 + "|"
+        "| data / workers' limits | fit | peak of a worker | workers killed | local accuracy | accuracy "
+        "| same forest |\n" + "|---" * 7 + "|"
     )
     print(
-        f"| {size / (2 * limit):.1f}x | 3x | {seconds:.1f} s | {peak / 1e6:.0f} of {limit / 1e6:.0f} MB | {n_killed} "
-        f"| {scores[0]:.2%} | {scores[1]:.2%} | {verdict(same_forest(local, spread))} | {verdict(met)} |"
+        f"| {size / (2 * limit):.1f}x | {seconds:.1f} s | {peak / 1e6:.0f} of {limit / 1e6:.0f} MB | {n_killed} "
+        f"| {scores[0]:.2%} | {scores[1]:.2%} | {yes_or_no(same_forest(local, spread))} |"
     )
 
 

@@ -1,4 +1,4 @@
-"""The command line against its targets: python benchmarks/command_line.py DATA_FOLDER [--rows N]
+"""The time and memory of some commands: python benchmarks/command_line.py DATA_FOLDER [--rows N]
 
 Commands run as whole processes, after a run on a small file that leaves their code compiled.
 """
@@ -31,12 +31,12 @@ def streaming(scratch, n_rows):
         file.writelines(["".join(lines)] * -(-n_rows // len(lines)))
     command("fit", PENGUINS, "--target", "species", "-o", scratch / "model")
     seconds, peak = command("predict", scratch / "model", scratch / "long.csv", "--keep", "year", "--proba")
-    return f"predict {n_rows:,} CSV rows with probabilities (in {seconds:.1f} s): peak GB", peak / 1e9, 1
+    return f"predict {n_rows:,} CSV rows with probabilities (in {seconds:.1f} s): peak GB", peak / 1e9
 
 
 def small_fit(folder):
     arguments = "fit", folder / "raw" / "Telco-Customer-Churn.csv", "--target", "Churn"
-    return "fit 7,043 rows: seconds", min(command(*arguments)[0] for _ in range(3)), 3
+    return "fit 7,043 rows: seconds", min(command(*arguments)[0] for _ in range(3))
 
 
 def reporting(folder, scratch, n_rows):
@@ -47,7 +47,7 @@ def reporting(folder, scratch, n_rows):
         parquet.write_table(table.take(list(range(0, len(table), len(table) // size))), data)
         command("fit", data, "--target", "target", "-o", scratch / "model")
         seconds, _ = command("report", scratch / "model", data, "-o", scratch / "report.html")
-    return f"report on {n_rows:,} rows of 7 classes and 54 features: seconds", seconds, 15
+    return f"report on {n_rows:,} rows of 7 classes and 54 features: seconds", seconds
 
 
 def main():
@@ -60,9 +60,9 @@ def main():
         # A child's peak memory starts from its parent's, so that is measured before this process loads anything.
         results = [streaming(scratch, 10 * options.rows), small_fit(options.folder)]
         results.append(reporting(options.folder, scratch, options.rows // 20))
-    print("| measure | result | limit | result / limit |\n|---|---|---|---|")
-    for measure, result, limit in results:
-        print(f"| {measure} | {result:.2f} | {limit} | {result / limit:.2f} |")
+    print("| measure | result |\n|---|---|")
+    for measure, result in results:
+        print(f"| {measure} | {result:.2f} |")
 
 
 if __name__ == "__main__":

@@ -1,37 +1,115 @@
-"""Draws the README's chart from the first table of docs/benchmarks.md: python benchmarks/chart.py"""
+"""Keeps the README's figures and chart: python benchmarks/headline.py [DATA_FOLDER --processor NAME]
 
+With a folder, it measures this machine, and replaces the tables for its kind of processor in docs/benchmarks.md.
+Then it writes the README's table and docs/speed.png from the tables on that page.
+"""
+
+import argparse
 import re
 from pathlib import Path
 
+import joblib
 import numpy as np
+from llvmlite import binding
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
+from peers import PEERS, compare, ratios_in, summary
+from shapes import SHALLOW
+from timing import geometric_mean
+from workloads import SMALL_WORKLOADS, WORKLOADS
 
-DOCS = Path(__file__).parents[1] / "docs"
-COLOURS = {"oneDAL": "#0072b2", "scikit-learn": "#e69f00", "YDF": "#009e73"}
+ROOT = Path(__file__).parents[1]
+PAGE, README, CHART = ROOT / "docs" / "benchmarks.md", ROOT / "README.md", ROOT / "docs" / "speed.png"
+KINDS, TASKS = {"AVX-512": "avx512f", "AVX2": "avx2"}, ("fit", "predict")
+STYLES = dict(zip(PEERS, ["C0o", "C1s", "C2D", "C4^", "C3v"], strict=True))  # a colour and a marker
 
 
-def read_table():
-    lines = re.search(r"^\| workload .*?\n\n", (DOCS / "benchmarks.md").read_text("utf-8"), re.DOTALL | re.MULTILINE)
-    titles, _, *rows = ([cell.strip() for cell in line.split("|")[1:-1]] for line in lines[0].strip().splitlines())
-    return dict(zip(titles, zip(*rows, strict=True), strict=True))
+def _block(path, name):
+    return re.search(f"<!-- {name} -->\n(.*?)<!-- end -->", path.read_text("utf-8"), re.DOTALL)
+
+
+def _replace(path, name, text):
+    block = _block(path, name)
+    path.write_text(f"{block.string[: block.start(1)]}{text}\n\n{block.string[block.end(1) :]}", "utf-8")
+
+
+def measure(folder, processor):
+    kind = next(kind for kind, feature in KINDS.items() if binding.get_host_cpu_features()[feature])
+    workloads, threads = (
+        {name: own for name, own in WORKLOADS.items() if name not in SMALL_WORKLOADS},
+        joblib.cpu_count(),
+    )
+    table = compare(workloads, folder, PEERS, threads)
+    print(f"\n{summary(table)}\n")
+    shallow = compare(SHALLOW, folder, ["oneDAL", "LightGBM"], threads)
+    about = "Shallow regression trees, on 500,000 x 20 with all the features in each node:"
+    _replace(
+        PAGE, kind, "\n\n".join([f"### {kind}: {processor}, {threads} cores", table, summary(table), about, shallow])
+    )
+
+
+def machines():
+    """By title, the ratios in each of a machine's tables."""
+    blocks = (_block(PAGE, kind)[1] for kind in KINDS)
+    return {
+        re.search("### (.*)", block)[1]: list(map(ratios_in, re.findall(r"(?:^\|.*\n)+", block, re.MULTILINE)))
+        for block in blocks
+        if block.strip()
+    }
+
+
+def headline(measured):
+    peers = [peer for peer in PEERS if any(("fit", peer) in tables[0] for tables in measured.values())]
+    rows, notes = [["", "processor", *peers], ["---"] * (len(peers) + 2)], []
+    for task in TASKS:
+        for title, (main, *_) in measured.items():
+            means = (
+                f"{geometric_mean(own.values()):.1f}x" if (own := main.get((task, peer))) else "" for peer in peers
+            )
+            rows.append([task, title, *means])
+    for title, (_, *shallow) in measured.items():
+        for ratios in (table["fit", "LightGBM"].values() for table in shallow):
+            notes.append(
+                f"Those trees are of full depth, which LightGBM is not made for, and its long runs are scaled from a "
+                f"few trees. On shallow regression trees, a fit is {min(ratios):.1f}x to {max(ratios):.1f}x "
+                f"as fast as LightGBM's ({title.partition(':')[0]})."
+            )
+    return "\n\n".join(["\n".join(f"| {' | '.join(row)} |" for row in rows), *notes])
+
+
+def draw(measured):
+    figure, handles = Figure(figsize=(9, 0.6 + 2.6 * len(measured)), layout="constrained"), {}
+    grid = figure.subplots(len(measured), 2, sharex=True, sharey="row", squeeze=False)
+    for (title, (main, *_)), axes in zip(measured.items(), grid, strict=True):
+        for (task, peer), ratios in main.items():
+            ax, heights = axes[TASKS.index(task)], -np.arange(len(ratios))
+            (handles[peer],) = ax.plot(list(ratios.values()), heights, STYLES[peer], markersize=5.5)
+            ax.set_yticks(heights, ratios)
+            ax.set_title(f"{task}, {title}", fontsize=10)
+    for ax in grid.flat:
+        ax.axvline(1, color="0.3")
+        ax.set_xscale("log")
+        ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+        ax.xaxis.set_major_formatter("{x:g}x")
+        ax.minorticks_off()
+        ax.grid(color="0.9")
+    figure.legend(
+        handles.values(), handles, loc="outside lower center", ncols=5, frameon=False, title="times as fast as"
+    )
+    figure.savefig(CHART, dpi=110)
 
 
 def main():
-    table, figure = read_table(), Figure(figsize=(9, 3.8), layout="constrained")
-    heights = -np.arange(len(table["workload"]))
-    for task, ax in zip(("fit", "predict"), figure.subplots(1, 2, sharex=True, sharey=True), strict=True):
-        for (peer, colour), marker in zip(COLOURS.items(), "osD", strict=True):
-            ratios = [float(cell.rstrip("x")) for cell in table[f"{task}: {peer}"]]
-            ax.plot(ratios, heights, marker, color=colour, label=peer, markersize=5.5)
-        ax.axvline(1, color="0.3")
-        ax.set(xscale="log", title=f"{task}: times as fast as each peer")
-        ticks = [1, 2, 4, 10, 30, 100, 1000]
-        ax.set_xticks(ticks, [f"{tick}x" for tick in ticks])
-        ax.set_yticks(heights, table["workload"])
-        ax.minorticks_off()
-        ax.grid(color="0.9")
-    figure.legend(*ax.get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False)
-    figure.savefig(DOCS / "speed.png", dpi=110)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", nargs="?")
+    parser.add_argument("--processor", help='such as "AMD EPYC (Zen 3)"')
+    options = parser.parse_args()
+    if options.folder:
+        measure(options.folder, options.processor or parser.error("name the processor with --processor"))
+    measured = machines()
+    _replace(README, "headline", f"\n{headline(measured)}")
+    draw(measured)
+    print(f"\n{headline(measured)}\n\nWrote the README's table and {CHART.relative_to(ROOT)}.")
 
 
 if __name__ == "__main__":

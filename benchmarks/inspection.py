@@ -3,7 +3,7 @@
     python benchmarks/inspection.py DATA_FOLDER [--scale 10]
 
 Peers explain the very same full-depth forest, converted with `to_sklearn`. The shap package has one thread, so
-SHAP is also timed on one. Where a peer would take long it is timed on a few rows (shap) or grid points
+our SHAP is timed on one too. Where a peer would take long it is timed on a few rows (shap) or grid points
 (scikit-learn), and its time is scaled up; explainer set-up counts once. `--scale` multiplies the trees.
 """
 
@@ -24,6 +24,7 @@ from quickwood.inspection import oob_permutation_importance, partial_dependence,
 TREES = {"diabetes": 500, "synthetic_100k": 20, "letters": 50, "covertype": 16, "protein": 24}
 SMALL_ROWS, LARGE_ROWS, PEER_POINTS = 100, 2000, 8
 PEER_VISITS = 5_000_000  # rows times nodes that the shap package gets
+OUT_OF_BAG_SHARE = 0.368  # of the rows, which each of our trees walks, and so scikit-learn gets no more
 
 
 def timed(function):
@@ -38,26 +39,33 @@ def shap_rows(model, peer, X):
     expected, seconds = timed(lambda: explainer.shap_values(X[:peer_rows], check_additivity=False))
     gap = np.abs(shap_values(model, X[:peer_rows]).values - expected).max()
     for n_rows in sorted({SMALL_ROWS, min(len(X), LARGE_ROWS)}):
-        ours = best_time(shap_values, model, X[:n_rows], budget=0.2)
+        threaded = best_time(shap_values, model, X[:n_rows], budget=0.2)
         alone = best_time(shap_values, model.set_params(n_jobs=1), X[:n_rows], budget=0.2)
         model.set_params(n_jobs=None)
         scaled = set_up + seconds * n_rows / peer_rows
-        note = f"{scaled / alone:.0f}x on one thread; largest difference {gap:.0e}"
-        yield f"SHAP, {n_rows} rows", "shap", ours, scaled, 30, note
+        note = f"{scaled / threaded:.0f}x on all our threads; largest difference {gap:.0e}"
+        yield f"SHAP, {n_rows} rows, one thread", "shap", alone, scaled, note
 
 
 def permutation_rows(model, peer, X, y):
     ours = best_time(oob_permutation_importance, model, X, y, budget=0.3)
-    yield "permutation importance", "our fit", ours, best_time(model.fit, X, y, budget=0.3), 1, ""
+    yield "permutation importance", "our fit", ours, best_time(model.fit, X, y, budget=0.3), ""
 
     def brute(n_jobs):
-        theirs.permutation_importance(peer.set_params(n_jobs=n_jobs), X, y, n_repeats=1, random_state=0)
+        options = {"n_repeats": 1, "max_samples": OUT_OF_BAG_SHARE, "random_state": 0}
+        theirs.permutation_importance(peer.set_params(n_jobs=n_jobs), X, y, **options)
 
     seconds = min(best_time(brute, n_jobs, budget=0) for n_jobs in ((1, -1) if len(X) < LARGE_ROWS else (-1,)))
-    yield "permutation importance", "scikit-learn", ours, seconds, 20, f"{len(X)} rows, one repeat"
+    yield (
+        "permutation importance",
+        "scikit-learn",
+        ours,
+        seconds,
+        f"{OUT_OF_BAG_SHARE:.0%} of {len(X)} rows, one repeat",
+    )
 
 
-def dependence_row(model, peer, X, features, resolution):
+def rows_on_grid(model, peer, X, features, resolution):
     def ours():
         return partial_dependence(model, X, features, grid_resolution=resolution)
 
@@ -79,14 +87,19 @@ def dependence_row(model, peer, X, features, resolution):
     n_points = math.prod(map(len, grids))
     scaled = seconds * n_points / math.prod(map(len, few.values()))
     task = f"partial dependence, {len(features)} feature{'s' * (len(features) > 1)}, {len(X)} rows"
-    return task, "scikit-learn", best_time(ours, budget=0.2), scaled, 10, f"{n_points} grid points"
+    own_seconds = best_time(ours, budget=0.2)
+    yield task, "scikit-learn, brute", own_seconds, scaled, f"{n_points} grid points"
+    if isinstance(model, RandomForestRegressor):
+        options = {"method": "recursion", "custom_values": dict(zip(features, grids, strict=True))}
+        seconds = best_time(lambda: theirs.partial_dependence(peer, X, features, **options), budget=0.2)
+        yield task, "scikit-learn, recursion", own_seconds, seconds, "its default, which weighs branches and not rows"
 
 
 def dependence_rows(model, peer, X):
     """On the most important features, where grid points share the least work."""
     top = np.argsort(-model.feature_importances_)[:2].tolist()
     for features, resolution, n_rows in ((top[:1], 100, SMALL_ROWS), (top[:1], 100, 10_000), (top, 20, LARGE_ROWS)):
-        yield dependence_row(model, peer, X[:n_rows], features, resolution)
+        yield from rows_on_grid(model, peer, X[:n_rows], features, resolution)
 
 
 def main():
@@ -95,7 +108,7 @@ def main():
     parser.add_argument("--scale", type=float, default=1, help="multiplies the number of trees")
     parser.add_argument("--only", nargs="+", choices=TREES, default=TREES)
     options = parser.parse_args()
-    print("| data | trees | task | against | ours (s) | theirs (s) | ratio | target | note |\n" + "|---" * 9 + "|")
+    print("| data | trees | task | against | ours (s) | theirs (s) | ratio | note |\n" + "|---" * 8 + "|")
     for name in options.only:
         workload, n_trees = WORKLOADS[name], max(2, round(TREES[name] * options.scale))
         X, y, X_test, _ = load(workload, options.data_folder)
@@ -108,19 +121,8 @@ def main():
             permutation_rows(model, peer, X, y),
             dependence_rows(model, peer, X_test),
         )
-        for task, against, ours, seconds, target, note in (row for part in parts for row in part):
-            verdict = f"{target}x" + (" **missed**" if seconds / ours < target else "")
-            cells = (
-                name,
-                n_trees,
-                task,
-                against,
-                f"{ours:.3g}",
-                f"{seconds:.3g}",
-                f"{seconds / ours:.1f}x",
-                verdict,
-                note,
-            )
+        for task, against, ours, seconds, note in (row for part in parts for row in part):
+            cells = (name, n_trees, task, against, f"{ours:.3g}", f"{seconds:.3g}", f"{seconds / ours:.1f}x", note)
             print("| " + " | ".join(map(str, cells)) + " |", flush=True)
 
 

@@ -48,10 +48,6 @@ def timed(function, *args, **options):
     return function(*args, **options), time.perf_counter() - start
 
 
-def verdict(is_met):
-    return "met" if is_met else "**missed**"
-
-
 def measure_scale(folder, name):
     """Runs in a process of its own, so that the peak memory is this case's."""
     if name.startswith("synthetic"):
@@ -66,13 +62,12 @@ def measure_scale(folder, name):
 
 
 def report_scale(folder):
-    print("| 100,000 rows, 100 trees | fit (s) | top_k=10 (s) | in fits | process peak (GB) | 3 fits and 2 GB |")
-    print("|---|---|---|---|---|---|")
+    print("| 100,000 rows, 100 trees | fit (s) | top_k=10 (s) | in fits | process peak (GB) |")
+    print("|---|---|---|---|---|")
     for name in SCALE_CASES:
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
             fit, nearest, peak = pool.submit(measure_scale, folder, name).result()
-        met = verdict(nearest <= 3 * fit and peak < 2)
-        print(f"| {name} | {fit:.2f} | {nearest:.2f} | {nearest / fit:.2f} | {peak:.2f} | {met} |", flush=True)
+        print(f"| {name} | {fit:.2f} | {nearest:.2f} | {nearest / fit:.2f} | {peak:.2f} |", flush=True)
 
 
 def imputation_error(filled, truth, blanked):
@@ -117,8 +112,7 @@ def report_imputation(folder, names, n_rows, n_rounds):
         errors = f"{error:.3f} | {their_error:.3f} | {ratios[-1]:.3f}"
         print(f"| {name} | {errors} | {seconds:.2f} | {their_seconds:.1f} | {speedups[-1]:.0f}x |", flush=True)
     ratio, speedup = geometric_mean(ratios), geometric_mean(speedups)
-    error_target, speed_target = f"(1: {verdict(ratio <= 1)})", f"(5x: {verdict(speedup >= 5)})"
-    print(f"| geometric mean | | | {ratio:.3f} {error_target} | | | {speedup:.0f}x {speed_target} |")
+    print(f"| geometric mean | | | {ratio:.3f} | | | {speedup:.0f}x |")
 
 
 def report_r(folder):

@@ -45,6 +45,12 @@ def _plain():
     return synthetic(50_000, 40)
 
 
+SHALLOW = {
+    f"depth {depth}, large": Workload(
+        lambda: _friedman(500_000, 20), 20, regression=True, all_features=True, max_depth=depth
+    )
+    for depth in (6, 10)
+}
 SHAPES = {
     "tall": Workload(lambda: synthetic(600_000, 6), 4),
     "wide": Workload(lambda: synthetic(1_000, 5_000, n_informative=40), 50),

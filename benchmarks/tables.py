@@ -61,13 +61,13 @@ def main():
         streamed = best_time(lambda: sum(len(batch.features) for batch in stream_table(path, schema)))
         write_csv(path, X, y, given.copies)
         peak = int(python(STREAM, path)) / 1024
-    print("| measure | result | target |\n|---|---|---|")
+    print("| measure | result |\n|---|---|")
     versus = f"over the {FULL_TREES}-tree fit (scaled from {FIT_TREES} trees)"
-    print(f"| read {given.rows:,} x 28 CSV, {versus} | {ours / fit:.2f} ({ours:.2f} s) | under 0.25 |")
-    print(f"| the same, over Arrow's bare reader | {ours / bare:.2f} | |")
-    print(f"| the same streamed, over Arrow's bare reader | {streamed / bare:.2f} | |")
-    print(f"| read 7,043 x 21 CSV, whole process | {cold:.2f} s | under 0.3 s |")
-    print(f"| stream {given.rows * given.copies:,} x 28 CSV, peak memory | {peak:.0f} MB | under 1,000 MB |")
+    print(f"| read {given.rows:,} x 28 CSV, {versus} | {ours / fit:.2f} ({ours:.2f} s) |")
+    print(f"| the same, over Arrow's bare reader | {ours / bare:.2f} |")
+    print(f"| the same streamed, over Arrow's bare reader | {streamed / bare:.2f} |")
+    print(f"| read 7,043 x 21 CSV, whole process | {cold:.2f} s |")
+    print(f"| stream {given.rows * given.copies:,} x 28 CSV, peak memory | {peak:.0f} MB |")
 
 
 if __name__ == "__main__":

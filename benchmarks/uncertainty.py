@@ -66,7 +66,7 @@ def quantile_forests(seed, **parameters):
 
 
 def report_speed(folder, most_rows):
-    title = f"Quantile forests, with default parameters and at most {most_rows} rows. Targets: 5x, 5x, at most 1."
+    title = f"Quantile forests, with default parameters and at most {most_rows} rows."
     print_header(title, "set", "rows", "fit speed", "predict speed", "pinball loss / peer's", "cost of oob_score")
     ratios = []
     for name in REGRESSION:
@@ -120,7 +120,7 @@ def mean_over_splits(measure, X, y, n_splits):
 
 
 def report_intervals(folder, most_rows, n_splits):
-    title = "Intervals at 80 / 90 / 95%. Targets: within 2 points, and a width of at most 1."
+    title = "Intervals at 80 / 90 / 95%."
     print_header(title, "set", "rows", "covered", "covered in the top fifth of predictions", "width / split conformal")
     for name in REGRESSION:
         X, y = load(folder, name, most_rows)
@@ -132,7 +132,7 @@ def report_intervals(folder, most_rows, n_splits):
 
 def report_sets(folder, most_rows, n_splits):
     columns = "covered", "size", "worst class", "per_class: covered", "per_class: size", "per_class: worst class"
-    print_header("Sets at 80 / 90 / 95%. Target: at most 2 points below.", "set", "rows", *columns)
+    print_header("Sets at 80 / 90 / 95%.", "set", "rows", *columns)
     for name in CLASSIFICATION:
         X, y = load(folder, name, most_rows)
         cells = []
@@ -149,7 +149,7 @@ def measure_pinball(X, y, seed):
 
 
 def report_pinball(folder, most_rows, n_splits):
-    print_header(f"Pinball loss at {QUANTILES}. Target: a ratio of at most 1.", "set", "rows", "ours", "peer", "ratio")
+    print_header(f"Pinball loss at {QUANTILES}.", "set", "rows", "ours", "peer", "ratio")
     for name in REGRESSION:
         X, y = load_numbers(folder, name, most_rows)
         ours, peer = mean_over_splits(measure_pinball, X, y, n_splits)

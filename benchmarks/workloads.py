@@ -44,12 +44,24 @@ WORKLOADS = {
     "leukemia": Workload("leukemia_all", 500),
     "diabetes": Workload("diabetes", 500),
 }
+SMALL_WORKLOADS = ("leukemia", "diabetes")
+
+
+def untuned(folder):
+    """The sets in the folder's suite/. A target of over 10 different numbers is for regression."""
+    targets = {
+        path.stem: pd.read_parquet(path, columns=["target"])["target"] for path in Path(folder).glob("suite/*.parquet")
+    }
+    return {
+        name: Workload(name, 100, regression=pd.api.types.is_numeric_dtype(y) and y.nunique() > 10)
+        for name, y in sorted(targets.items())
+    }
 
 
 def read_frame(folder, name):
     """The inputs and the target of a set in the data folder."""
-    parquet = Path(folder, "large", f"{name}.parquet")
-    frame = pd.read_parquet(parquet) if parquet.exists() else pd.read_csv(Path(folder, "breiman", f"{name}.csv.gz"))
+    parquet = [path for part in ("large", "suite") if (path := Path(folder, part, f"{name}.parquet")).exists()]
+    frame = pd.read_parquet(parquet[0]) if parquet else pd.read_csv(Path(folder, "breiman", f"{name}.csv.gz"))
     return frame.drop(columns="target"), frame["target"].to_numpy()
 
 
@@ -81,14 +93,17 @@ def split_rows(n_rows, seed=0, test_share=0.2):
 
 
 def load(workload, folder):
-    """X_train, y_train, X_test, y_test, by default as C-ordered float32, with whole-number classes."""
+    """X_train, y_train, X_test, y_test, by default as C-ordered float32, with whole-number classes.
+
+    Missing numbers become the median, because oneDAL takes none.
+    """
     if not workload.needs_files:
         X, y = workload.source()
     elif workload.source == "fashion_mnist":
         X, y = _fashion_mnist()
     else:
         frame, y = read_frame(folder, workload.source)
-        X = as_codes(frame)
+        X = as_codes(frame.fillna(frame.median(numeric_only=True)) if frame.isna().any(axis=None) else frame)
     y = y.astype(float) if workload.regression else np.unique(y, return_inverse=True)[1]
     train, test = split_rows(len(X))
     return workload.layout(X[train]), y[train], workload.layout(X[test]), y[test]
