@@ -39,7 +39,7 @@ def tables():
         "levels": levels,
         "sparse": sparse.csr_array(mostly_zero),
         "integers": 2**62 + np.floor(numbers * 50).astype(np.int64),
-        "dates": np.floor(numbers * 1e15).astype("datetime64[ns]"),
+        "dates": np.floor(numbers * 1e15).astype("timedelta64[ns]"),  # as format 1 read dates
     }
 
 

@@ -88,7 +88,12 @@ def check_tree(model, X, y, weights=None):
     directions = np.zeros(X.shape[1]) if model.monotonic_cst is None else model.monotonic_cst
     least_weight = model.min_weight_fraction_leaf * weights.sum()
 
+    paths, sets = {0: set()}, [set(own) for own in model.interaction_cst or ()]
+    sets.append(set(range(X.shape[1])).difference(*sets))
+
     def split_loss(node, feature, left, slack):
+        if not any(paths[node] | {feature} <= own for own in sets):
+            return np.inf
         sides = reached[node][left], reached[node][~left]
         if any(len(side) < model.min_samples_leaf or weights[side].sum() < least_weight + slack for side in sides):
             return np.inf
@@ -123,3 +128,4 @@ def check_tree(model, X, y, weights=None):
             [(low, middle), (middle, high)][:: int(directions[feature])] if directions[feature] else [(low, high)] * 2
         )
         bounds.update(zip(children, halves, strict=True))
+        paths.update(dict.fromkeys(children, paths[node] | {feature}))

@@ -446,3 +446,18 @@ def test_workers_killed_in_mid_fit_change_nothing(client, tmp_path, replicate, n
     client.unregister_worker_plugin("death")
     assert len(list(tmp_path.iterdir())) == n_deaths
     assert_same(fitted, model.fit(X, y))
+
+
+@pytest.mark.parametrize("replicate", [True, False])
+def test_groups_times_and_dates_work_on_a_cluster(client, replicate):
+    random, groups = np.random.default_rng(0), np.arange(200).repeat(4)
+    when = pd.Series(pd.date_range("2021-01-01", periods=800, freq="h", tz="Asia/Tokyo")).sample(frac=1, random_state=0)
+    X = pd.DataFrame({"who": groups, "when": when.array, "a": random.random(200)[groups]})
+    y, weights = X.when.dt.hour / 8 + random.normal(size=200)[groups], random.integers(0, 9, 800)
+    local = RandomForestRegressor(40, oob_score=True, monotonic_cst={"a": 0}, random_state=0)
+    local.fit(X, y, weights, groups="who", time="when")
+    lazy = dd.from_pandas(X, npartitions=3)
+    model = fit(clone(local), lazy, y, client, sample_weight=weights, groups="who", time="when", replicate=replicate)
+    assert model.oob_score_ == pytest.approx(local.oob_score_, abs=0 if replicate else 0.05)
+    assert np.array_equal(model.estimators_samples_[0], local.estimators_samples_[0])
+    assert np.abs(model.predict(X) - local.predict(X)).mean() <= (0 if replicate else 0.1)

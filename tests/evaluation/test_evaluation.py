@@ -2,7 +2,6 @@
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 import pytest
 from scipy.stats import norm
 from sklearn import metrics
@@ -137,22 +136,6 @@ def test_ids_leaks_and_duplicates_are_named():
     assert leak.startswith("“refund” alone predicts") and line.startswith("“line” looks like an id")
     X, y = np.tile(X, (2, 1)), np.tile(y > 0, 2)
     assert "600 rows (50%) repeat" in assess(forest().fit(X, y), X, y).doubts[0]
-
-
-def test_held_out_splits_keep_groups_and_equal_times_together():
-    values = np.random.default_rng(0).integers(40, size=1000)
-    by_group, by_time = validation.hold_out_groups(values, 0), validation.hold_out_latest(values)
-    assert not set(values[by_group]) & set(values[~by_group])
-    assert values[by_time].min() > values[~by_time].max()
-    assert [by_group.mean(), by_time.mean()] == pytest.approx([0.25, 0.25], abs=0.03)
-
-
-def test_held_out_groups_expose_a_model_that_only_recognises_customers():
-    random, groups = np.random.default_rng(0), np.arange(150).repeat(4)
-    X, y = pa.table({"a": random.random(150)[groups]}), random.integers(2, size=150)[groups]
-    assert forest().fit(X, y).oob_score_ > 0.9
-    judged = validation.assess_held_out(forest(), X, y, validation.hold_out_groups(groups, 0), groups)
-    assert not judged.evaluation.beats_baseline
 
 
 def test_tuning_prefers_large_leaves_for_noise_and_respects_what_is_fixed():

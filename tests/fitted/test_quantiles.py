@@ -186,3 +186,11 @@ def test_the_default_range_holds_its_share_at_no_worse_pinball_loss(n_features, 
     assert ((chosen[:, 0] >= 0) & (chosen[:, 1] <= 0)).mean() == pytest.approx(0.9, abs=0.03)
     assert (chosen * (levels - (chosen < 0))).mean() <= (deep * (levels - (deep < 0))).mean()
     assert models[0].estimators_[0].min_samples_leaf == models[0].min_samples_leaf_
+
+
+def test_forest_weights_share_each_tree_among_its_leaf_by_weight():
+    random = np.random.default_rng(0)
+    X, y, weights = random.random((80, 3)), random.random(80), random.integers(0, 3, 80)
+    model = QuantileForestRegressor(7, min_samples_leaf=4, random_state=0).fit(X, y, weights)
+    shares = (model.apply(X[:9])[:, None] == model.apply(X)) * weights[:, None]
+    assert np.allclose(model.forest_weights(X[:9]).toarray(), (shares / shares.sum(1, keepdims=True)).mean(axis=2))

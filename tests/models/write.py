@@ -128,6 +128,12 @@ def recipes(inputs):
             ),
             np.where(y > 4, y, 0),
         ),
+        "groups_and_time": lambda: quickwood.QuantileForestRegressor(24, oob_score=True, **small).fit(
+            X, y, weights, groups=np.arange(len(X)) // 4, time="when"
+        ),
+        "strata": lambda: quickwood.RandomForestClassifier(
+            24, max_samples={"low": 90, "high": 0.5}, feature_weights={"big": 3}, oob_score=True, **small
+        ).fit(X, labels),
         "from_sklearn": lambda: from_sklearn(ensemble.RandomForestClassifier(3, **small).fit(numbers, labels)),
     }
 

@@ -40,9 +40,9 @@ def test_a_committed_imputer_fills_as_it_did(folder):
 
 
 def test_format_1_still_tells_the_column_by_which_the_command_line_split_its_rows(monkeypatch):
-    recipe, restore = {"recipe_": '{"split_column": "customer"}'}, TreeModel.__setstate__
+    recipe, restore = {"recipe_": '{"split_column": "customer", "split_kind": "category"}'}, TreeModel.__setstate__
     monkeypatch.setattr(TreeModel, "__setstate__", lambda model, state: restore(model, state | recipe))
-    assert read(HERE / "format-1/warm_weighted.pickle").split_column_ == "customer"
+    assert read(HERE / "format-1/warm_weighted.pickle").split_columns_ == {"groups": "customer"}
 
 
 def test_the_committed_models_cover_each_estimator_and_kind_of_node():

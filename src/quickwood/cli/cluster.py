@@ -12,7 +12,14 @@ from dask.dataframe.utils import clear_known_categories
 from distributed import get_client
 
 from quickwood.cli.options import Columns, Reading, flag_of, given
-from quickwood.cli.preparing import FitInput, monotonic, read_target, resolve_directions
+from quickwood.cli.preparing import (
+    FitInput,
+    checked_splitters,
+    find_splitters,
+    monotonic,
+    read_target,
+    resolve_directions,
+)
 from quickwood.cli.recipe import Recipe
 from quickwood.dask import predict
 from quickwood.estimators.base import TreeModel, fitted_of
@@ -58,14 +65,16 @@ def _read_text(piece: StoredSource) -> pa.Table:
 
 
 def prepare_folder(folder: str, target: str, columns: Columns, reading: Reading, tune: bool) -> FitInput:
-    """Only the target comes to this machine."""
-    unsupported = {"tune": tune, "group": columns.group, "time": columns.time, "numeric": columns.numeric}
+    """Only the target, and any column that splits the rows, comes to this machine."""
+    unsupported = {"tune": tune, "numeric": columns.numeric}
     source, empty = _open(folder, unsupported | given(reading))
     target = find_column(empty, target)
     left_out = {target, *(find_column(empty, name) for name in columns.drop or ())}
-    features = [name for name in empty.column_names if name not in left_out]
-    targets = _lazy_frame(source, [target])[target].compute()
-    present = pa.table({target: targets.dropna()})[target]
+    splitters = find_splitters(empty, target, columns)
+    features = [name for name in empty.column_names if name not in (*left_out, splitters.get("groups"))]
+    fetched = _lazy_frame(source, list({target, *splitters.values()})).compute()
+    targets, labelled = fetched[target], pa.Table.from_pandas(fetched.dropna(subset=[target]), preserve_index=False)
+    present = labelled[target]
     if not len(present):
         raise ValueError(f"{folder} has no row with a value in column {target!r}.")
     y, task, notes = read_target(present, target, columns.task, len(targets))
@@ -75,7 +84,17 @@ def prepare_folder(folder: str, target: str, columns: Columns, reading: Reading,
         parameters["categorical_features"] = [name for name in features if name in chosen]
     frame = _lazy_frame(source, [*features, target])
     X = (frame if len(y) == len(targets) else frame[frame[target].notnull()])[features]
-    return FitInput(X, y, task, Recipe(target), len(targets) - len(y), notes, parameters=parameters)
+    return FitInput(
+        X,
+        y,
+        task,
+        Recipe(target),
+        len(targets) - len(y),
+        notes,
+        splitters,
+        checked_splitters(splitters, labelled),
+        parameters,
+    )
 
 
 def folder_results(

@@ -60,7 +60,7 @@ def print_json(result: dict[str, Any]) -> None:
     print(json.dumps(finite(result), indent=2, default=lambda value: finite(value.tolist())))
 
 
-def print_evaluation(evaluation: "Evaluation", title: str) -> None:
+def print_evaluation(evaluation: "Evaluation", title: str, explanation: str | None) -> None:
     heading(title)
     table(
         ["", "Model", "± (95%)", "Baseline"],
@@ -68,6 +68,8 @@ def print_evaluation(evaluation: "Evaluation", title: str) -> None:
     )
     say()
     say(evaluation.verdict, "green" if evaluation.beats_baseline else "yellow")
+    if explanation:
+        say(explanation)
     if evaluation.predictions.classes:
         labels, counts = evaluation.confusion(_MOST_CLASSES)
         titles = labels

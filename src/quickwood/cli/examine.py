@@ -28,11 +28,13 @@ def evaluate(
     if as_json:
         task = "classification" if evaluation.predictions.classes else "regression"
         about = {"task": task, "target": found.target, "n_rows": len(found.row_numbers)}
-        display.print_json(about | evaluation.to_json() | {"notes": found.notes, "warnings": found.judged.doubts})
+        remarks = {"explanation": found.judged.explanation, "notes": found.notes, "warnings": found.judged.doubts}
+        display.print_json(about | evaluation.to_json() | remarks)
         return
     for note in found.notes:
         display.say(note)
-    display.print_evaluation(evaluation, f"Score on {found.basis} ({counted(len(evaluation.predictions.rows), 'row')})")
+    title = f"Score on {found.judged.basis} ({counted(len(evaluation.predictions.rows), 'row')})"
+    display.print_evaluation(evaluation, title, found.judged.explanation)
     display.print_cautions(found.judged.doubts)
 
 
@@ -55,9 +57,11 @@ def report(
         model = open_single_target_model(model_path, n_jobs)
         found = judge(model, data, target, reading)
         notes = [*found.notes, *Recipe.of(model).notes]
-        page = render(found.judged, found.target, basis=found.basis, row_numbers=found.row_numbers, notes=notes)
+        page = render(found.judged, found.target, row_numbers=found.row_numbers, notes=notes)
         page.save(temporary or output)
     display.say(found.judged.evaluation.verdict)
+    if found.judged.explanation:
+        display.say(found.judged.explanation)
     display.print_cautions(found.judged.cautions)
     display.say(f"Wrote {output}.")
 

@@ -54,11 +54,11 @@ def _print(outcome: "Outcome") -> None:
     display.say("Fitted {} to {} and {}.".format(*sizes), "bold")
     for note in prepared.notes:
         display.say(f"- {note.text}", hint=note.flag)
-    if prepared.recipe.split_column:
-        title = f"Score on {prepared.recipe.split_title} ({counted(len(found.rows), 'row')})"
+    if outcome.basis:
+        title = f"Score on {outcome.basis} ({counted(len(found.rows), 'row')})"
     else:
         title = "Out-of-bag score (each row is judged by trees that did not see it)"
-    display.print_evaluation(outcome.evaluation, title)
+    display.print_evaluation(outcome.evaluation, title, outcome.explanation)
     shares, names = outcome.ranking.shares, [feature["name"] for feature in outcome.features]
     display.heading(f"Leading features ({outcome.ranking.measure})")
     rows = (

@@ -13,7 +13,6 @@ from quickwood.data.columns import CATEGORY, NUMBER
 from quickwood.data.schema import Schema
 from quickwood.estimators.base import TreeModel, fitted_of
 from quickwood.evaluation import Assessment, assess
-from quickwood.evaluation.validation import assess_held_out
 from quickwood.support.wording import counted
 
 
@@ -21,7 +20,6 @@ from quickwood.support.wording import counted
 class Labelled:
     judged: Assessment
     target: str
-    basis: str  # which rows the score is about
     row_numbers: np.ndarray  # in the file, from 1, of the assessment's rows
     notes: list[str]
 
@@ -44,17 +42,16 @@ def judge(model: TreeModel, data: str, target: str | None, reading: Reading) -> 
     n_blank = len(everything) - len(table)
     notes = [f"Left out {counted(n_blank, 'row')} with no value in “{target}”."] * bool(n_blank)
     judged = assess(model, X, y)
-    if not judged.is_out_of_bag:
-        return Labelled(judged, target, "new rows", rows + 1, notes)
-    if not recipe.split_column:
-        return Labelled(judged, target, "the training rows, out of bag", rows + 1, notes)
-    # The fit was told that out-of-bag scores flatter these rows, so repeat its split.
-    is_held, groups = recipe.split(_split_values(model, recipe, X, data, reading, rows), model.random_state)
-    return Labelled(assess_held_out(model, X, y, is_held, groups), target, recipe.split_title, rows[is_held] + 1, notes)
+    if judged.is_out_of_bag and recipe.split_kind:  # the model did not keep the split, so read its column again
+        ((argument, name),) = model.split_columns_.items()
+        values = _split_values(model, name, recipe.split_kind, X, data, reading, rows)
+        judged = assess(model, X, y, **{argument: values.fill_null("") if pa.types.is_string(values.type) else values})
+    return Labelled(judged, target, rows + 1, notes)
 
 
-def _split_values(model: TreeModel, recipe: Recipe, X: pa.Table, data: str, reading: Reading, rows: np.ndarray) -> Any:
-    name, kind = recipe.split_column or "", recipe.split_kind or ""
+def _split_values(
+    model: TreeModel, name: str, kind: str, X: pa.Table, data: str, reading: Reading, rows: np.ndarray
+) -> Any:
     if name in X.column_names:
         return X[name]
     if data == "-":

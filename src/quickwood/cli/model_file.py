@@ -89,11 +89,14 @@ def export(
         from quickwood.cli.recipe import open_model
         from quickwood.convert import to_onnx
         from quickwood.convert.treelite_export import treelite_pieces
+        from quickwood.estimators.base import fitted_of
 
         model = open_model(model_path)
         with (temporary or output).open("wb") as file:
             file.writelines([to_onnx(model).SerializeToString()] if kind == Format.onnx else treelite_pieces(model))
+    schema = fitted_of(model).schema
     display.say(
-        f"Wrote {output}. It takes a float64 matrix of {counted(fitted_of(model).schema.n_columns, 'column')}, in the order that "
-        "quickwood show lists them. quickwood.convert.encode makes one from a table."
+        f"Wrote {output}. It takes a float64 matrix of {counted(schema.n_columns, 'column')}, in the order that "
+        f"quickwood show lists them{', and then four for each date' * bool(schema.calendars)}. "
+        "quickwood.convert.encode makes one from a table."
     )

@@ -61,8 +61,8 @@ class Columns:
     drop: Annotated[list[str] | None, _columns("Leave a column out. Repeatable.", metavar="COL")] = None
     categorical: Annotated[list[str] | None, _columns("Use as categories. Repeatable.", metavar="COL")] = None
     numeric: Annotated[list[str] | None, _columns("Use as numbers. Repeatable.", metavar="COL")] = None
-    group: Annotated[str | None, _columns("Score on held-out groups, such as customers.", metavar="COL")] = None
-    time: Annotated[str | None, _columns("Score on the latest rows.", metavar="COL")] = None
+    group: Annotated[str | None, _columns("Rows that belong together, such as a customer's.", metavar="COL")] = None
+    time: Annotated[str | None, _columns("When each row is from. Score on the latest.", metavar="COL")] = None
     increasing: Annotated[list[str] | None, _columns("The prediction may only rise with it.", metavar="COL")] = None
     decreasing: Annotated[list[str] | None, _columns("The prediction may only fall with it.", metavar="COL")] = None
 

@@ -1,6 +1,5 @@
 """From a table to the X and y of a fit, with a note of each decision made on the way."""
 
-import dataclasses
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,8 +10,6 @@ from pyarrow import compute
 from quickwood.cli.notes import Note, reading_notes
 from quickwood.cli.options import Columns, Reading, Task, given
 from quickwood.cli.recipe import LASTING, Recipe, rows_with_target
-from quickwood.data.columns import CATEGORY
-from quickwood.data.sources import source_of
 from quickwood.evaluation.cautions import is_text_id
 from quickwood.support.wording import counted
 from quickwood.tables import Option, find_column, inspect_table
@@ -29,29 +26,29 @@ class FitInput:
     recipe: Recipe
     n_without_target: int
     notes: list[Note]
-    split_values: Any = None
+    splitters: dict[str, str] = field(default_factory=dict)  # the columns for `fit`'s groups and time
+    dependence: dict[str, Any] = field(default_factory=dict)  # and their values
     parameters: dict[str, Any] = field(default_factory=dict)
 
 
 def prepare(data: str, target: str, columns: Columns, reading: Reading) -> FitInput:
-    if columns.group and columns.time:
-        raise ValueError("Give --group or --time, not both.")
-    splitter = columns.group or columns.time
     whole, decisions = inspect_table(
         data,
         categorical=[*(columns.categorical or ()), *([columns.group] if columns.group else ())],
         numeric=columns.numeric or (),
-        drop=[name for name in columns.drop or () if name != splitter],
+        drop=[name for name in columns.drop or () if name not in (columns.group, columns.time)],
         **given(reading),
     )
     target, directions = find_column(whole, target), resolve_directions(whole, columns)
     wanted = {find_column(whole, name) for name in columns.categorical or ()}
-    split_column = find_column(whole, splitter) if splitter else None
+    splitters = find_splitters(whole, target, columns)
     table, _ = rows_with_target(whole, target, data)
     y, task, notes = read_target(table[target], target, columns.task, len(whole))
-    left_out = {}
-    if split_column and (columns.group or splitter in (columns.drop or ())):
-        left_out[split_column] = Note(f"“{split_column}” splits the rows for scoring, and is not a feature.")
+    left_out = {
+        name: Note(f"“{name}” splits the rows for scoring, and is not a feature.")
+        for argument, name in splitters.items()
+        if argument == "groups" or columns.time in (columns.drop or ())
+    }
     for name in table.column_names:
         if name not in (target, *left_out) and (note := _reason_to_leave_out(name, table[name], name in wanted)):
             left_out[name] = note
@@ -66,21 +63,34 @@ def prepare(data: str, target: str, columns: Columns, reading: Reading) -> FitIn
         X,
         y,
         task,
-        _with_split(recipe, table, split_column, columns) if split_column else recipe,
+        recipe,
         len(whole) - len(table),
         [*reading_notes(decisions, {target, *X.column_names}), *notes, *left_out.values()],
-        table[split_column] if split_column else None,
+        splitters,
+        checked_splitters(splitters, table),
         monotonic(directions, X.column_names) | ({"categorical_features": chosen} if chosen else {}),
     )
 
 
-def _with_split(recipe: Recipe, table: pa.Table, name: str, columns: Columns) -> Recipe:
-    kind = CATEGORY if columns.group else source_of(table.select([name])).column(0, name, False).kind
-    if name == recipe.target:
-        raise ValueError(f"Column {name!r} is the target, so it cannot also split the rows.")
-    if columns.time and kind == CATEGORY:
-        raise ValueError(f"--time needs dates or numbers, but column {name!r} holds text. Try --date-format.")
-    return dataclasses.replace(recipe, split_column=name, split_kind=kind)
+def find_splitters(table: pa.Table, target: str, columns: Columns) -> dict[str, str]:
+    asked = {"groups": columns.group, "time": columns.time}
+    splitters = {argument: find_column(table, name) for argument, name in asked.items() if name}
+    if target in splitters.values():
+        raise ValueError(f"Column {target!r} is the target, so it cannot also split the rows.")
+    return splitters
+
+
+def checked_splitters(splitters: dict[str, str], table: pa.Table) -> dict[str, Any]:
+    """Their values. A fault is told in the command line's words."""
+    for argument, name in splitters.items():
+        column = table[name]
+        if column.null_count:
+            raise ValueError(f"Cannot split by column {name!r}: it is empty in {counted(column.null_count, 'row')}.")
+        if argument == "time" and pa.types.is_string(column.type):
+            raise ValueError(f"--time needs dates or numbers, but column {name!r} holds text. Try --date-format.")
+        if len(column.unique()) < 2:
+            raise ValueError(f"Cannot split by column {name!r}: it has only one value, so no rows can be held out.")
+    return {argument: table[name] for argument, name in splitters.items()}
 
 
 def _reason_to_leave_out(name: str, column: Any, is_wanted: bool) -> Note | None:

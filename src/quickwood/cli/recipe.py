@@ -2,7 +2,6 @@
 
 import dataclasses
 import json
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,12 +12,11 @@ import pyarrow as pa
 from pyarrow import compute
 
 from quickwood.cli.options import Reading, given
-from quickwood.data.columns import CATEGORY, NUMBER
-from quickwood.data.schema import Schema, UnseenLevelWarning
+from quickwood.data.columns import NUMBER
+from quickwood.data.schema import Schema
 from quickwood.estimators.base import TreeModel, fitted_of
 from quickwood.estimators.ensemble import Ensemble
 from quickwood.estimators.saving import load
-from quickwood.evaluation.validation import hold_out_groups, hold_out_latest, time_blocks
 from quickwood.tables import stream_table
 from quickwood.tables.streaming import Batch
 
@@ -30,37 +28,15 @@ LASTING = ("na", "not_na", "date_format", "header")
 class Recipe:
     target: str | None = None
     reading: dict[str, Any] = field(default_factory=dict)
-    split_column: str | None = None
-    split_kind: str | None = None  # a category for --group; a number or a time for --time
+    split_kind: str | None = None  # in format 1, of the column that must be read to split the rows again
     notes: list[str] = field(default_factory=list)  # on columns that were left out
 
     def attach(self, model: TreeModel) -> None:
         model.recipe_ = json.dumps(dataclasses.asdict(self))
-        if self.split_column:  # so that `assess` warns of out-of-bag scores
-            model.split_column_ = self.split_column
 
     @classmethod
     def of(cls, model: TreeModel) -> "Recipe":
         return cls(**json.loads(getattr(model, "recipe_", "{}")))
-
-    def split(self, column: Any, seed: int) -> tuple[np.ndarray, np.ndarray]:
-        """Whether each row is held out, and its group."""
-        # Levels that only the held-out rows have are to be expected. `main` restores the filters.
-        warnings.simplefilter("ignore", UnseenLevelWarning)
-        try:
-            if self.split_kind != CATEGORY:
-                if column.null_count:
-                    raise ValueError(f"it is empty in {column.null_count:,} rows")
-                return hold_out_latest(column.to_numpy()), time_blocks(column.to_numpy())
-            groups = compute.index_in(column, column.unique()).to_numpy()
-            return hold_out_groups(groups, seed), groups
-        except ValueError as error:
-            raise ValueError(f"Cannot split by column {self.split_column!r}: {error}.") from error
-
-    @property
-    def split_title(self) -> str:
-        template = "held-out groups of “{}”" if self.split_kind == CATEGORY else "the latest rows by “{}”"
-        return template.format(self.split_column)
 
 
 def open_model(path: Path, n_jobs: int | None = None) -> TreeModel:

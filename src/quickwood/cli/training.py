@@ -7,8 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from quickwood.cli.notes import Note, kind_notes
 from quickwood.cli.options import Columns, Reading, Task, flag_of
 from quickwood.cli.preparing import FitInput, prepare
@@ -18,7 +16,7 @@ from quickwood.estimators.ensemble import Ensemble
 from quickwood.estimators.forests import RandomForestClassifier, RandomForestRegressor
 from quickwood.estimators.parameters import InvalidParameterError, check_parameters
 from quickwood.evaluation import Assessment, Evaluation, evaluate, validation
-from quickwood.evaluation.predictions import fitted_out_of_bag
+from quickwood.evaluation.predictions import Predictions, fitted_out_of_bag
 from quickwood.evaluation.ranking import Ranking
 
 
@@ -29,6 +27,9 @@ class Outcome:
     evaluation: Evaluation
     ranking: Ranking
     cautions: list[str]
+    out_of_bag: Evaluation
+    basis: str | None = None  # if rows were held out by group or by time
+    explanation: str | None = None
 
     @property
     def features(self) -> list[dict[str, Any]]:
@@ -41,7 +42,8 @@ class Outcome:
             "target": self.prepared.recipe.target,
             "n_rows": len(self.prepared.y),
             "n_rows_without_target": self.prepared.n_without_target,
-            "oob_score": self.model.oob_score_,
+            "oob_score": self.out_of_bag.scores[0].value,
+            "explanation": self.explanation,
             **self.evaluation.to_json(),
             "features": [feature | {"importance": share} for feature, share in features],
             "decisions": [dataclasses.asdict(note) for note in self.prepared.notes],
@@ -73,24 +75,35 @@ def train(
             prepared = prepare(data, target, columns, reading)
         X, y, recipe = prepared.X, prepared.y, prepared.recipe
         model = _forest(prepared, parameters | {"n_jobs": n_jobs})
-        split = recipe.split(prepared.split_values, model.random_state) if recipe.split_column else None
         if tune:
-            _tune(model, prepared, parameters, split[0] if split else None)
+            _tune(model, prepared, parameters)
         if scheduler:
-            dask.fit(model, X, y, client)
+            dask.fit(model, X, y, client, **prepared.dependence)
         else:
-            model.fit(X, y)
+            model.fit(X, y, **prepared.dependence)
     recipe.attach(model)
+    if prepared.splitters:
+        model.split_columns_ = prepared.splitters
     prepared.notes += kind_notes(fitted_of(model).schema)
+    plain = fitted_out_of_bag(model, y)
     if stays_on_cluster:
-        evaluation, shares = evaluate(fitted_out_of_bag(model, y)), model.feature_importances_
-        return Outcome(model, prepared, evaluation, Ranking("share of the gain in training", shares), [])
-    judged = (
-        validation.assess_held_out(model, X, y, *split)
-        if split
-        else Assessment(model, X, y, fitted_out_of_bag(model, y))
+        return _from_a_distance(model, prepared, plain)
+    judged = Assessment(model, X, y, plain)
+    basis, out_of_bag = judged.split and judged.basis, judged.out_of_bag or judged.evaluation
+    return Outcome(
+        model, prepared, judged.evaluation, judged.ranking, judged.cautions, out_of_bag, basis, judged.explanation
     )
-    return Outcome(model, prepared, judged.evaluation, judged.ranking, judged.cautions)
+
+
+def _from_a_distance(model: Ensemble, prepared: FitInput, plain: Predictions) -> Outcome:
+    """What can be said without X."""
+    evaluation = evaluate(plain._within(fitted_of(model).groups))
+    ranking, main = Ranking("share of the gain in training", model.feature_importances_), evaluation.scores[0]
+    cautions = [
+        f"These out-of-bag scores flatter rows that run in time. {main.name} is {main.spell(model.oob_score_)} when "
+        "the last quarter is judged by trees that saw only earlier rows."
+    ]
+    return Outcome(model, prepared, evaluation, ranking, cautions * ("time" in prepared.splitters), evaluation)
 
 
 def _forest(prepared: FitInput, parameters: dict[str, Any]) -> Ensemble:
@@ -106,11 +119,8 @@ def _forest(prepared: FitInput, parameters: dict[str, Any]) -> Ensemble:
     return model
 
 
-def _tune(model: Ensemble, prepared: FitInput, fixed: dict[str, Any], is_held: np.ndarray | None) -> None:
-    X, y = prepared.X, prepared.y
-    if is_held is not None:  # the rows that will give the score must have no say
-        X, y = X.filter(~is_held), y[~is_held]
-    best = validation.tune(model, X, y, fixed)
+def _tune(model: Ensemble, prepared: FitInput, fixed: dict[str, Any]) -> None:
+    best = validation.tune(model, prepared.X, prepared.y, fixed, **prepared.dependence)
     model.set_params(**best)
     nouns = {"min_samples_leaf": "leaf size", "max_features": "features per node"}
     prepared.notes += [

@@ -1,6 +1,6 @@
 """Reads `groups` and `time`, which say how rows depend on each other."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,14 @@ _LARGE_SHARE, _LARGE_FACTOR = 0.05, 10  # of all the other groups, and of their 
 class Dependence:
     groups: np.ndarray | None = None  # int32, from 0. They are numbered as they come, which tells nothing of names.
     stretches: np.ndarray | None = None  # uint8: stretches of time, in order, that have about as many rows each
+
+    @property
+    def blocks(self) -> np.ndarray | None:
+        """Rows with the same number err alike."""
+        return self.groups if self.stretches is None else self.stretches
+
+    def updated(self, other: "Dependence") -> "Dependence":
+        return replace(self, **{name: own for name, own in vars(other).items() if own is not None})
 
     def of_rows(self, rows: np.ndarray) -> "Dependence":
         return Dependence(*(None if own is None else own[rows] for own in (self.groups, self.stretches)))

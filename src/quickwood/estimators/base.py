@@ -225,8 +225,10 @@ class TreeModel(BaseEstimator):
         saving.unpickle(self, state)
 
 
-def fitted_of(model: TreeModel) -> Fitted:
+def fitted_of(model: TreeModel | Fitted) -> Fitted:
     """What a fitted quickwood estimator has learnt, or an error that says what `model` is instead."""
+    if isinstance(model, Fitted):
+        return model
     if not isinstance(model, TreeModel):
         raise TypeError(
             f"Expected a quickwood forest or tree, got {type(model).__module__}.{type(model).__name__}. Pass the "

@@ -130,8 +130,7 @@ def seed_of(random_state: Any) -> int:
     return int(check_random_state(random_state).randint(2**63 - 1, dtype=np.int64))
 
 
-def resolve_max_features(given: Any, schema: Schema) -> int:
-    n_columns = schema.n_columns
+def resolve_max_features(given: Any, n_columns: int) -> int:
     if isinstance(given, str):
         return max(1, math.isqrt(n_columns) if given == "sqrt" else n_columns.bit_length() - 1)
     if given is None:
@@ -153,7 +152,7 @@ def resolve_settings(model: "TreeModel", schema: Schema, problem: Problem) -> Se
         )
     return Settings(
         rule=RULES[model.criterion],
-        max_features=resolve_max_features(model.max_features, schema),
+        max_features=resolve_max_features(model.max_features, schema.n_columns),
         max_depth=int(model.max_depth or NO_LIMIT),
         min_samples_split=max(2, _count(model.min_samples_split, n_rows)),
         min_samples_leaf=1 if model.min_samples_leaf == "auto" else _count(model.min_samples_leaf, n_rows),

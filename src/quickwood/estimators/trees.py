@@ -131,7 +131,7 @@ class Tree(TreeModel):
 
     @property
     def max_features_(self) -> int:
-        return resolve_max_features(self.max_features, self._current().schema)
+        return resolve_max_features(self.max_features, self._current().schema.n_columns)
 
     @documented
     def get_depth(self) -> int:

@@ -1,17 +1,22 @@
 """All that can be said of a model on one set of labelled rows. Each part is worked out when it is first asked for."""
 
 import math
-from dataclasses import dataclass
+import warnings
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
+from quickwood.data.dependence import Dependence, read_dependence
 from quickwood.data.matrix import Matrix
 from quickwood.estimators.base import TreeModel, fitted_of
+from quickwood.estimators.ensemble import Ensemble
 from quickwood.evaluation import cautions
-from quickwood.evaluation.predictions import OUT_OF_BAG, Predictions, honest_predictions
+from quickwood.evaluation.predictions import HELD_OUT, OUT_OF_BAG, Predictions, from_values, honest_predictions
 from quickwood.evaluation.ranking import Ranking, rank_by_permutation, rank_out_of_bag
 from quickwood.evaluation.scores import Evaluation, evaluate
+from quickwood.evaluation.splits import Split, noticed_split
 from quickwood.fitted.model import Fitted
+from quickwood.fitted.timeline import dependence_told
 from quickwood.support.docstrings import documented
 
 _LEAK_CANDIDATES = 3
@@ -35,7 +40,13 @@ class Assessment:
     is_out_of_bag : bool
         Whether X and y are the training data.
     evaluation : Evaluation
-        The scores, with their error bars.
+        The scores, with their error bars. If rows are not independent, they are for new groups or for later rows.
+    out_of_bag : Evaluation or None
+        Then the plain out-of-bag scores, for comparison, unless the trees drew whole groups.
+    basis : str
+        Which rows `evaluation` is about.
+    explanation : str or None
+        A sentence on which score is which, if rows are not independent.
     ranking : Ranking
         Its `shares` are each feature's importance, its `measure` says of what, and `leaders(count)` gives the
         positions of the leading features.
@@ -47,6 +58,10 @@ class Assessment:
         What the model has learnt, in quickwood's internal form.
     matrix : Matrix
         X, in quickwood's internal form.
+    split : Split or None
+        How the rows depend on each other, in quickwood's internal form.
+    judge : Fitted
+        The forest that made the predictions, in quickwood's internal form.
 
     Examples
     --------
@@ -59,11 +74,12 @@ class Assessment:
     model: TreeModel
     X: Any
     y: Any
-    predictions: Predictions
+    _plain: Predictions  # of the model itself
+    _given: Dependence = field(default_factory=Dependence)
 
     @property
     def is_out_of_bag(self) -> bool:
-        return self.predictions.source == OUT_OF_BAG
+        return self._plain.source == OUT_OF_BAG
 
     @cached_property
     def fitted(self) -> Fitted:
@@ -74,40 +90,102 @@ class Assessment:
         return self.fitted.encode(self.X)
 
     @cached_property
+    def _ids(self) -> list[int]:
+        return cautions.id_features(self.fitted, self.X)
+
+    @cached_property
+    def split(self) -> Split | None:
+        if not self.is_out_of_bag:
+            return None
+        known = dependence_told(self.fitted).updated(self._given)
+        if known.groups is None and known.stretches is None:
+            return noticed_split(self.fitted.schema, self.matrix, self._ids, self.fitted.n_threads)
+        names = getattr(self.model, "split_columns_", {})
+        return Split(known, names.get("groups"), names.get("time"))
+
+    @cached_property
+    def _judged(self) -> tuple[Fitted, Predictions]:
+        if (split := self.split) is None or not isinstance(self.model, Ensemble):
+            return self.fitted, self._plain._within(self._given.blocks)
+        if split.dependence.stretches is None and self._given.groups is None and not split.is_noticed:
+            judge, found = self.fitted, self._plain
+        else:
+            with warnings.catch_warnings(action="ignore"):  # the fit has given them
+                judge, votes = self.model._judge_for(self.X, self.y, split.dependence)
+            found = from_values(judge, self.y, votes.means(), OUT_OF_BAG)
+        return judge, replace(found, source=HELD_OUT)._within(split.dependence.blocks)
+
+    @property
+    def judge(self) -> Fitted:
+        return self._judged[0]
+
+    @property
+    def predictions(self) -> Predictions:
+        return self._judged[1]
+
+    @cached_property
     def evaluation(self) -> Evaluation:
         return evaluate(self.predictions)
 
     @cached_property
+    def out_of_bag(self) -> Evaluation | None:
+        return None if self.judge is self.fitted else evaluate(self._plain)
+
+    @property
+    def basis(self) -> str:
+        return self.split.title if self.split else "the training rows, out of bag" if self.is_out_of_bag else "new rows"
+
+    @property
+    def explanation(self) -> str | None:
+        if self.split is None:
+            return None
+        main = self.evaluation.scores[0]
+        sentence = f"{main.name} is {main.spell(main.value)} when {self.split.method}"
+        if self.out_of_bag is None:
+            return f"{sentence}."
+        beside = main.spell(self.out_of_bag.scores[0].value)
+        return f"{sentence}, and {beside} out of bag, where they may have seen rows much like the one that they judge."
+
+    @cached_property
     def ranking(self) -> Ranking:
         if self.is_out_of_bag:
-            return rank_out_of_bag(self.model, self.X, self.y, self.predictions)
+            return rank_out_of_bag(self.judge, self.X, self.y, self.predictions)
         return rank_by_permutation(self.fitted, self.matrix, self.predictions)
 
     @cached_property
     def doubts(self) -> list[str]:
-        """Reasons why the score itself may be wrong."""
         own = vars(self.model)
         expected = own.get("oob_score_", math.nan) if own.get("oob_score") in (True, False) else math.nan
         return [
             *cautions.overlap_cautions(self.fitted, self.evaluation, expected),
-            *cautions.split_cautions(own.get("split_column_"), self.predictions),
+            *cautions.split_cautions(own.get("split_columns_", {}), self.predictions),
             *cautions.unknown_class_cautions(self.fitted, self.predictions),
-            *(cautions.duplicate_cautions(self.matrix, self.predictions) if self.is_out_of_bag else ()),
+            *(self.split.findings if self.split else ()),
+            *cautions.heap_cautions(self.fitted, self.matrix, self._plain),
         ]
 
     @cached_property
     def cautions(self) -> list[str]:
-        """The doubts, and then the columns that deserve a second look."""
         return [
             *self.doubts,
             *cautions.leak_cautions(self.fitted, self.matrix, self.predictions, self.ranking.leaders(_LEAK_CANDIDATES)),
-            *cautions.id_cautions(self.fitted, self.X),
+            *cautions.id_cautions(self.fitted, self._ids),
         ]
 
 
 @documented
-def assess(model: TreeModel, X: Any, y: Any) -> Assessment:
+def assess(model: TreeModel, X: Any, y: Any, *, groups: Any = None, time: Any = None) -> Assessment:
     """Judge the model out of bag if X and y are its training data, and otherwise as on new rows.
+
+    Training rows are held out by group or by time if the fit was given those, if they are given here, or if the rows
+    repeat or are in the order of a date. That grows a second forest, unless the trees drew those groups.
+
+    Parameters
+    ----------
+    groups : array of shape (rows,), str or None
+        Each row's group, or the name of that column of X. For new rows it only widens the error bars.
+    time : array of shape (rows,), str or None
+        Each row's place in time, or the name of that column of X. For new rows it only widens the error bars.
 
     Returns
     -------
@@ -121,4 +199,4 @@ def assess(model: TreeModel, X: Any, y: Any) -> Assessment:
     >>> assess(model, X, y).is_out_of_bag
     True
     """
-    return Assessment(model, X, y, honest_predictions(fitted_of(model), X, y))
+    return Assessment(model, X, y, honest_predictions(fitted_of(model), X, y), read_dependence(X, groups, time)[1])

@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,9 @@ from quickwood.evaluation.predictions import NEW, OUT_OF_BAG, Predictions, fitte
 from quickwood.evaluation.scores import FEWEST_ROWS, Evaluation
 from quickwood.fitted.model import Fitted
 
-_MANY_DUPLICATES = 0.1
+_FEWEST_IN_HEAP, _LEAST_HEAP = 10, 0.01
+_FEWEST_HEAP_ROWS, _HEAP_CELLS = 1000, 1 << 21
+_MOST_NAMED = 5
 _SUSPICIOUS_SKILL = 0.9
 _TRIAL_ROWS = 5000
 _AS_IF_SEEN = {"accuracy": 0.99, "r2": 0.8}  # a full-grown forest reaches these on its training rows, even on noise
@@ -41,43 +43,58 @@ def _is_id(column: Column, name: str) -> bool:
     return float(values.max()) - float(values.min()) < 2 * len(values) or bool(_ID_NAME.search(name))
 
 
-def id_cautions(fitted: Fitted, X: Any) -> list[str]:
-    """Features that have another value in nearly every row, and look like labels rather than measurements."""
+def id_features(fitted: Fitted, X: Any) -> list[int]:
+    """Those that have another value in nearly every row, and look like labels rather than measurements."""
     source, schema = source_of(X), fitted.schema
     if not isinstance(getattr(source, "cells", np.empty(0)), np.ndarray):  # an id column would not be sparse
         return []
     return [
-        f"“{name}” looks like an id: it differs in nearly every row. It cannot help with new rows, and it flatters "
-        "the score if the rows were numbered in order of the target. Consider leaving it out."
+        feature
         for feature, (name, place) in enumerate(zip(schema.display_names, schema.places(source, ""), strict=True))
         if _is_id(source.column(place, name, feature in schema.levels), name)
     ]
 
 
-def duplicate_cautions(matrix: Matrix, found: Predictions) -> list[str]:
-    """A row's twin can be in a tree's sample while the row itself is out of bag."""
-    hashes = np.zeros(matrix.shape[0], np.uint64)
-    if matrix.is_sparse:
-        parts: Iterable[np.ndarray] = [matrix.values @ np.random.default_rng(0).random(matrix.shape[1])]
-    else:
-        parts = [*matrix.values.T, *(() if matrix.remainders is None else matrix.remainders.T)]
-    for part in parts:
-        hashes = _mixed(hashes, part)
-    hashes = np.sort(_mixed(hashes[found.rows], found.truth))
-    n_repeats = np.count_nonzero(hashes[1:] == hashes[:-1])
-    if n_repeats < _MANY_DUPLICATES * len(hashes):
-        return []
+def id_cautions(fitted: Fitted, features: list[int]) -> list[str]:
     return [
-        f"{n_repeats:,} rows ({n_repeats / len(hashes):.0%}) repeat another row exactly. If they are copies of one "
-        "record, the out-of-bag score flatters the model: remove them, or score on held-out groups."
+        f"“{fitted.schema.display_names[feature]}” looks like an id: it differs in nearly every row. It cannot help with "
+        "new rows, and it flatters the score if the rows were numbered in order of the target. Consider leaving it out."
+        for feature in features
     ]
 
 
-def _mixed(hashes: np.ndarray, column: np.ndarray) -> np.ndarray:
-    mixed = hashes ^ column.astype(np.float64).view(np.uint64)
-    mixed ^= mixed >> np.uint64(32)
-    mixed *= np.uint64(0x9E3779B97F4A7C15)
-    return mixed ^ mixed >> np.uint64(29)
+def heap_cautions(fitted: Fitted, matrix: Matrix, found: Predictions) -> list[str]:
+    """Values such as -200 or 9999 that many rows share, far from all the others."""
+    schema, holders = fitted.schema, dict[float, list[str]]()
+    step = -(-len(found.rows) // max(_FEWEST_HEAP_ROWS, min(_TRIAL_ROWS, _HEAP_CELLS // schema.n_features)))
+    columns = [] if found.classes else [("the target", found.truth)]
+    if not matrix.is_sparse:
+        sample = matrix.values[found.rows[::step]]
+        columns += [
+            (f"“{name}”", sample[:, at]) for at, name in enumerate(schema.display_names) if at not in schema.kinds
+        ]
+    for name, values in columns:
+        for value in _heaps(values[np.isfinite(values)]):
+            holders.setdefault(value, []).append(name)
+    return [
+        f"Many rows have exactly {value:.10g}, far from the other values, in {', '.join(names[:_MOST_NAMED])}"
+        + f" and {len(names) - _MOST_NAMED:,} more" * (len(names) > _MOST_NAMED)
+        + ". If it stands for a missing value, mark it as missing."
+        for value, names in list(holders.items())[:_MOST_NAMED]
+    ]
+
+
+def _heaps(values: np.ndarray) -> Iterator[float]:
+    for side in (-1, 1) if len(values) else ():
+        outwards = side * values.astype(np.float64)
+        is_last = outwards == (last := outwards.max())
+        if is_last.sum() < max(_FEWEST_IN_HEAP, _LEAST_HEAP * len(values)):
+            continue
+        if len(rest := np.unique(outwards[~is_last])) >= _FEWEST_IN_HEAP:
+            low, high, near = np.quantile(rest, [0.25, 0.75, 0.9])
+            is_only_negative = side < 0 and last > 0 >= rest[-1]  # then a smaller gap will do
+            if last - rest[-1] > (rest[-1] - near if is_only_negative else max(2 * (high - low), rest[-1] - near)):
+                yield float(side * last)
 
 
 def leak_cautions(fitted: Fitted, matrix: Matrix, found: Predictions, features: Iterable[int]) -> list[str]:
@@ -125,13 +142,13 @@ def overlap_cautions(fitted: Fitted, evaluation: Evaluation, expected: float) ->
     return []
 
 
-def split_cautions(column: str | None, found: Predictions) -> list[str]:
-    """`column` is the one by which, as the fit was told, the rows are not independent."""
-    if found.source != OUT_OF_BAG or column is None:
-        return []
+def split_cautions(columns: dict[str, str], found: Predictions) -> list[str]:
+    """A model of format 1 knows the column that its rows were split by, but not its values."""
     return [
         f"The fit split the rows by “{column}”, because out-of-bag scores such as these flatter the model. "
-        "The commands quickwood evaluate and quickwood report repeat that split."
+        f"Pass that column as {argument}=."
+        for argument, column in columns.items()
+        if found.source == OUT_OF_BAG
     ]
 
 

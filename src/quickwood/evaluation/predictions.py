@@ -1,6 +1,6 @@
 """Predictions that a model may fairly be judged on: never from a tree that was grown on the row."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -89,6 +89,10 @@ class Predictions:
         True
         """
         return float(np.average(numbers, weights=self.weights))
+
+    def _within(self, blocks: np.ndarray | None) -> "Predictions":
+        """`blocks` has a number for each row of X."""
+        return self if blocks is None else replace(self, groups=np.unique(blocks[self.rows], return_inverse=True)[1])
 
     @cached_property
     def counts(self) -> np.ndarray:

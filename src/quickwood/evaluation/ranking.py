@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from quickwood.data.matrix import Matrix
-from quickwood.estimators.base import TreeModel
 from quickwood.evaluation.predictions import Predictions
 from quickwood.fitted.model import Fitted
 from quickwood.inspection import unbiased_importance
@@ -27,14 +26,14 @@ class Ranking:
         return order[~np.isnan(self.shares[order])].tolist()
 
 
-def rank_out_of_bag(model: TreeModel, X: Any, y: Any, found: Predictions) -> Ranking:
-    gains = unbiased_importance(model, X, y).importances_mean
+def rank_out_of_bag(judge: Any, X: Any, y: Any, found: Predictions) -> Ranking:
+    gains = unbiased_importance(judge, X, y).importances_mean
     return Ranking("share of the variation explained, out of bag", gains / (found.variation or 1))
 
 
 def rank_by_permutation(fitted: Fitted, matrix: Matrix, found: Predictions) -> Ranking:
     """On a sample of the rows, and of very many features only those that the trees use most."""
-    random, n_features = np.random.default_rng(0), matrix.shape[1]
+    random, schema, n_features = np.random.default_rng(0), fitted.schema, fitted.schema.n_features
     rows = random.permutation(matrix.shape[0])[: max(100, min(PERMUTED_ROWS, _MOST_CELLS // n_features))]
     chosen = matrix.rows(rows).dense()
     parts = [part for part in (chosen.values, chosen.remainders) if part is not None]
@@ -42,14 +41,15 @@ def rank_by_permutation(fitted: Fitted, matrix: Matrix, found: Predictions) -> R
     shares = np.full(n_features, np.nan)
     tried: Any = range(n_features)
     if n_features > MOST_PERMUTED:
-        tried = np.argsort(-impurity_importances(fitted.forest, fitted.n_threads))[:MOST_PERMUTED]
+        tried = np.argsort(-schema.by_feature(impurity_importances(fitted.forest, fitted.n_threads)))[:MOST_PERMUTED]
     for feature in tried:
-        originals, donors = [part[:, feature].copy() for part in parts], random.permutation(len(rows))
+        columns = schema.columns_of(feature)
+        originals, donors = [part[:, columns] for part in parts], random.permutation(len(rows))
         for part, original in zip(parts, originals, strict=True):
-            part[:, feature] = original[donors]
+            part[:, columns] = original[donors]
         values = fitted.predictor.values(chosen, fitted.n_threads)
         values = np.pad(values, ((0, 0), (0, len(found.classes) - values.shape[1]))) if found.classes else values[:, 0]
         shares[feature] = sample.skill - dataclasses.replace(sample, values=values).skill
         for part, original in zip(parts, originals, strict=True):
-            part[:, feature] = original
+            part[:, columns] = original
     return Ranking("rise in squared error when shuffled, as a share of the variation", shares)

@@ -32,7 +32,7 @@ def default_grid(schema: Schema, matrix: Matrix, feature: int, size: int, percen
         values = np.unique(np.linspace(low / 2, high / 2, size) * 2)
     dtype = time_dtype(schema, feature)
     if feature in schema.calendars and len(values) == size:  # dates that occur: others would be at odd hours
-        values = np.unique(np.quantile(cells, np.linspace(*percentiles, size), method="nearest"))
+        values = np.unique(np.quantile(cells, np.linspace(percentiles[0], percentiles[1], size), method="nearest"))
     return values.astype(np.int64).astype(dtype) if dtype else values
 
 

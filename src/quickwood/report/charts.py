@@ -123,7 +123,7 @@ def error_charts(found: Predictions) -> list[Chart]:
 
 def tree_curve(judged: Assessment) -> Chart:
     charts: list[Chart] = []
-    curve = oob_curve(judged.model, judged.X, judged.y)
+    curve = oob_curve(judged.judge, judged.X, judged.y)  # type: ignore[arg-type]
     with _drawing(
         charts, "Out-of-bag error by number of trees", "Once it is flat, more trees will not help.", 5.4
     ) as ax:

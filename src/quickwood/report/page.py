@@ -12,7 +12,7 @@ import numpy as np
 import quickwood
 from quickwood.evaluation import Assessment, curves
 from quickwood.evaluation.cells import cell_text
-from quickwood.evaluation.coverage import interval_coverage
+from quickwood.evaluation.coverage import interval_coverage, is_calibrated_on
 from quickwood.evaluation.scores import spell_number
 from quickwood.report import charts
 from quickwood.support.docstrings import documented
@@ -77,14 +77,9 @@ class Report:
 
 
 def render(
-    judged: Assessment,
-    target: str,
-    *,
-    basis: str | None = None,
-    row_numbers: np.ndarray | None = None,
-    notes: Sequence[str] = (),
+    judged: Assessment, target: str, *, row_numbers: np.ndarray | None = None, notes: Sequence[str] = ()
 ) -> Report:
-    """`basis` says which rows were held out, and `row_numbers` where the assessment's rows are in a file."""
+    """`row_numbers` says where the assessment's rows are in a file."""
     found, fitted, ranking = judged.predictions, judged.fitted, judged.ranking
     classes = curves.leading_classes(found, _MOST_CURVES)
     page = (
@@ -92,7 +87,8 @@ def render(
         .get_template("page.html")
         .render(
             target=target,
-            basis=basis,
+            basis=judged.basis,
+            explanation=judged.explanation,
             notes=notes,
             version=quickwood.__version__,
             estimator=fitted.name,
@@ -147,7 +143,11 @@ def _for_classes(judged: Assessment, classes: list[int]) -> dict[str, Any]:
 
 
 def _for_numbers(judged: Assessment) -> dict[str, Any]:
-    return {"error_charts": charts.error_charts(judged.predictions), "coverages": interval_coverage(judged)}
+    return {
+        "error_charts": charts.error_charts(judged.predictions),
+        "coverages": interval_coverage(judged),
+        "by_halves": is_calibrated_on(judged),
+    }
 
 
 def _worst_rows(judged: Assessment, row_numbers: np.ndarray | None) -> dict[str, Any]:

@@ -36,8 +36,11 @@ def _from_format_1(plain: dict[str, Any], parameters: dict[str, Any], attributes
         parts["quantiles"] = {"members": members, "leaf_size": 0, "shares": np.empty((3, 0))}
     if "_synthetic_seed" in attributes:
         parts["synthetic"] = {"seed": attributes.pop("_synthetic_seed")}
-    if column := json.loads(attributes.get("recipe_", "{}")).get("split_column"):  # only the command line knew it
-        attributes["split_column_"] = column
+    if "recipe_" in attributes:  # only the command line knew of groups and time
+        recipe = json.loads(attributes["recipe_"])
+        if column := recipe.pop("split_column", None):
+            attributes["split_columns_"] = {"groups" if recipe.get("split_kind") == "category" else "time": column}
+        attributes["recipe_"] = json.dumps(recipe)
     bags, class_weight = plain.get("bags"), parameters.get("class_weight")
     is_balanced = isinstance(class_weight, str) and class_weight == "balanced_subsample"
     return plain | {
