@@ -1,0 +1,1 @@
+"""Numba, set up for kernels: bytecode -> `reading` -> `inference` -> `lowering` -> `backend` -> an object file."""

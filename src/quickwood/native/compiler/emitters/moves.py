@@ -1,0 +1,102 @@
+"""The machine code that moves lanes to and from memory."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+
+from quickwood.native import moves
+from quickwood.native.compiler.emitters.instructions import I1, I32, I64, call_llvm, shuffle
+from quickwood.native.compiler.emitters.lanes import convert
+from quickwood.native.compiler.emitters.memory import locate, read, write
+from quickwood.native.compiler.kinds import INT, LanesType, kind_of
+from quickwood.native.compiler.operations import implement
+from quickwood.native.lanes import LANES
+
+
+def _load(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
+    span, lanes = signature.args[0], signature.return_type
+    stored = ir.VectorType(context.get_value_type(span.element), lanes.count)
+    values = read(builder, locate(builder, span, args[0], args[1], stored))
+    return values if stored == lanes.vector else builder.fpext(values, lanes.vector)
+
+
+implement(moves.load, lambda span, _: LanesType(kind_of(span))(span, types.int64), _load)
+
+
+implement(moves.load_two, lambda span, _: LanesType(kind_of(span), 2)(span, types.int64), _load)
+
+
+implement(moves.load_double, lambda span, _: LanesType(kind_of(span), 2 * LANES)(span, types.int64), _load)
+
+
+implement(moves.load_quadruple, lambda span, _: LanesType(kind_of(span), moves.QUADRUPLE)(span, types.int64), _load)
+
+
+implement(moves.load_like, lambda span, _, like: LanesType(kind_of(span), like.count)(span, types.int64, like), _load)
+
+
+def _load_first(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
+    lanes, (span, at, size) = signature.return_type, args
+    size = builder.select(builder.icmp_signed("<", size, I64(LANES)), size, I64(LANES))
+    locate(builder, signature.args[0], span, builder.add(at, builder.sub(size, I64(1))), lanes.vector.element)
+    start = locate(builder, signature.args[0], span, at, lanes.vector.element)
+    limits = convert(context, builder, size, types.int64, LanesType(INT))
+    wanted = builder.icmp_signed("<", limits.type(list(range(LANES))), limits)
+    name, loaded = f"llvm.masked.load.{lanes.suffix}.p0", cgutils.alloca_once(builder, lanes.vector)
+    # Without AVX-512 a masked load is slow, so it is kept for the loads that need it.
+    is_whole = I1(0) if context.processor.register_lanes == LANES else builder.icmp_signed("==", size, I64(LANES))
+    with builder.if_else(is_whole) as (whole, partial):
+        with whole:
+            builder.store(read(builder, builder.bitcast(start, lanes.vector.as_pointer())), loaded)
+        with partial:
+            builder.store(call_llvm(builder, name, lanes.vector, start, I32(1), wanted, lanes.vector(None)), loaded)
+    return builder.load(loaded)
+
+
+implement(moves.load_first, lambda span, *_: LanesType(kind_of(span))(span, types.int64, types.int64), _load_first)
+
+
+def _store(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> None:
+    span, given = signature.args[0], signature.args[2]
+    target = LanesType(kind_of(span), getattr(given, "count", LANES))
+    values = convert(context, builder, args[2], given, target)
+    write(builder, values, locate(builder, span, args[0], args[1], values.type))
+
+
+implement(moves.store, lambda span, _, values: types.none(span, types.int64, values), _store)
+
+
+def _gather_words(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
+    # Sixteen plain loads: gather instructions are slower on AMD, and on Intel with its current microcode.
+    words = signature.return_type.vector(None)
+    for lane in range(LANES):
+        row = read(builder, locate(builder, signature.args[1], args[1], I64(lane), I32))
+        at = builder.mul(builder.zext(row, I64), args[2])
+        word = read(builder, locate(builder, signature.args[0], args[0], at, I32))
+        words = builder.insert_element(words, word, I32(lane))
+    return words
+
+
+implement(moves.gather_words, lambda source, rows, _: LanesType(INT)(source, rows, types.int64), _gather_words)
+
+
+def _transpose(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> None:
+    """Interleaving row i with row i + 8 rotates the bits of each element's place. Four times swaps row and lane."""
+
+    def place(which: int, row: int) -> ir.Value:
+        at = builder.mul(args[which + 1], I64(row))
+        return locate(builder, signature.args[which], args[which], at, LanesType(INT).vector)
+
+    rows, half = [read(builder, place(0, row)) for row in range(LANES)], LANES // 2
+    picks = [[start + lane // 2 + lane % 2 * LANES for lane in range(LANES)] for start in (0, half)]
+    for _ in range(4):
+        rows = [shuffle(builder, rows[row // 2], rows[row // 2 + half], picks[row % 2]) for row in range(LANES)]
+    for row, lanes in enumerate(rows):
+        write(builder, lanes, place(2, row))
+
+
+implement(
+    moves.transpose, lambda source, _, target, __: types.none(source, types.int64, target, types.int64), _transpose
+)
