@@ -11,20 +11,43 @@ import numpy as np
 import pandas as pd
 from dask import delayed
 from distributed import get_client
-from sklearn.utils.validation import check_is_fitted
 
 from quickwood.dask.blocks import in_whole_rows
 from quickwood.dask.cluster import SameVersion, Sized, check_versions
-from quickwood.estimators.base import TreeModel
+from quickwood.estimators.base import TreeModel, fitted_of
+from quickwood.estimators.ensemble import Ensemble
+from quickwood.fitted.model import Fitted
+from quickwood.support.docstrings import documented
 
 _BY_CLASS = ("predict_proba", "predict_log_proba", "predict_set")
 _METHODS = ("predict", "predict_interval", *_BY_CLASS)
 
 
-def predict(model: Any, X: Any, method: str = "predict", **options: Any) -> Any:
+@documented
+def predict(model: TreeModel, X: Any, method: str = "predict", **options: Any) -> Any:
     """The lazy result of `model.<method>(X, **options)`, with the partitions of X.
 
-    A Dask array gives an array. A Dask frame gives a series or a frame, with the same index.
+    Parameters
+    ----------
+    X : Dask frame or array
+        Rows of features.
+    method : str
+        "predict", "predict_proba", "predict_log_proba", "predict_set" or "predict_interval".
+    **options : keywords
+        For that method, such as `coverage` or `quantiles`.
+
+    Returns
+    -------
+    Dask collection
+        An array gives an array. A frame gives a series or a frame, with the same index.
+
+    Examples
+    --------
+    {regressor}
+    >>> import dask.array as da
+    >>> from quickwood.dask import predict
+    >>> predict(model, da.from_array(X), "predict_interval", coverage=0.8).compute().shape
+    (442, 2)
     """
     if not isinstance(model, TreeModel):
         raise TypeError(f"model must be a quickwood estimator, got {type(model).__name__}.")
@@ -32,11 +55,11 @@ def predict(model: Any, X: Any, method: str = "predict", **options: Any) -> Any:
         raise TypeError(f"X must be a two-dimensional Dask frame or array, got {type(X).__name__}. Use model.{method}.")
     if method not in (methods := [name for name in _METHODS if hasattr(model, name)]):
         raise ValueError(f"method must be one of {methods} for {type(model).__name__}, got {method!r}.")
-    check_is_fitted(model)
+    fitted = fitted_of(model)
     with contextlib.suppress(ValueError):  # without a client, Dask's local schedulers do the work
         check_versions(get_client())
     model = copy.copy(model)  # a later fit must not change what is still to be computed
-    if hasattr(model, "n_jobs"):
+    if isinstance(model, Ensemble):
         model.n_jobs = 1  # a task owns one of the worker's threads
     # One row of missing values shows the result's shape, and raises at once what every partition would.
     is_frame, example = isinstance(X, dd.DataFrame), getattr(model, method)(_blank_row(X), **options)
@@ -44,17 +67,37 @@ def predict(model: Any, X: Any, method: str = "predict", **options: Any) -> Any:
     run, shared = partial(_predict_block, method, options, empty), delayed(Sized(model), traverse=False)
     result = _over_frame(run, shared, X, empty) if is_frame else _over_array(run, shared, X, empty)
     if not isinstance(example, list):
-        return _labelled(result, _names(model, method, options, empty))
-    ends = np.cumsum([len(classes) for classes in model.classes_]).tolist()
+        return _labelled(result, _names(fitted, method, options, empty))
+    ends = np.cumsum([len(classes) for classes in fitted.classes]).tolist()
     columns = result.iloc if is_frame else result
     return [
         _labelled(columns[:, end - len(classes) : end], classes.tolist())
-        for classes, end in zip(model.classes_, ends, strict=True)
+        for classes, end in zip(fitted.classes, ends, strict=True)
     ]
 
 
-def predict_proba(model: Any, X: Any) -> Any:
-    """Lazy probabilities, with a column for each of `model.classes_`. With several outputs, a list of them."""
+@documented
+def predict_proba(model: TreeModel, X: Any) -> Any:
+    """Lazy probabilities, with the partitions of X.
+
+    Parameters
+    ----------
+    X : Dask frame or array
+        Rows of features.
+
+    Returns
+    -------
+    Dask collection
+        With a column for each of `model.classes_`. With several outputs, a list of them.
+
+    Examples
+    --------
+    {classifier}
+    >>> import dask.array as da
+    >>> from quickwood.dask import predict_proba
+    >>> predict_proba(model, da.from_array(X)).compute().shape
+    (150, 3)
+    """
     return predict(model, X, "predict_proba")
 
 
@@ -101,11 +144,11 @@ def _over_array(run: Any, shared: Any, X: Any, empty: np.ndarray) -> Any:
     )
 
 
-def _names(model: Any, method: str, options: dict[str, Any], empty: np.ndarray) -> list[Any] | None:
-    if empty.ndim != 2 or model.n_outputs_ > 1:
+def _names(fitted: Fitted, method: str, options: dict[str, Any], empty: np.ndarray) -> list[Any] | None:
+    if empty.ndim != 2 or fitted.forest.n_outputs > 1:
         return None
     if method in _BY_CLASS:
-        return model.classes_.tolist()
+        return fitted.classes[0].tolist()
     return ["lower", "upper"] if method == "predict_interval" else options.get("quantiles")
 
 

@@ -17,10 +17,19 @@ from quickwood.store.migrations import migrated
 from quickwood.store.plain import from_plain, to_plain
 from quickwood.store.refusals import refusing, require
 from quickwood.store.values import UnsavableError, decode, encode
+from quickwood.support.docstrings import documented
 from quickwood.support.warning import warn
 
 if TYPE_CHECKING:
     from quickwood.estimators.base import TreeModel
+
+    class Loaded(TreeModel):
+        """For type checkers alone. Its class is known only at run time, so the methods of any will pass."""
+
+        def predict(self, X: Any, *args: Any, **options: Any) -> np.ndarray: ...
+
+        def __getattr__(self, name: str) -> Any: ...
+
 
 _FITTED_KEY = "quickwood_fitted"
 # All that a file can name, and the public module of each.
@@ -47,11 +56,29 @@ def save(model: "TreeModel", path: str | os.PathLike[str]) -> None:
     write_arrays(path, arrays)
 
 
-def load(path: str | os.PathLike[str], *, memory_map: bool = False) -> "TreeModel":
+@documented
+def load(path: str | os.PathLike[str], *, memory_map: bool = False) -> "Loaded":
     """Read the estimator that `save` wrote. No code is run, and a damaged or newer file raises ValueError.
 
-    With `memory_map`, the trees stay in the file's own pages, which all processes share. Nothing may then write
-    into the file.
+    Parameters
+    ----------
+    path : str or path
+        The file to read.
+    memory_map : bool
+        Leave the trees in the file's own pages, which all processes share. Nothing may then write into the file.
+
+    Returns
+    -------
+    estimator
+        Fitted, and of the class that was saved.
+
+    Examples
+    --------
+    {classifier}
+    >>> import quickwood
+    >>> model.save("iris.qw")
+    >>> quickwood.load("iris.qw").predict(X[:2])
+    array([0, 0])
     """
     with refusing(f"load {os.fspath(path)}"):
         return _rebuild(*read_arrays(path, memory_map))
@@ -148,7 +175,7 @@ def _is_attribute(estimator: type, name: str) -> bool:
     return hides_nothing and name.isidentifier() and not name.startswith("__")
 
 
-def _rebuild(arrays: Arrays, version: str, copies: bool = True) -> "TreeModel":
+def _rebuild(arrays: Arrays, version: str, copies: bool = True) -> "Loaded":
     description = decode(arrays.pop("description").tobytes().decode(), arrays)
     name, attributes = description["estimator"], description["attributes"]
     require(name in ESTIMATORS, f"this release has no estimator {name!r:.80}")

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from collections.abc import Iterable, Iterator
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -24,6 +25,20 @@ class _Shown(NamedTuple):
 
 
 class TreeList(TreeModel):
+    """What scikit-learn's tools look for in a forest.
+
+    Attributes
+    ----------
+    estimators_ : list of trees
+        The trees, as working estimators. Changing the list changes the forest.
+    estimators_samples_ : list of arrays
+        The rows that each tree drew, in order of row, with repeats.
+    estimator : tree
+        An unfitted tree with this forest's parameters.
+    estimator_ : tree
+        The same, once the forest is fitted.
+    """
+
     _tree_class: ClassVar[type[Tree]]
 
     @property
@@ -53,7 +68,7 @@ class TreeList(TreeModel):
         return shown.trees
 
     @estimators_.setter
-    def estimators_(self, trees: Any) -> None:
+    def estimators_(self, trees: Iterable[Tree]) -> None:
         self._replace_trees(super()._current(), list(trees))
 
     def _replace_trees(self, fitted: Fitted, trees: list[Tree]) -> None:
@@ -112,7 +127,7 @@ class TreeList(TreeModel):
     def __getitem__(self, index: Any) -> Any:
         return self.estimators_[index]
 
-    def __iter__(self) -> Any:
+    def __iter__(self) -> Iterator[Tree]:
         return iter(self.estimators_)
 
 
