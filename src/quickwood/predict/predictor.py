@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -11,23 +11,13 @@ from quickwood.data.matrix import EXACT_IN_FLOAT32, Matrix
 from quickwood.forest import Forest
 from quickwood.forest.bags import SPARE_BYTES
 from quickwood.forest.nodes import MASK_LEVELS, trees_of
-from quickwood.native.routines import Flag, variant_of
+from quickwood.native.routines import Routine, Variant, compile_together, variant_of
 from quickwood.predict.rounding import for_rounded_input
 from quickwood.predict.spines import spines_of
 from quickwood.predict.spread import Moments, units_of
-from quickwood.predict.state import (
-    LEAVES,
-    MASKS,
-    OUT_OF_BAG,
-    RECORDS,
-    ROUNDED,
-    SIFTED,
-    SPARSE,
-    SPREAD,
-    TILE,
-    Spines,
-    Walk,
-)
+from quickwood.predict.stages import descend_tile, encode_next_block, start_at_exits, start_below_crown, start_sifted
+from quickwood.predict.state import MASKS, RECORDS, ROUNDED, SPARSE, SPREAD, TILE, Spines, Stages, Walk
+from quickwood.predict.votes import gather_leaves, gather_values
 from quickwood.predict.walker import walk_rows
 from quickwood.predict.workspace import NEVER, new_sieve, new_walk
 from quickwood.support.parallel import Tasks, run_workers, threads_that_pay
@@ -43,20 +33,28 @@ _STEP, _CELL, _THREAD_START = 1e-9, 2e-10, 6e-5
 _LEAST_SHARED, _LONG = 2.2e-4, 0.02
 
 
+@cache
+def _stages(variant: Variant, head_start: Routine | None, gather: Routine) -> Stages:
+    stages = {"encode": encode_next_block, "head_start": head_start, "descend": descend_tile, "gather": gather}
+    used = {name: stage for name, stage in stages.items() if stage}
+    compile_together((stage, variant) for stage in (walk_rows, *used.values()))
+    return Stages(**{name: stage.address(variant) for name, stage in used.items()})
+
+
 class Predictor:
     """Walks one forest. Any number of threads may use it at once."""
 
     def __init__(self, forest: Forest) -> None:
         self.forest, self.trees = forest, trees_of(forest)
         self.width, self._most_levels = forest.width, int(forest.n_levels.max())
-        is_sifted = len(forest.records) and MASK_LEVELS < self._most_levels < EXACT_IN_FLOAT32
-        self.variant = variant_of({MASKS: self.trees.n_masked, RECORDS: len(forest.records), SIFTED: is_sifted})
+        self._is_sifted = len(forest.records) and MASK_LEVELS < self._most_levels < EXACT_IN_FLOAT32
+        self.variant = variant_of({MASKS: self.trees.n_masked, RECORDS: len(forest.records)})
         depth = (len(forest.nodes) // forest.n_trees).bit_length()
         self._row_seconds = forest.n_trees * depth * _STEP + forest.n_features * _CELL
         self._stops_early = len(forest.n_classes) == 1 and forest.n_trees * depth > _STEPS_PER_CLASS * self.width
         # At most this many rows are quickest through `few_values`.
         limits = _FEW_CELLS // max(forest.n_features, self.width), int(_LEAST_SHARED / self._row_seconds)
-        self.few_rows = max(1, min(_FEWEST_COLUMN_ROWS if is_sifted else _FEW_ROWS, *limits))
+        self.few_rows = max(1, min(_FEWEST_COLUMN_ROWS if self._is_sifted else _FEW_ROWS, *limits))
         self._local = threading.local()
 
     def values(self, matrix: Matrix, n_threads: int) -> np.ndarray:
@@ -92,7 +90,7 @@ class Predictor:
     def values_and_moments(self, matrix: Matrix, n_threads: int) -> tuple[np.ndarray, Moments]:
         """`values` of a regression forest, and how its trees are spread about them."""
         values, moments = np.empty((matrix.shape[0], self.width)), Moments(matrix.shape[0], self.units)
-        self._run(matrix, n_threads, lambda rows, walk: walk(sums=values[rows], **moments.fields(rows)), SPREAD)
+        self._run(matrix, n_threads, lambda rows, walk: walk(sums=values[rows], **moments.fields(rows)), spread=True)
         return values, moments
 
     @cached_property
@@ -125,7 +123,7 @@ class Predictor:
                 return self._rounding.few_values(rows)
             inputs, sums = np.zeros((self.few_rows, self.forest.n_features)), np.empty((self.few_rows, self.width))
             walk = new_walk(self.trees, Matrix(inputs), self.few_rows, NEVER)
-            walk.fill(sums=sums)
+            walk.fill(sums=sums, stages=_stages(self.variant, None, gather_values))
             self._local.ready = walk, inputs, sums
         walk.end_row = n_rows = len(rows)
         inputs[:n_rows] = rows
@@ -139,7 +137,7 @@ class Predictor:
         return leaves
 
     def fill_leaves(self, matrix: Matrix, leaves: np.ndarray, n_threads: int) -> None:
-        self._run(matrix, n_threads, lambda rows, walk: walk(leaves=leaves[rows]), LEAVES)
+        self._run(matrix, n_threads, lambda rows, walk: walk(leaves=leaves[rows], wants_leaves=True), gather_leaves)
 
     def leaves_out_of_bag(self, matrix: Matrix, in_bag: np.ndarray, n_threads: int) -> np.ndarray:
         """`leaves` as int32 (trees, rows), with -1 where the row's bit in `in_bag` is set."""
@@ -161,15 +159,26 @@ class Predictor:
 
         def task(rows: slice, walk: Callable[..., None]) -> None:
             spread = moments.fields(rows) if moments else {}
-            walk(sums=sums[rows], n_votes=n_votes[rows], skipped=in_bag, skipped_stride=in_bag.shape[1], **spread)
+            bag = {"is_out_of_bag": True, "skipped": in_bag, "skipped_stride": in_bag.shape[1]}
+            walk(sums=sums[rows], n_votes=n_votes[rows], **bag, **spread)
 
-        self._run(matrix, n_threads, task, *variant_of({OUT_OF_BAG: True, SPREAD: moments}))
+        self._run(matrix, n_threads, task, spread=moments is not None)
 
-    def _run(self, matrix: Matrix, n_threads: int, task: Callable[[slice, Any], None], *mode: Flag) -> None:
+    def _run(
+        self,
+        matrix: Matrix,
+        n_threads: int,
+        task: Callable[[slice, Any], None],
+        gather: Routine = gather_values,
+        spread: bool = False,
+    ) -> None:
         """`task` gets some rows, and a function that walks them once it is told where the results go."""
         if self._rounding:
-            return self._rounding._run(matrix, n_threads, task, *mode)
-        (n_rows, n_features), variant = matrix.shape, self.variant.union(mode, [SPARSE] * matrix.is_sparse)
+            return self._rounding._run(matrix, n_threads, task, gather, spread)
+        (n_rows, n_features), variant = (
+            matrix.shape,
+            self.variant | variant_of({SPREAD: spread, SPARSE: matrix.is_sparse}),
+        )
         if n_features != self.forest.n_features:
             raise ValueError(f"X has {n_features} features, but the forest has {self.forest.n_features}.")
         seconds = n_rows * self._row_seconds
@@ -178,9 +187,12 @@ class Predictor:
         n_blocks = -(-n_rows // (self._most_block_rows(matrix) * n_threads)) * n_threads
         block_rows = -(-n_rows // n_blocks)
         task_rows = block_rows * max(1, min(n_blocks // (8 * n_threads), _MOST_BLOCK_ROWS // block_rows))
+        head_start = self._head_start(matrix, block_rows)
+        stages = _stages(variant, head_start, gather)
 
         def worker(tasks: Tasks) -> None:
-            walk = self._new_walk(matrix, block_rows, tasks.stop)
+            walk = self._new_walk(matrix, block_rows, head_start, tasks.stop)
+            walk.stages = stages
 
             def walk_into(**results: Any) -> None:
                 walk.fill(**results)
@@ -190,7 +202,6 @@ class Predictor:
                 walk.first_row, walk.end_row = number * task_rows, min(n_rows, (number + 1) * task_rows)
                 task(slice(walk.first_row, walk.end_row), walk_into)
 
-        walk_rows.entry(variant)
         run_workers(worker, -(-n_rows // task_rows), n_threads, long=seconds > _LONG)
 
     def _most_block_rows(self, matrix: Matrix) -> int:
@@ -198,15 +209,21 @@ class Predictor:
         if matrix.is_sparse:
             return max(1, min(TILE, _MOST_BLOCK_KEYS // (forest.n_features + forest.n_trees)))
         n_keys = max(_FEWEST_BLOCK_KEYS, len(forest.nodes))
-        n_keys = _MOST_BLOCK_KEYS if SIFTED in self.variant else min(n_keys, _MOST_BLOCK_KEYS)
+        n_keys = _MOST_BLOCK_KEYS if self._is_sifted else min(n_keys, _MOST_BLOCK_KEYS)
         return max(1, min(_MOST_BLOCK_ROWS, n_keys // (forest.n_features + 2 * self.width)))
 
-    def _new_walk(self, matrix: Matrix, block_rows: int, stop: np.ndarray) -> Walk:
-        by_columns = block_rows >= _FEWEST_COLUMN_ROWS
-        walk = new_walk(self.trees, matrix, block_rows, stop, by_columns)
-        walk.fill(skipped=np.zeros(block_rows // 8 + SPARE_BYTES, np.uint8))
+    def _head_start(self, matrix: Matrix, block_rows: int) -> Routine | None:
         if matrix.is_sparse:
+            return start_at_exits
+        if block_rows < _FEWEST_COLUMN_ROWS:
+            return None
+        return start_sifted if self._is_sifted else start_below_crown
+
+    def _new_walk(self, matrix: Matrix, block_rows: int, head_start: Routine | None, stop: np.ndarray) -> Walk:
+        walk = new_walk(self.trees, matrix, block_rows, stop, by_columns=head_start is not None)
+        walk.fill(skipped=np.zeros(block_rows // 8 + SPARE_BYTES, np.uint8))
+        if head_start is start_at_exits:
             walk.fill(spines=self._spines, exits=np.empty((block_rows, self.forest.n_trees), np.int64))
-        elif by_columns and SIFTED in self.variant:
+        elif head_start is start_sifted:
             walk.fill(sieve=new_sieve(block_rows, self._most_levels))
         return walk

@@ -4,16 +4,13 @@ import numpy as np
 
 from quickwood.data.matrix import Cells
 from quickwood.forest.nodes import Trees
-from quickwood.native.memory import Span, Struct
+from quickwood.native.memory import Slot, Span, Struct
 from quickwood.native.routines import Flag
 
 MASKS = Flag("masks")  # some feature has levels
 RECORDS = Flag("records")  # some split has a record
-SIFTED = Flag("sifted")  # some of those may be on many levels
 ROUNDED = Flag("rounded")  # keys stand for the nearest float32, as in `quickwood.predict.rounding`
 SPARSE = Flag("sparse")
-OUT_OF_BAG = Flag("out_of_bag")  # sums go on from where they are, and votes are counted
-LEAVES = Flag("leaves")  # the result is the leaf that each row reaches, not the mean of the values
 SPREAD = Flag("spread")  # also keep the `Moments` of the trees' values
 
 ORIGIN, TOTAL, SQUARES, MOMENT_FIELDS = range(4)
@@ -62,7 +59,7 @@ class Crown(Struct):
 
 
 class Sieve(Struct):
-    spare_code: int  # above every level's, or 0 if trees are not sifted
+    spare_code: int  # above every level's
     marks: Span[np.int32]  # for each code. All zero between uses.
     rows: Span[np.int32]  # of the block, in order of node
     sides: Span[np.int32]
@@ -71,7 +68,29 @@ class Sieve(Struct):
     exits: Span[np.int32]  # by row
 
 
+class Tile(Struct):
+    """The trees, and the rows of the block, whose pairs walk together."""
+
+    first_tree: int
+    end_tree: int
+    first_row: int
+    end_row: int
+    tree: int  # the one whose pairs are being started
+    skips: int  # `Walk.skipped` applies
+
+
+class Stages(Struct):
+    """Each is compiled only if a call uses it, and only for the flags that it reads."""
+
+    encode: Slot["Walk"]
+    head_start: Slot["Walk"]  # 0 if pairs start at the root
+    descend: Slot["Walk"]
+    gather: Slot["Walk"]
+
+
 class Walk(Struct):
+    stages: Stages
+    tile: Tile
     trees: Trees
     cells: Cells
     pairs: Pairs
@@ -83,6 +102,7 @@ class Walk(Struct):
     block_rows: int
     block: int  # the first of the rows that are encoded
     block_end: int
+    next_block: int
     keys: Span[np.uint32]
     row_stride: int  # one of the two strides is 1
     column_stride: int
@@ -94,6 +114,8 @@ class Walk(Struct):
     skipped: Span[np.uint8]  # a bit for each tree and row: the row is in the bag, or its class is settled
     skipped_stride: int  # 0 if all trees share the bits, which then start at the block
     wants_leader: int  # only which class leads matters, so a row may stop once that is sure
+    is_out_of_bag: int  # `sums` go on from where they are, and votes are counted
+    wants_leaves: int  # the result is `leaves`, not `sums`
     n_votes: Span[np.int32]  # for each row, the trees for which it is out of bag
     sums: Span[np.float64]  # (rows, width). Results start at `first_row`.
     leaves: Span[np.int64]  # (rows, trees)

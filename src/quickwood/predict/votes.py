@@ -6,8 +6,8 @@ from quickwood.native.compress import store_selected
 from quickwood.native.lanes import LANES, count, lane_numbers, larger, select, smaller
 from quickwood.native.memory import Span
 from quickwood.native.moves import load, load_two, store
-from quickwood.native.routines import kernel
-from quickwood.predict.state import LEAVES, MOMENT_FIELDS, ORIGIN, OUT_OF_BAG, SPREAD, SQUARES, TOTAL, Walk
+from quickwood.native.routines import kernel, routine
+from quickwood.predict.state import MOMENT_FIELDS, ORIGIN, SPREAD, SQUARES, TOTAL, Walk
 
 _ROUNDING = 1 + 1e-9
 
@@ -55,15 +55,10 @@ def _add_values(walk: Walk, tree: int, rows: Span[np.int32], payloads: Span[np.i
 
 
 @kernel
-def add_leaves(walk: Walk, tree: int, first: int, end: int) -> None:
+def _add_leaves(walk: Walk, tree: int, first: int, end: int) -> None:
     """For the pairs from `first` to `end`, which are all of this tree."""
     trees, pairs, done = walk.trees, walk.pairs, walk.block - walk.first_row
-    if LEAVES:
-        leaves, shift = walk.leaves + (done * trees.n_trees + tree), pairs.base - trees.node_starts[tree]
-        for pair in range(first, end):
-            leaves[pairs.rows[pair] * trees.n_trees] = pairs.reached[pair] + shift
-        return
-    if OUT_OF_BAG:
+    if walk.is_out_of_bag:
         for pair in range(first, end):
             walk.n_votes[done + pairs.rows[pair]] += 1
     rows, payloads, size = pairs.rows + first, pairs.payloads + first, end - first
@@ -77,6 +72,27 @@ def add_leaves(walk: Walk, tree: int, first: int, end: int) -> None:
         _add_values(walk, tree, rows, payloads, size, 2)
     else:
         _add_values(walk, tree, rows, payloads, size, trees.width)
+
+
+@routine
+def gather_values(walk: Walk) -> int:
+    """Add the values of the tile's leaves to `sums`."""
+    tile, ends = walk.tile, walk.pairs.tree_ends
+    for at in range(tile.end_tree - tile.first_tree):
+        _add_leaves(walk, tile.first_tree + at, ends[at], ends[at + 1])
+    return 0
+
+
+@routine
+def gather_leaves(walk: Walk) -> int:
+    """Put the numbers of the tile's leaves in `leaves`."""
+    tile, trees, pairs = walk.tile, walk.trees, walk.pairs
+    for tree in range(tile.first_tree, tile.end_tree):
+        leaves = walk.leaves + ((walk.block - walk.first_row) * trees.n_trees + tree)
+        shift, ends = pairs.base - trees.node_starts[tree], pairs.tree_ends + (tree - tile.first_tree)
+        for pair in range(ends[0], ends[1]):
+            leaves[pairs.rows[pair] * trees.n_trees] = pairs.reached[pair] + shift
+    return 0
 
 
 @kernel
