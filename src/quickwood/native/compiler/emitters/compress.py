@@ -3,6 +3,8 @@
 LLVM's portable `vector.compress` is not used beyond a single AVX-512 register. Elsewhere it crashes.
 """
 
+import functools
+from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
@@ -10,13 +12,14 @@ from numba import types
 from numba.core import cgutils
 
 from quickwood.native import compress as stubs
-from quickwood.native.compiler.emitters.instructions import I32, I64, call_llvm, shuffle
+from quickwood.native.compiler.emitters.instructions import I8, I32, I64, call_llvm, shuffle
 from quickwood.native.compiler.emitters.memory import locate, write
 from quickwood.native.compiler.kinds import REAL
 from quickwood.native.compiler.operations import implement
 from quickwood.native.lanes import LANES
 
-_WORDS = ir.VectorType(I32, 8)  # an AVX2 register
+_WORDS, _BYTES = ir.VectorType(I32, 8), ir.VectorType(I8, 16)  # an AVX2 register, and a NEON one
+_BITS_IN_NIBBLE = sum(bits.bit_count() << 4 * bits for bits in range(16))
 
 
 def _with_avx512(builder: ir.IRBuilder, values: ir.Value, mask: ir.Value) -> ir.Value:
@@ -25,32 +28,50 @@ def _with_avx512(builder: ir.IRBuilder, values: ir.Value, mask: ir.Value) -> ir.
     return call_llvm(builder, f"llvm.experimental.vector.compress.{name}", values.type, values, mask, unset)
 
 
-def _with_avx2(builder: ir.IRBuilder, values: ir.Value, mask: ir.Value) -> ir.Value:
-    """Look up, by the mask, the permutation of words that brings the chosen lanes to the front."""
-    n_lanes, name = values.type.count, f"compress_orders_{values.type.count}"
-    if name not in builder.module.globals:
-        orders = [
-            _WORDS(sorted(range(8), key=lambda word: not bits >> (word * n_lanes // 8) & 1))
-            for bits in range(2**n_lanes)
-        ]
-        cgutils.global_constant(builder, name, ir.ArrayType(_WORDS, len(orders))(orders))
-    bits = builder.zext(builder.bitcast(mask, ir.IntType(n_lanes)), I64)
-    order = builder.load(builder.gep(builder.module.globals[name], [I64(0), bits]))
-    words = call_llvm(builder, "llvm.x86.avx2.permd", _WORDS, builder.bitcast(values, _WORDS), order)
-    return builder.bitcast(words, values.type)
+def _bits(builder: ir.IRBuilder, mask: ir.Value) -> ir.Value:
+    return builder.zext(builder.bitcast(mask, ir.IntType(mask.type.count)), I64)
+
+
+@functools.cache
+def _orders(n_lanes: int, n_parts: int) -> list[list[int]]:
+    """For each mask, the permutation of a register's parts that brings the chosen lanes to the front."""
+    parts = range(n_parts)
+    return [sorted(parts, key=lambda part: not bits >> (part * n_lanes // n_parts) & 1) for bits in range(2**n_lanes)]
+
+
+def _by_table(intrinsic: str, register: ir.VectorType, builder: ir.IRBuilder, values: ir.Value, mask: ir.Value) -> Any:
+    if (name := f"compress_orders_{mask.type.count}") not in builder.module.globals:
+        orders = list(map(register, _orders(mask.type.count, register.count)))
+        cgutils.global_constant(builder, name, ir.ArrayType(register, len(orders))(orders))
+    order = builder.load(builder.gep(builder.module.globals[name], [I64(0), _bits(builder, mask)]))
+    return builder.bitcast(
+        call_llvm(builder, intrinsic, register, builder.bitcast(values, register), order), values.type
+    )
+
+
+def _count(builder: ir.IRBuilder, mask: ir.Value, is_arm: bool) -> ir.Value:
+    if is_arm:  # which counts bits only in its vector registers
+        return builder.and_(builder.lshr(I64(_BITS_IN_NIBBLE), builder.shl(_bits(builder, mask), I64(2))), I64(15))
+    return builder.ctpop(_bits(builder, mask))
 
 
 def _store_selected(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> None:
     span, at, values, mask = args
-    words_per_lane = 2 if signature.args[2].element == REAL else 1
-    if (n_words := context.processor.register_lanes) >= 8:
-        size, compress = n_words // words_per_lane, _with_avx512 if n_words == 16 else _with_avx2
+    n_words, is_arm = context.processor.register_lanes, context.processor.architecture == "aarch64"
+    size = n_words // 2 if signature.args[2].element == REAL else n_words
+    compress: Callable[..., ir.Value]
+    if n_words == 16:
+        compress = _with_avx512
+    elif n_words == 8:
+        compress = functools.partial(_by_table, "llvm.x86.avx2.permd", _WORDS)
+    elif is_arm:
+        compress = functools.partial(_by_table, "llvm.aarch64.neon.tbl1.v16i8", _BYTES)
     else:  # store each lane, and move on only past a chosen one
         size, compress = 1, lambda builder, values, mask: values
     for first in range(0, LANES, size):
         part, chosen = (shuffle(builder, lanes, lanes, range(first, first + size)) for lanes in (values, mask))
         write(builder, compress(builder, part, chosen), locate(builder, signature.args[0], span, at, part.type))
-        at = builder.add(at, builder.ctpop(builder.zext(builder.bitcast(chosen, ir.IntType(size)), I64)))
+        at = builder.add(at, _count(builder, chosen, is_arm))
 
 
 implement(
