@@ -12,9 +12,10 @@ import pandas as pd
 import pytest
 
 import quickwood
-from quickwood.cli import main, warmup
+from quickwood.cli import main
 from quickwood.convert import encode
 from quickwood.evaluation import assess
+from quickwood.native import usual
 
 PENGUINS = Path(__file__).parents[2] / "examples" / "penguins.csv"
 FRAME = pd.read_csv(PENGUINS)
@@ -271,10 +272,14 @@ def test_a_real_process_reads_standard_input_and_is_quiet_off_a_terminal(run, mo
     assert (done.returncode, done.stderr, done.stdout) == (0, "", run("predict", models["species"], PENGUINS))
 
 
-def test_warmup_names_what_is_ready(run, monkeypatch):
-    monkeypatch.setattr(warmup, "_TASKS", {"many classes": warmup._TASKS["many classes"]})
-    monkeypatch.setattr(warmup, "_COLUMNS", {"few levels": warmup._COLUMNS["few levels"]})
-    assert run("warmup") == "Ready: many classes, few levels\n"
+def test_warmup_compiles_what_a_wheel_carries(run, monkeypatch):
+    code = usual.usual_code()
+    name = next(name for name in code if name.startswith("draw_rows"))
+    routine, variant = code[name]
+    monkeypatch.setattr(usual, "usual_code", lambda: {name: code[name]})
+    monkeypatch.setattr(routine, "entries", {})
+    assert run("warmup") == "Ready: 1 routines\n"
+    assert list(routine.entries) == [variant]
 
 
 def test_help_imports_nothing_heavy():

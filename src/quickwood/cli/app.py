@@ -26,9 +26,12 @@ def _program(
 
 def warmup() -> None:
     """Compile ahead of time, as when building a container image."""
-    from quickwood.cli.warmup import warm_up
+    from quickwood.native.routines import compile_together
+    from quickwood.native.usual import usual_code
 
-    warm_up(lambda step: print(f"Ready: {step}", flush=True))
+    code = usual_code()
+    compile_together(code.values())
+    print(f"Ready: {len(code)} routines")
 
 
 for command in (

@@ -16,7 +16,6 @@ from typing import Any
 from quickwood.native.processors import Processor, host
 from quickwood.support.files import replacing
 
-PREBUILT = "prebuilt"  # a folder in this package
 _CHECKSUM_BYTES = 32
 
 
@@ -24,7 +23,7 @@ def _checksum(name: str, processor: Processor, code: bytes) -> bytes:
     return hashlib.sha256(f"{processor.label}/{name}".encode() + code).digest()
 
 
-def write(folder: Path, name: str, processor: Processor, code: bytes) -> None:
+def write(folder: Path, processor: Processor, name: str, code: bytes) -> None:
     (folder / processor.label).mkdir(parents=True, exist_ok=True)
     with replacing(folder / processor.label / name) as path:
         path.write_bytes(_checksum(name, processor, code) + code)
@@ -65,11 +64,11 @@ def folders() -> list[Path]:
 
 def find(name: str) -> bytes | None:
     """None if there is no such code, or if it is damaged."""
-    if (family := host().family()) and (code := _read(resources.files(__package__) / PREBUILT, name, family)):
+    if code := _read(resources.files(__package__) / "prebuilt", name, host().family):
         return code
     return next(filter(None, (_read(folder, name, host()) for folder in folders())), None)
 
 
 def keep(name: str, code: bytes) -> None:
     with contextlib.suppress(OSError):  # nothing can be written, or the disk is full: the next process compiles again
-        write(folders()[-1], name, host(), code)
+        write(folders()[-1], host(), name, code)

@@ -9,7 +9,7 @@ from typing import Any
 
 from quickwood import __version__
 from quickwood.native.memory import CHECKED
-from quickwood.native.variants import SOURCES, Variant, fields_of, has_real_amounts, kernels_of, struct_of
+from quickwood.native.variants import SOURCES, Callables, Variant, fields_of, has_real_amounts, kernels_of, struct_of
 
 
 def _sources_in(folder: Any) -> Iterator[str]:
@@ -24,7 +24,9 @@ _COMPILER = hashlib.sha256(repr((__version__, CHECKED, *_sources_in(resources.fi
 
 
 def _described(value: Any) -> Any:
-    return f"{value.__module__}.{value.__qualname__}" if isinstance(value, FunctionType | type) else value
+    if isinstance(value, FunctionType):
+        return f"{value.__module__}.{value.__qualname__}"
+    return value.__name__ if isinstance(value, Callables) else value
 
 
 def fingerprint(function: FunctionType, variant: Variant) -> str:

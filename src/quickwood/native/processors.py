@@ -19,6 +19,10 @@ _FAMILIES = {
 }
 
 
+def _architecture(triple: str) -> str:
+    return triple.partition("-")[0].replace("arm64", "aarch64")
+
+
 @dataclass(frozen=True)
 class Processor:
     triple: str
@@ -27,7 +31,7 @@ class Processor:
 
     @property
     def architecture(self) -> str:
-        return self.triple.partition("-")[0].replace("arm64", "aarch64")
+        return _architecture(self.triple)
 
     @property
     def register_lanes(self) -> int:
@@ -39,14 +43,10 @@ class Processor:
         identity = self.architecture, self.triple.split("-")[2:], sorted(self.features)
         return f"{self.name}-{hashlib.sha256(repr(identity).encode()).hexdigest()[:12]}"
 
-    def families(self) -> list["Processor"]:
-        """All those of this architecture and system, best first."""
-        listed = _FAMILIES.get(self.architecture, {}).items()
-        return [Processor(self.triple, name, frozenset(f"+{one}" for one in needs.split())) for name, needs in listed]
-
-    def family(self) -> "Processor | None":
-        """The best whose code runs here."""
-        return next((family for family in self.families() if family.features <= self.features), None)
+    @functools.cached_property
+    def family(self) -> "Processor":
+        """The best whose code runs here. A processor that is in none is a family of its own."""
+        return next((family for family in families(self.triple) if family.features <= self.features), self)
 
     def target_machine(self) -> Any:
         llvm.initialize_all_targets()
@@ -55,6 +55,11 @@ class Processor:
         features = ",".join(sorted(self.features))
         target = llvm.Target.from_triple(self.triple)
         return target.create_target_machine(self.name, features, opt=3, reloc=relocation, jit=True)
+
+
+def families(triple: str) -> list[Processor]:
+    listed = _FAMILIES.get(_architecture(triple), {}).items()
+    return [Processor(triple, name, frozenset(f"+{one}" for one in needs.split())) for name, needs in listed]
 
 
 @functools.cache

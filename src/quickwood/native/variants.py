@@ -4,7 +4,7 @@ import functools
 import linecache
 import typing
 from collections.abc import Callable, Iterator
-from types import FunctionType, ModuleType
+from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any, TypeVar
 
 import numpy as np
@@ -12,16 +12,20 @@ import numpy as np
 from quickwood.native.memory import Amount, Span, Struct
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+Callables = FunctionType | BuiltinFunctionType | np.ufunc | type
 Names = tuple[tuple[str, Any], ...]
 SOURCES: dict[Any, list[str]] = {}  # for each kernel, the lines of its module
 _HOOKS: set[Any] = set()
 
 
 class Flag:
-    """A compile-time switch. A variant is the set of flags that are on."""
+    """A compile-time switch. A variant is the set of flags that are on.
 
-    def __init__(self, name: str) -> None:
-        self.name = name
+    Code for a flag that only an unusual option turns on is left out of wheels, and compiles on first use.
+    """
+
+    def __init__(self, name: str, is_usual: bool = True) -> None:
+        self.name, self.is_usual = name, is_usual
 
     def __repr__(self) -> str:
         return self.name
@@ -37,11 +41,22 @@ class Binding(Flag):
 
 Variant = frozenset[Flag]
 REAL_AMOUNTS = Flag("real_amounts")  # `Amount` is float64, not int32
+EXPECTED: set[tuple[Variant, Any]] = set()
+SETTLED: set[Flag] = set()  # those that `expect` was told of, on or off
 
 
 def variant_of(switches: dict[Flag, Any]) -> Variant:
     """The flags whose value is true."""
     return frozenset(flag for flag, on in switches.items() if on)
+
+
+def expect(switches: dict[Flag, Any], only_in: Any = None) -> None:
+    """For bindings, and flags that depend on each other: say at import that this mix of them is a usual one.
+
+    Wheels then have them in such mixes alone: in every routine that reads them, or `only_in` one.
+    """
+    EXPECTED.add((variant_of(switches), only_in))
+    SETTLED.update(switches)
 
 
 def kernel(function: Function) -> Function:
@@ -82,7 +97,7 @@ def _outer_values(function: FunctionType) -> Iterator[tuple[str, Any]]:
 
 
 def _is_constant(value: Any) -> bool:
-    return all(map(_is_constant, value)) if isinstance(value, tuple) else isinstance(value, int | float | np.number)
+    return all(map(_is_constant, value)) if isinstance(value, tuple) else isinstance(value, int | float | np.generic)
 
 
 def names_in(function: FunctionType, variant: Variant) -> Names:
@@ -92,7 +107,7 @@ def names_in(function: FunctionType, variant: Variant) -> Names:
     for name, value in _outer_values(function):
         if isinstance(value, Flag):
             names[name] = value in variant
-        elif isinstance(value, FunctionType | type) or _is_constant(value):
+        elif isinstance(value, Callables) or _is_constant(value):
             names[name] = targets.get(value, value)
     return tuple(sorted(names.items()))
 
@@ -105,6 +120,18 @@ def kernels_of(function: FunctionType, variant: Variant) -> dict[FunctionType, N
             kernels[one] = names_in(one, variant)
             waiting += [value for _, value in kernels[one] if is_kernel(value)]
     return kernels
+
+
+def flags_read(function: FunctionType, variant: Variant) -> Variant:
+    """Whether on or off. Bindings, and `REAL_AMOUNTS`, count only if the variant has them."""
+    values = [value for one in kernels_of(function, variant) for _, value in _outer_values(one)]
+    bindings = {flag for flag in variant if isinstance(flag, Binding) and any(flag.hook is value for value in values)}
+    amounts = variant_of({REAL_AMOUNTS: has_real_amounts(function, variant)})
+    return amounts.union(bindings, (value for value in values if isinstance(value, Flag)))
+
+
+def needs_bindings(function: FunctionType) -> bool:
+    return any(value in _HOOKS for names in kernels_of(function, frozenset()).values() for _, value in names)
 
 
 def struct_of(function: FunctionType) -> type[Struct]:

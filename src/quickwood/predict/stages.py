@@ -10,12 +10,12 @@ from quickwood.native.compress import store_selected
 from quickwood.native.lanes import LANES, Mask, count, lane_numbers, smaller
 from quickwood.native.memory import view
 from quickwood.native.moves import load, store
-from quickwood.native.routines import kernel, routine
+from quickwood.native.routines import expect, kernel, routine
 from quickwood.predict.crowns import lay_out_crown, pass_crown
 from quickwood.predict.encoding import encode_block
 from quickwood.predict.sifting import sift
 from quickwood.predict.spines import find_exits
-from quickwood.predict.state import SPARSE, Walk
+from quickwood.predict.state import ROUNDED, SPARSE, Walk
 from quickwood.predict.steps import arrive, descend
 
 
@@ -25,6 +25,9 @@ def encode_next_block(walk: Walk) -> int:
     if SPARSE:
         find_exits(walk)
     return 0
+
+
+expect({ROUNDED: True}, only_in=encode_next_block)
 
 
 @kernel
