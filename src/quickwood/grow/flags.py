@@ -13,5 +13,5 @@ REAL_WEIGHTS = Flag("real_weights")  # the rows' weights are not all whole numbe
 REAL_NODE_WEIGHTS = Flag("real_node_weights")  # nor are those that the search adds up
 COUNTED = Flag("counted")  # min_samples_leaf is above 1
 MISSING = Flag("missing")  # some column has NaN
-MONOTONIC = Flag("monotonic")
+MONOTONIC = Flag("monotonic", is_usual=False)
 RANDOM_CUTS = Flag("random_cuts")  # extra trees

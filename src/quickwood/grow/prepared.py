@@ -27,7 +27,7 @@ from quickwood.grow.search.paths import open_every_bin, search_column
 from quickwood.grow.splitting import split_node
 from quickwood.grow.tree_loop import grow_depth_first, grow_trees
 from quickwood.native.memory import Struct
-from quickwood.native.routines import REAL_AMOUNTS, Variant, variant_of
+from quickwood.native.routines import Variant, compile_together, variant_of
 
 _MOST_WHOLE_WEIGHT = 2**30
 
@@ -124,12 +124,9 @@ class Prepared:
         settings = self.settings
         # A missing category is just a level. A combination can be NaN through infinities alone.
         missing = (self.ranks.held["missing_ranks"] >= 0) & (self.problem.n_levels == 0)
-        return self.rule.variant | variant_of(
+        return variant_of(
             {
-                flags.REGRESSION: self.is_regression,
-                flags.REAL_NODE_WEIGHTS: self.has_real_weights or self.rule.reweighs,
-                flags.REAL_WEIGHTS: self.has_real_weights,
-                REAL_AMOUNTS: self.has_real_weights or self.is_regression,
+                **self.rule.switches(self.has_real_weights),
                 flags.COUNTED: settings.min_samples_leaf > 1,
                 flags.MISSING: self.is_combined or missing.any(),
                 flags.MONOTONIC: settings.monotonic is not None,
@@ -178,5 +175,5 @@ class Prepared:
         }
         needed = [(routine, self.variant) for routine, is_on in is_needed.items() if is_on]
         needed += [(draw_rows, plan.variant)] if plan and plan.is_random else []
-        grow_trees.address(self.variant)
+        compile_together([*needed, (grow_trees, self.variant)])
         return state.Routines(**{routine.function.__name__: routine.address(variant) for routine, variant in needed})

@@ -15,13 +15,15 @@ from quickwood.native.memory import Span, Struct, prefetch, view
 from quickwood.native.moves import load, store
 from quickwood.native.primitives import bit_length, lowest_bit
 from quickwood.native.reductions import lane_sum
-from quickwood.native.routines import Flag, kernel, routine
+from quickwood.native.routines import Flag, expect, kernel, routine
 from quickwood.proximity.leaf_sets import BLOCK, WIDE_COUNTERS, LeafSets, counter_bits
 
 # What is made of a row's scores. With none of these, they are all written out.
 LENGTHS = Flag("lengths")  # how many are not zero
 SQUARES = Flag("squares")  # the sum of their squares
 BEST = Flag("best")  # as many of the highest as there is room for
+for _result in (LENGTHS, SQUARES, BEST):
+    expect({_result: True})
 OUT_OF_BAG = Flag("out_of_bag")  # a score is not a count, but its share of the trees that left out both rows
 
 _SETS_AT_ONCE = 15  # what four bits can count

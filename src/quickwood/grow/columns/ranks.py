@@ -11,7 +11,7 @@ from quickwood.native.memory import Span, Struct, reserve, view
 from quickwood.native.moves import load, store
 from quickwood.native.primitives import bit_length, bits_of, whole
 from quickwood.native.reductions import lane_max, lane_min
-from quickwood.native.routines import kernel, routine
+from quickwood.native.routines import compile_together, kernel, routine
 from quickwood.support.parallel import Tasks, run_workers
 
 _BLOCK_CELLS = 1 << 17
@@ -229,7 +229,7 @@ def rank_columns(matrix: Matrix, n_levels: np.ndarray, spaced: bool, n_threads: 
                 for place in np.flatnonzero(block.held["states"][: stop - first]).tolist():
                     _rank_block(block, first + place, _as_ranks(columns.column_block(place, place + 1), 0))
 
-    _start_block.address(), _finish_block.address()
+    compile_together([(_start_block, frozenset()), (_finish_block, frozenset())])
     run_workers(worker, -(-p // size), n_threads, long=n > MOST_BLOCK_CELLS)
     return ranks
 

@@ -73,5 +73,5 @@ def _describe_rates(sample: Sample, start: int, end: int, weight: float, values:
 
 
 _SHARED: dict[str, Any] = {"is_divergence": True, "previews": True, "condenses_zeros": True}
-ENTROPY = Rule("entropy", _label_classes, class_shares, _score, open_by_bound, **_SHARED)
+ENTROPY = Rule("entropy", _label_classes, class_shares, _score, open_by_bound, has_classes=True, **_SHARED)
 POISSON = Rule("poisson", label_by_targets, _describe_rates, _score, open_by_bound, **_SHARED)

@@ -12,7 +12,7 @@ from quickwood.grow.search.scoring import score_lanes
 from quickwood.grow.search.state import Node
 from quickwood.grow.state import Sample
 from quickwood.native.memory import Span
-from quickwood.native.routines import Variant, bind, hook, variant_of
+from quickwood.native.routines import REAL_AMOUNTS, Flag, bind, expect, hook
 
 
 @hook
@@ -38,6 +38,7 @@ class Rule:
     n_outputs: int | None = None  # if only the first targets make entries, and it reads the others by row
     width: int | None = None  # of a leaf, if that is not a value for each group
     parameters: tuple[float, ...] = ()
+    has_classes: bool = False
     is_divergence: bool = False
     reweighs: bool = False  # `label` gives the entries real weights of its own
     sorts_by_target: bool = False  # each output's entries stay in order of target
@@ -47,13 +48,20 @@ class Rule:
     splits_pairs: bool = False  # any cut between two entries with different targets is perfect
     condenses_zeros: bool = False  # only sums matter, so a sparse column's zeros may be one entry
 
-    @property
-    def variant(self) -> Variant:
+    def __post_init__(self) -> None:
+        for has_real_weights in (False, True):
+            expect(self.switches(has_real_weights))  # so wheels carry its code
+
+    def switches(self, has_real_weights: bool) -> dict[Flag, bool]:
         hooks = (label, describe, score_lanes, open_bins, search_keys)
-        switches = {
+        kernels = {stub: getattr(self, stub.__name__) for stub in hooks}
+        return {
+            flags.REGRESSION: not self.has_classes,
             flags.DIVERGENCE: self.is_divergence,
             flags.SPLIT_VALUES: self.describes_splits,
             flags.WHOLE_COLUMNS: not self.condenses_zeros,
+            flags.REAL_WEIGHTS: has_real_weights,
+            flags.REAL_NODE_WEIGHTS: has_real_weights or self.reweighs,
+            REAL_AMOUNTS: has_real_weights or not self.has_classes,
+            **{bind(stub, target): True for stub, target in kernels.items() if target},
         }
-        kernels = {stub: getattr(self, stub.__name__) for stub in hooks}
-        return variant_of(switches).union(bind(stub, target) for stub, target in kernels.items() if target)
