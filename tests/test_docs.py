@@ -1,4 +1,4 @@
-"""The examples in the README and the docs run."""
+"""The examples in the README and the docs run, and need no machine code that a wheel lacks."""
 
 import re
 import shutil
@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from machine_code import ONLY_USUAL_CODE_RAN
 
 ROOT = Path(__file__).parents[1]
 PAGES = {path.name: path.read_text(encoding="utf-8") for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
@@ -16,7 +17,8 @@ PAGES = {path.name: path.read_text(encoding="utf-8") for path in [ROOT / "README
 def test_a_pages_examples_run(name, tmp_path):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     script = tmp_path / "page.py"
-    script.write_text("\n".join(re.findall(r"^```python\n(.*?)^```", PAGES[name], re.DOTALL | re.MULTILINE)), "utf-8")
+    examples = re.findall(r"^```python\n(.*?)^```", PAGES[name], re.DOTALL | re.MULTILINE)
+    script.write_text("\n".join([*examples, ONLY_USUAL_CODE_RAN]), "utf-8")
     run = subprocess.run([sys.executable, script], cwd=tmp_path, capture_output=True, text=True, timeout=600)
     assert run.returncode == 0, run.stderr[-3000:]
 

@@ -1,8 +1,7 @@
-"""Threads, signals, forks and the cache of compiled code."""
+"""Threads, signals and forks."""
 
 import multiprocessing
 import os
-import shutil
 import signal
 import subprocess
 import sys
@@ -16,13 +15,11 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-import quickwood
 from quickwood import RandomForestRegressor
 from quickwood.support import parallel
 
 RNG = np.random.default_rng(0)
 X, Y = RNG.normal(size=(3000, 6)), RNG.normal(size=3000)
-DRAW = "from quickwood.forest.sampling import Sampling; print(Sampling(9, 9).counts(1))"
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
 
 
@@ -145,28 +142,6 @@ def test_a_joblib_worker_takes_only_its_share_of_the_cores():
     n_workers = max(2, joblib.cpu_count())
     shares = joblib.Parallel(n_workers)(joblib.delayed(parallel.thread_count)(n_jobs) for n_jobs in (None, -1, 3))
     assert shares == [1, 1, 3]
-
-
-def test_processes_that_start_cold_together_share_a_cache(tmp_path):
-    outputs = {output_of(process) for process in [python(DRAW, NUMBA_CACHE_DIR=str(tmp_path)) for _ in range(3)]}
-    files = {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*.nb?")}
-    assert outputs == {output_of(python(DRAW, NUMBA_CACHE_DIR=str(tmp_path)))}
-    assert files and files == {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*.nb?")}
-
-
-def test_code_compiles_with_no_folder_to_write_and_is_never_stale(tmp_path):
-    package = shutil.copytree(
-        Path(quickwood.__file__).parent, tmp_path / "quickwood", ignore=shutil.ignore_patterns("__pycache__")
-    )
-    blocked = package / "engine" / "__pycache__"
-    blocked.touch()  # a file in the folder's place stops root too
-    nowhere = dict.fromkeys(["NUMBA_CACHE_DIR", "XDG_CACHE_HOME", "HOME"], str(blocked / "cache"))
-    cached = {"PYTHONPATH": str(tmp_path), "NUMBA_CACHE_DIR": str(tmp_path / "cache")}
-    first = output_of(python(DRAW, **cached))
-    assert output_of(python(DRAW, PYTHONPATH=str(tmp_path), **nowhere)) == first
-    callee = package / "native" / "primitives.py"
-    callee.write_text(callee.read_text().replace("0x9E3779B97F4A7C15", "0x1234567"))
-    assert output_of(python(DRAW, **cached)) != first
 
 
 def test_the_stream_of_bootstrap_draws_never_changes():
