@@ -1,6 +1,8 @@
 """Start-up, memory, Ctrl-C and scaling: python benchmarks/resources.py STUDY [STUDY ...]"""
 
 import argparse
+import compileall
+import itertools
 import os
 import re
 import signal
@@ -19,12 +21,29 @@ from timing import best_time
 
 import quickwood
 
-SMALL_JOB = """
-import numpy as np
-from {} import RandomForestClassifier
-X = np.random.default_rng(0).normal(size=(500, 8))
-RandomForestClassifier().fit(X, X[:, 0] > X[:, 1]).predict(X)
+ROOT = Path(__file__).parents[1]
+PENGUINS = str(ROOT / "examples" / "penguins.csv")
+READ_PENGUINS = f"import pandas as pd; X = pd.read_csv({PENGUINS!r}); y = X.pop('species')"
+PEER_SCRIPT = f"""{READ_PENGUINS}
+from sklearn.ensemble import RandomForestClassifier
+print(RandomForestClassifier(oob_score=True).fit(pd.get_dummies(X), y).oob_score_)
 """
+FIT_AND_PREDICT = f"{READ_PENGUINS}; import quickwood; quickwood.RandomForestClassifier().fit(X, y).predict(X)"
+ONE_ROW = "import quickwood; model = quickwood.load('m.qw'); model.predict(dict.fromkeys(model.feature_names_in_))"
+COMMAND = ["-m", "quickwood"]
+# Each list starts with an empty cache.
+SESSIONS = [
+    {
+        "the README's command": [*COMMAND, "fit", PENGUINS, "--target", "species"],
+        "then with `-o`": [*COMMAND, "fit", PENGUINS, "--target", "species", "-o", "m.qw"],
+        "then `predict`": [*COMMAND, "predict", "m.qw", PENGUINS],
+        "then a regression": [*COMMAND, "fit", PENGUINS, "--target", "body_mass_g"],
+        "then `report`": [*COMMAND, "report", "m.qw", PENGUINS, "-o", "m.html"],
+        "the README's command again": [*COMMAND, "fit", PENGUINS, "--target", "species"],
+    },
+    {"fit and predict in Python": ["-c", FIT_AND_PREDICT]},
+    {"load, and predict one row": ["-c", ONE_ROW], "the same again": ["-c", ONE_ROW]},
+]
 SERIAL_JOB = """
 import sys
 sys.path.insert(0, {folder!r})
@@ -55,16 +74,35 @@ def name_of(n_rows, n_classes):
     return f"{n_rows:,} x 28, {'two classes' if n_classes else 'regression'}"
 
 
-def startup():
-    with tempfile.TemporaryDirectory() as cache:
-        environment = os.environ | {"NUMBA_CACHE_DIR": cache, "PYTHONDONTWRITEBYTECODE": ""}
+def start_times(source, folder):
+    """Seconds for each step of `SESSIONS`, and for scikit-learn's script. `source` is put first on Python's path."""
 
-        def run(library):
-            subprocess.run([sys.executable, "-c", SMALL_JOB.format(library)], env=environment, check=True)
+    def run(arguments, cache):
+        environment = os.environ | {"PYTHONPATH": str(source), "NUMBA_CACHE_DIR": cache, "PYTHONDONTWRITEBYTECODE": ""}
+        subprocess.run([sys.executable, *arguments], cwd=folder, env=environment, check=True, capture_output=True)
 
-        cold = best_time(run, "quickwood", most=1)
-        ours, theirs = (best_time(run, library, budget=6) for library in ("quickwood", "sklearn.ensemble"))
-    print(f"first run ever: {cold:.1f} s; later runs: {ours:.2f} s, {ours / theirs:.2f}x scikit-learn's {theirs:.2f} s")
+    times = {}
+    for session in SESSIONS:
+        cache = tempfile.mkdtemp(dir=folder)
+        times |= {name: best_time(run, arguments, cache, most=1) for name, arguments in session.items()}
+    return times | {"a pandas and scikit-learn script": best_time(run, ["-c", PEER_SCRIPT], cache, most=1)}
+
+
+def startup(older=None, rounds=3):
+    """Whole processes: from a wheel with this processor's code, from the source, and from an older checkout."""
+    with tempfile.TemporaryDirectory() as scratch:
+        sources = {"wheel": Path(scratch, "wheel"), "source": ROOT / "src"} | (
+            {"older": older / "src"} if older else {}
+        )
+        install = [sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--target", sources["wheel"], ROOT]
+        subprocess.run(install, env=os.environ | {"QUICKWOOD_PREBUILD": "host"}, check=True)
+        runs = {name: [] for name in sources}
+        for _, (name, source) in itertools.product(range(rounds), sources.items()):
+            compileall.compile_dir(source, quiet=1)  # as pip does
+            runs[name].append(start_times(source.absolute(), tempfile.mkdtemp(dir=scratch)))
+    print(f"| least seconds of {rounds} | {' | '.join(runs)} |\n|---{'|---' * len(runs)}|")
+    for step in runs["source"][0]:
+        print(f"| {step} | " + " | ".join(f"{min(run[step] for run in own):.2f}" for own in runs.values()) + " |")
 
 
 def resident(field):
@@ -172,5 +210,8 @@ if __name__ == "__main__":
     studies = {study.__name__: study for study in (startup, memory, interrupt, threads, serial, growth)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("studies", nargs="+", choices=studies)
-    for name in parser.parse_args().studies:
-        studies[name]()
+    parser.add_argument("--older", type=Path, help="for startup: a checkout to measure beside this one")
+    parser.add_argument("--rounds", type=int, default=3, help="for startup")
+    arguments = parser.parse_args()
+    for name in arguments.studies:
+        studies[name](*[arguments.older, arguments.rounds] * (name == "startup"))

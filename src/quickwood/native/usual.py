@@ -12,7 +12,7 @@ from typing import Any
 
 from quickwood.native.fingerprints import fingerprint
 from quickwood.native.routines import Routine
-from quickwood.native.variants import EXPECTED, SETTLED, Flag, Variant, flags_read, needs_bindings
+from quickwood.native.variants import EXPECTED, SETTLED, Flag, Variant, flags_read, lacks_bindings
 
 
 def _kernel_modules(folder: Any, package: str) -> Iterator[str]:
@@ -32,9 +32,10 @@ def usual_variants(routine: Routine) -> Iterator[Variant]:
     """Some may differ only in flags that the routine does not read."""
     function = routine.function
     bases = {variant & flags_read(function, variant) for variant, only_in in EXPECTED if only_in in (None, routine)}
-    for base in bases - {frozenset()} if needs_bindings(function) else bases | {frozenset()}:
-        free = [flag for flag in flags_read(function, base) - SETTLED if flag.is_usual]
-        yield from (base | some for some in _subsets(free))
+    for base in bases | {frozenset()}:
+        if not lacks_bindings(function, base):
+            free = [flag for flag in flags_read(function, base) - SETTLED if flag.is_usual]
+            yield from (base | some for some in _subsets(free))
 
 
 def usual_code() -> dict[str, tuple[Routine, Variant]]:

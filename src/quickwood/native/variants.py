@@ -130,8 +130,8 @@ def flags_read(function: FunctionType, variant: Variant) -> Variant:
     return amounts.union(bindings, (value for value in values if isinstance(value, Flag)))
 
 
-def needs_bindings(function: FunctionType) -> bool:
-    return any(value in _HOOKS for names in kernels_of(function, frozenset()).values() for _, value in names)
+def lacks_bindings(function: FunctionType, variant: Variant) -> bool:
+    return any(value in _HOOKS for names in kernels_of(function, variant).values() for _, value in names)
 
 
 def struct_of(function: FunctionType) -> type[Struct]:
