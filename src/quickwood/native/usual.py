@@ -20,7 +20,7 @@ def _kernel_modules(folder: Any, package: str) -> Iterator[str]:
     for entry in sorted(folder.iterdir(), key=lambda entry: entry.name):
         if entry.is_dir() and entry.name not in ("native", "__pycache__"):
             yield from _kernel_modules(entry, f"{package}.{entry.name}")
-        elif entry.name.endswith(".py") and "quickwood.native" in entry.read_text("utf-8"):
+        elif entry.name.endswith(".py") and "\nfrom quickwood.native" in entry.read_text("utf-8"):
             yield f"{package}.{entry.name.removesuffix('.py')}".removesuffix(".__init__")
 
 
