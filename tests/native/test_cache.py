@@ -20,6 +20,7 @@ SOURCES = {
     "toy/helpers.py": f"{HEAD}@kernel\ndef helper(size: int) -> int:\n    return size + 100\n",
     "toy/bound.py": f"{HEAD}@kernel\ndef target() -> int:\n    return 1000\n",
     "toy/main.py": f"""{HEAD}
+import math
 import toy.helpers
 from quickwood.native.primitives import bit_length
 from . import sizes
@@ -29,7 +30,7 @@ from .state import Job
 def chosen() -> int: ...
 @routine
 def answer(job: Job) -> int:
-    return toy.helpers.helper(job.size) * sizes.FACTOR + SHIFT + chosen() + bit_length(job.size)
+    return toy.helpers.helper(job.size) * sizes.FACTOR + SHIFT + chosen() + bit_length(job.size) * int(math.log1p(job.size))
 """,
 }
 IMPORT = "import sys; from toy.main import *; from toy.bound import target; variant = frozenset([bind(chosen, target)])"

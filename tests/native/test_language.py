@@ -88,6 +88,15 @@ def test_a_dead_branch_needs_no_binding_and_a_live_one_names_its_line():
         maybe(Job(), frozenset([LOUD]))
 
 
+def test_code_that_would_not_load_without_numba_is_refused():
+    @routine
+    def special(job: Job) -> int:
+        return int(math.gamma(job.floats[0]))
+
+    with pytest.raises(NumbaError, match="runtime"):
+        special.entry()
+
+
 class _Sums(Struct):
     words: Span[Amount]
 

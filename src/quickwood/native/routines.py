@@ -17,9 +17,9 @@ from typing import Any, cast
 from quickwood.native import cache, processors
 from quickwood.native.fingerprints import fingerprint
 from quickwood.native.memory import Struct
-from quickwood.native.variants import REAL_AMOUNTS, Binding, Flag, Variant, bind, expect, hook, kernel, variant_of
+from quickwood.native.variants import REAL_AMOUNTS, Flag, Variant, bind, expect, hook, kernel, variant_of
 
-__all__ = ["REAL_AMOUNTS", "Binding", "Flag", "Variant", "bind", "expect", "hook", "kernel", "variant_of"]
+__all__ = ["REAL_AMOUNTS", "Flag", "Variant", "bind", "expect", "hook", "kernel", "variant_of"]
 
 _loaded: dict[str, Any] = {}  # by fingerprint
 _loading = threading.RLock()

@@ -49,6 +49,8 @@ def _lower_kernel(call: _Call, names: Names, amount: Any, processor: Processor) 
     code = read(call.function, names)
     lowering = _Lowering(_context(processor), call, infer(code, call.signature, amount), amount)
     lowering.write(code.blocks)
+    if needed := [name for name in lowering.module.globals if name.startswith("numba_")]:
+        raise errors.UnsupportedError(f"{needed[0]} is in Numba's runtime, which kernels run without.", code.loc)
     return str(lowering.module), list(lowering.calls)
 
 
