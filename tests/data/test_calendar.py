@@ -16,7 +16,7 @@ from quickwood.convert import encode, to_onnx
 def wave(zone=None):
     when = pd.Series(pd.date_range("2021-01-01", periods=4800, freq="h", tz=zone))
     random = np.random.default_rng(0)
-    y = np.sin(when.dt.hour / 24 * 2 * np.pi) + 2 * (when.dt.weekday >= 5) + random.normal(size=4800) / 10
+    y = np.sin(when.dt.hour / 24 * 2 * np.pi) + 2 * (when.dt.day_of_week >= 5) + random.normal(size=4800) / 10
     return pd.DataFrame({"when": when, "noise": random.normal(size=4800)}), y.to_numpy()
 
 
@@ -50,7 +50,7 @@ def test_parts_are_those_of_the_column_s_own_clock(zone, form, unit, span):
     when = pd.Series((seconds * 10**9 + 7).astype("M8[ns]").astype(f"M8[{unit}]"))
     when = (when.dt.tz_localize("UTC").dt.tz_convert(zone) if zone else when).mask(when.index == 5)
     X, clock = form(pd.DataFrame({"when": when})), when.dt
-    expected = [clock.hour * 3600 + clock.minute * 60 + clock.second, clock.weekday, clock.day, clock.dayofyear]
+    expected = [clock.hour * 3600 + clock.minute * 60 + clock.second, clock.day_of_week, clock.day, clock.day_of_year]
     found = encode(DecisionTreeRegressor(max_depth=1).fit(X, seconds), X)
     assert np.array_equal(found[:, 1:], np.column_stack(expected), equal_nan=True)
 
@@ -74,7 +74,7 @@ def test_a_date_is_one_feature_in_every_explanation():
 def test_shap_values_treat_the_parts_as_one_player():
     when = pd.Series(pd.date_range("2021-01-04", periods=14 * 24, freq="h").repeat(2))
     X = pd.DataFrame({"when": when, "flag": np.arange(len(when)) % 2})
-    y = ((when.dt.weekday >= 5) & (when.dt.hour >= 12) & (X.flag == 1)) * 1.0
+    y = ((when.dt.day_of_week >= 5) & (when.dt.hour >= 12) & (X.flag == 1)) * 1.0
     tree = DecisionTreeRegressor(random_state=0).fit(X, y)
     of_date = ((1 / 2 - 1 / 14) + (1 - 1 / 7)) / 2  # it comes first or second
     assert inspection.shap_values(tree, X[-1:]).values[0] == pytest.approx([of_date, 1 - 1 / 14 - of_date])

@@ -37,8 +37,8 @@ def fitted():
 @pytest.mark.parametrize(
     "tool",
     [
-        pytest.param(lambda model, X, y: qw.structure.impurity_importances(model._forest), id="importances"),
-        pytest.param(lambda model, X, y: Structure(model._forest).impurities, id="impurities"),
+        pytest.param(lambda model, X, y: qw.structure.impurity_importances(model._fitted.forest), id="importances"),
+        pytest.param(lambda model, X, y: Structure(model._fitted.forest).impurities, id="impurities"),
         pytest.param(lambda model, X, y: export_text(model, max_depth=None), id="text"),
         pytest.param(lambda model, X, y: to_onnx(model), id="onnx"),
         pytest.param(lambda model, X, y: shap_values(model, X[:1]), id="shap"),
@@ -71,7 +71,7 @@ def test_blocks_of_any_width_give_the_same(model, kind, block_width, monkeypatch
     model.set_params(random_state=0).fit(X, y)
 
     def results():
-        part = Structure(model._forest)
+        part = Structure(model._fitted.forest)
         exact = part.gains, part.weights, part.values, export_text(model, max_depth=4)
         return exact, np.append(part.impurities, unbiased_importance(model, X, y).importances_mean)
 

@@ -89,7 +89,7 @@ def train(
     if stays_on_cluster:
         return _from_a_distance(model, prepared, plain)
     judged = Assessment(model, X, y, plain)
-    basis, out_of_bag = judged.split and judged.basis, judged.out_of_bag or judged.evaluation
+    basis, out_of_bag = judged.basis if judged.split else None, judged.out_of_bag or judged.evaluation
     return Outcome(
         model, prepared, judged.evaluation, judged.ranking, judged.cautions, out_of_bag, basis, judged.explanation
     )

@@ -250,7 +250,7 @@ class Schema:
                         encoded.append(cell)
                     else:
                         return None
-                encoded += [None] * (self.n_columns - self.n_features)  # only missing dates come this far
+                encoded += [np.nan] * (self.n_columns - self.n_features)  # only missing dates come this far
         except (KeyError, TypeError):
             return None
         return np.array(encoded, np.float64).reshape(-1, self.n_columns)

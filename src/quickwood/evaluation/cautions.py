@@ -57,8 +57,9 @@ def id_features(fitted: Fitted, X: Any) -> list[int]:
 
 def id_cautions(fitted: Fitted, features: list[int]) -> list[str]:
     return [
-        f"“{fitted.schema.display_names[feature]}” looks like an id: it differs in nearly every row. It cannot help with "
-        "new rows, and it flatters the score if the rows were numbered in order of the target. Consider leaving it out."
+        f"“{fitted.schema.display_names[feature]}” looks like an id: it differs in nearly every row. It cannot help "
+        "with new rows, and it flatters the score if the rows were numbered in order of the target. Consider leaving "
+        "it out."
         for feature in features
     ]
 

@@ -55,13 +55,13 @@ class Split:
         if self.is_noticed and self.time_name:
             found.append(
                 f"The rows are in the order of “{self.time_name}”, but the fit was not told so. If the model is to "
-                "predict later rows, its own out-of-bag score and its intervals flatter it: give that column as the time."
+                "predict later rows, its own out-of-bag score and its intervals flatter it: give that as the time."
             )
         if self.is_noticed and groups is not None:
             count = len(groups) - groups.max() - 1
             found.append(
-                f"{count:,} rows ({count / len(groups):.0%}) repeat another row exactly, apart from any id. If they are "
-                "copies of one record, the model's own out-of-bag score and its intervals flatter it: remove them."
+                f"{count:,} rows ({count / len(groups):.0%}) repeat another row exactly, apart from any id. If they "
+                "are copies of one record, the model's own out-of-bag score and its intervals flatter it: remove them."
             )
         return found
 
@@ -119,7 +119,7 @@ def _shuffled_hashes(matrix: Matrix, used: np.ndarray) -> np.ndarray:
         stored = matrix.values.tocoo()
         stored.row = random.integers(0, n_rows, stored.nnz)
         return hash_rows(Matrix.from_numbers(stored), used, 1)
-    hashes, one = np.zeros(n_rows, np.uint64), np.ones(1, bool)
+    hashes, one = np.zeros(n_rows, np.int64), np.ones(1, bool)
     for column in np.flatnonzero(used).tolist():
         hashes += random.permutation(hash_rows(matrix.column_block(column, column + 1), one, 1, salt=column))
     return hashes

@@ -20,4 +20,4 @@ class Timeline:
 def dependence_told(fitted: Fitted) -> Dependence:
     """What the fit was told of its rows."""
     timeline = fitted.part(Timeline)
-    return Dependence(fitted.groups, timeline and timeline.stretches)
+    return Dependence(fitted.groups, None if timeline is None else timeline.stretches)

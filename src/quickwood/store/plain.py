@@ -82,8 +82,8 @@ def _fields_of(value: Any) -> dict[str, Any]:
 
 def _built(kind: Any, fields: dict[str, Any]) -> Any:
     """Undoes `_fields_of`. joblib may have turned arrays into memory maps."""
-    values = {}
-    for name, hint in typing.get_type_hints(kind).items():
+    values, hints = {}, typing.get_type_hints(kind)
+    for name, hint in ((field.name, hints[field.name]) for field in dataclasses.fields(kind)):
         value = _built(hint, fields[name]) if dataclasses.is_dataclass(hint) else fields[name]
         require(not isinstance(hint, type) or isinstance(value, hint), f"{name!r} has the wrong type")
         values[name] = np.asarray(value) if isinstance(value, np.memmap) else value
