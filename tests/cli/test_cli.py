@@ -113,11 +113,25 @@ def test_a_held_out_split_sees_through_repeated_customers_in_every_command(run, 
     columns = {"customer": who, "day": days, "age": random.random(150)[who], "y": random.choice(["a", "b"], 150)[who]}
     pd.DataFrame(columns).to_csv("visits.csv", index=False)
     fitted = run("fit", "visits.csv", "--target", "y", "--trees", 30, *flags, "-o", "model", "--json")
-    assert fitted["oob_score"] > 0.9 and fitted["n_rows"] == 600
+    assert (fitted["oob_score"] > 0.9) == (flags[0] == "--time") and fitted["n_rows"] == 600
     assert (fitted["scored_on"], fitted["beats_baseline"]) == ("held-out", False)
     assert run("evaluate", "model", "visits.csv", "--json")["metrics"] == fitted["metrics"]
     visits = pd.DataFrame(columns)
-    assert f"split the rows by “{flags[1]}”" in assess(quickwood.load("model"), visits, visits["y"]).doubts[0]
+    judged = assess(quickwood.load("model"), visits, visits["y"])
+    assert judged.evaluation.to_json()["metrics"] == fitted["metrics"] and f"“{flags[1]}”" in judged.basis
+
+
+def test_a_model_of_format_1_is_judged_by_the_groups_of_its_fit(run):
+    random, who = np.random.default_rng(0), np.arange(150).repeat(4)
+    visits = pd.DataFrame({"customer": who, "age": random.random(150)[who] + random.random(600) / 1e4})
+    visits["y"] = random.choice(["a", "b"], 150)[who]
+    visits.to_csv("visits.csv", index=False)
+    model = quickwood.RandomForestClassifier(30, random_state=0).fit(visits[["age"]], visits["y"])
+    model.recipe_, model.split_columns_ = '{"target": "y", "split_kind": "category"}', {"groups": "customer"}
+    model.save("model")
+    found = run("evaluate", "model", "visits.csv", "--json")
+    assert (found["scored_on"], found["beats_baseline"]) == ("held-out", False)
+    assert "Pass that column as groups=" in assess(model, visits, visits["y"]).doubts[0]
 
 
 def test_predict_keeps_order_and_original_text_whatever_the_case_of_headers_and_levels(run, models):

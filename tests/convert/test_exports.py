@@ -202,7 +202,7 @@ def test_encode_matches_columns_by_name_and_spells_out_each_kind():
     model = qw.DecisionTreeClassifier().fit(X, [0, 1])
     floats = encode(model, X[["day", "colour", "size"]].assign(extra=0))
     assert floats.dtype == np.float64 and floats.flags.c_contiguous
-    np.testing.assert_array_equal(floats, [[1.5, 1, 86_400e6], [2, 0, np.nan]])
+    np.testing.assert_array_equal(floats, [[1.5, 1, 86_400e6, 0, 4, 2, 2], [2, 0, *[np.nan] * 5]])
     with pytest.warns(qw.UnseenLevelWarning, match="'green' in column 'colour'"):
         np.testing.assert_array_equal(encode(model, {"size": 3, "colour": "green", "day": None}), [[3, -1, np.nan]])
     with pytest.raises(ValueError, match="lacks the column 'day'"):

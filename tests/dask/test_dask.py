@@ -334,7 +334,7 @@ def test_dask_knows_the_size_of_a_model_that_it_moves(client):
     client.register_plugin(Sizes(), name="sizes")
     predict(model, da.from_array(X[:60], chunks=(10, 6))).compute()
     client.unregister_worker_plugin("sizes")
-    assert max(client.run(lambda dask_worker: dask_worker.largest).values()) > model._forest.nodes.nbytes
+    assert max(client.run(lambda dask_worker: dask_worker.largest).values()) > model._fitted.forest.nodes.nbytes
 
 
 def test_a_task_uses_one_thread_whatever_n_jobs_says(client):

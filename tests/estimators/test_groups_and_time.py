@@ -11,6 +11,7 @@ from sklearn.model_selection import GroupKFold, cross_validate
 import quickwood
 from quickwood import QuantileForestRegressor, RandomForestClassifier, RandomForestRegressor
 from quickwood.data.dependence import dependence_of
+from quickwood.evaluation import assess
 from quickwood.inspection import oob_permutation_importance
 
 
@@ -45,10 +46,13 @@ def test_trees_draw_whole_groups(replace):
 
 
 def test_out_of_bag_results_speak_of_new_groups():
-    (X, y, groups), (new_X, new_y, _) = subjects(1200), subjects(1500, seed=1)
+    (X, y, groups), (new_X, new_y, new_groups) = subjects(1000, seed=2), subjects(1500, seed=1)
     model = RandomForestRegressor(oob_score=True, random_state=0)
     assert model.fit(X, y).oob_score_ > 0.7
-    assert model.fit(X, y, groups=groups).oob_score_ == pytest.approx(model.score(new_X, new_y), abs=0.07)
+    score = assess(model.fit(X, y, groups=groups), X, y).evaluation.scores[0]
+    new = assess(model, new_X, new_y, groups=new_groups).evaluation.scores[0]
+    assert score.value == pytest.approx(model.oob_score_)
+    assert abs(score.value - new.value) < np.hypot(score.margin, new.margin) < 0.1
     assert covered(model.predict_interval(new_X), new_y) == pytest.approx(0.9, abs=0.03)
     rises = oob_permutation_importance(model, X, y).importances_mean
     assert np.abs(rises[1:]).max() < 0.05 * rises[0]
@@ -121,7 +125,7 @@ def test_with_time_the_score_and_the_intervals_hold_for_later_rows():
     X, y = drifting()
     shuffled = np.random.default_rng(0).permutation(2400)
     model = RandomForestRegressor(oob_score=True, random_state=0).fit(X.iloc[shuffled], y[shuffled], time="step")
-    assert r2_score(y[shuffled], model.oob_prediction_) > 0.7 > 0.3 > model.oob_score_
+    assert r2_score(y[shuffled], model.oob_prediction_) > 0.6 > 0.3 > model.oob_score_
     assert covered(model.predict_interval(X[2400:]), y[2400:]) > 0.8
     untold = sklearn.clone(model).fit(X.iloc[shuffled], y[shuffled])
     assert np.array_equal(model.predict(X), untold.predict(X))

@@ -13,7 +13,6 @@ from quickwood import (
     RandomForestClassifier,
     RandomForestRegressor,
 )
-from quickwood.native.routines import Routine
 
 LARGEST = np.finfo(float).max
 
@@ -238,6 +237,6 @@ def test_memory_layout_changes_nothing_and_compiles_nothing(tmp_path, monkeypatc
         X.tolist(),
         unaligned,
     ]
-    monkeypatch.setattr(Routine, "_compile", lambda *_: pytest.fail("a routine was compiled"))
+    monkeypatch.setattr("quickwood.native.routines._compile", lambda *_: pytest.fail("a routine was compiled"))
     for layout in layouts:
         assert_array_equal(forest.fit(layout, y).predict(layout), expected)

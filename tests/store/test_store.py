@@ -200,7 +200,7 @@ def unusual():
 def test_pickle_keeps_what_a_file_cannot(path, unusual, trip):
     back = trip(unusual, path)
     assert (type(back), back.label, back.oob_score, back.table.a[0]) == (Labelled, "ours", always_one, 1)
-    assert back.get_metadata_routing().fit.requests == {"sample_weight": "heft"}
+    assert back.get_metadata_routing().fit.requests["sample_weight"] == "heft"
     assert_same(back.predict_proba(X), unusual.predict_proba(X))
 
 

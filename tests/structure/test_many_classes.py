@@ -46,7 +46,7 @@ def fitted():
     ],
 )
 def test_a_tool_makes_no_table_of_nodes_by_classes(fitted, tool):
-    assert peak_of(lambda: tool(*fitted)) < len(fitted[0]._forest.nodes) * N_CLASSES * 8 / 3
+    assert peak_of(lambda: tool(*fitted)) < len(fitted[0]._fitted.forest.nodes) * N_CLASSES * 8 / 3
 
 
 def test_a_treelite_file_takes_about_twice_its_size(fitted):

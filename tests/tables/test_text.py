@@ -65,9 +65,12 @@ def test_a_price_in_windows_1252(saved, price):
     assert read_table(saved(f"item,price\ntea,{price}\n".encode("cp1252")))["price"].to_pylist() == [5]
 
 
-@pytest.mark.parametrize("row", ["café,£5", "5°C,3µg"])
-def test_signs_that_the_words_do_not_settle_are_refused(saved, row):
-    assert "--encoding cp1252" in refusal(read_table, saved(f"a,b\n{row}\n".encode("cp1252"))).with_flags()
+def test_units_in_windows_1252(saved):
+    assert read_table(saved("a,b\n5°C,3µg\n".encode("cp1252"))).to_pylist() == [{"a": "5°C", "b": "3µg"}]
+
+
+def test_signs_that_the_words_do_not_settle_are_refused(saved):
+    assert "--encoding cp1252" in refusal(read_table, saved("a,b\ncafé,£5\n".encode("cp1252"))).with_flags()
 
 
 def test_words_far_below_a_sign_decide_the_encoding(saved):

@@ -17,6 +17,7 @@ from quickwood.tables.options import Option, TableError, shown
 _COMPRESSIONS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"BZh91AY": "bz2"}
 _BLOCK_BYTES, _SAMPLE_BLOCKS, _MOST_OFFERED = 1 << 16, 8, 4
 _CLOSE = 0.7  # of the best confidence
+_UNIT = re.compile(rb"[\xb0\xb5\xba][A-Za-z]")  # such as °C and µg, which Big5 would read as one character
 _WORD, _PIECE = re.compile(rb"[@-~\x80-\xff]{2,}"), re.compile(rb"[0-9@-~\x80-\xff]+")
 
 
@@ -70,7 +71,7 @@ def _detected(sample: bytes, file: str) -> str:
     It models languages, so it is given the words, once each. With no word, as in a list of prices, it has a default.
     """
     chardet = require("chardet", "cli")
-    words = [word for word in dict.fromkeys(_WORD.findall(sample)) if not word.isascii()]
+    words = [word for word in dict.fromkeys(_WORD.findall(sample)) if not (word.isascii() or _UNIT.fullmatch(word))]
     if 3 * sum(len(word) > 4 and _is_utf8(word) for word in words) > len(words):
         return "utf-8"  # but for some lines, which reading will refuse
     guesses = chardet.detect_all(
