@@ -30,7 +30,8 @@ from .state import Job
 def chosen() -> int: ...
 @routine
 def answer(job: Job) -> int:
-    return toy.helpers.helper(job.size) * sizes.FACTOR + SHIFT + chosen() + bit_length(job.size) * int(math.log1p(job.size))
+    three = bit_length(job.size) * int(math.log1p(job.size))
+    return toy.helpers.helper(job.size) * sizes.FACTOR + SHIFT + chosen() + three
 """,
 }
 IMPORT = "import sys; from toy.main import *; from toy.bound import target; variant = frozenset([bind(chosen, target)])"

@@ -32,7 +32,7 @@ def usual_variants(routine: Routine) -> Iterator[Variant]:
     """Some may differ only in flags that the routine does not read."""
     function = routine.function
     bases = {variant & flags_read(function, variant) for variant, only_in in EXPECTED if only_in in (None, routine)}
-    for base in bases | {frozenset()}:
+    for base in {Variant(), *bases}:
         if not lacks_bindings(function, base):
             free = [flag for flag in flags_read(function, base) - SETTLED if flag.is_usual]
             yield from (base | some for some in _subsets(free))
