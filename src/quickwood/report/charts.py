@@ -16,7 +16,7 @@ from sklearn.metrics import precision_recall_curve, roc_curve
 from quickwood.data.sources import source_of
 from quickwood.evaluation import Assessment, Predictions, curves
 from quickwood.inspection import oob_curve, partial_dependence
-from quickwood.support.plotting import evenly_spread, label
+from quickwood.support.plotting import drawable, evenly_spread, label
 
 _STYLE = {
     "svg.fonttype": "none",  # the browser draws the text, so every script shows
@@ -123,7 +123,7 @@ def error_charts(found: Predictions) -> list[Chart]:
 
 def tree_curve(judged: Assessment) -> Chart:
     charts: list[Chart] = []
-    curve = oob_curve(judged.model, judged.X, judged.y)
+    curve = oob_curve(judged.judge, judged.X, judged.y)  # type: ignore[arg-type]
     with _drawing(
         charts, "Out-of-bag error by number of trees", "Once it is flat, more trees will not help.", 5.4
     ) as ax:
@@ -175,7 +175,7 @@ def _draw_curves(ax: Any, grid: np.ndarray, averages: np.ndarray) -> tuple[list[
     if grid.dtype.kind == "m":
         grid = grid / np.timedelta64(1, "h")
         ax.set_xlabel("Hours")
-    lines = ax.plot(grid, averages, marker=".")
+    lines = ax.plot(grid := drawable(grid), averages, marker=".")
     if grid.dtype.kind == "M":
         ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(ax.xaxis.get_major_locator()))
     return lines, ax.yaxis

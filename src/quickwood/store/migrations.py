@@ -36,12 +36,15 @@ def _from_format_1(plain: dict[str, Any], parameters: dict[str, Any], attributes
         parts["quantiles"] = {"members": members, "leaf_size": 0, "shares": np.empty((3, 0))}
     if "_synthetic_seed" in attributes:
         parts["synthetic"] = {"seed": attributes.pop("_synthetic_seed")}
-    if column := json.loads(attributes.get("recipe_", "{}")).get("split_column"):  # only the command line knew it
-        attributes["split_column_"] = column
+    if "recipe_" in attributes:  # only the command line knew of groups and time
+        recipe = json.loads(attributes["recipe_"])
+        if column := recipe.pop("split_column", None):
+            attributes["split_columns_"] = {"groups" if recipe.get("split_kind") == "category" else "time": column}
+        attributes["recipe_"] = json.dumps(recipe)
     bags, class_weight = plain.get("bags"), parameters.get("class_weight")
     is_balanced = isinstance(class_weight, str) and class_weight == "balanced_subsample"
     return plain | {
-        "schema": plain["schema"] | {"ordered": [], "ids": []},
+        "schema": plain["schema"] | {"ordered": [], "ids": [], "calendars": []},
         "bags": bags and bags | {"arrays": bags["weights"], "runs": [_run(run, is_balanced) for run in bags["runs"]]},
         "seed": attributes.pop("_seed") if bags else 0,
         "weights": None,
@@ -56,5 +59,5 @@ def _scores(values: np.ndarray, sizes: Any) -> dict[str, np.ndarray]:
 
 def _run(run: dict[str, Any], is_balanced: bool) -> dict[str, Any]:
     plan = run["sampling"]
-    later = plan and {"units": None, "rates": plan["weights"], "chances": None, "is_reweighted": is_balanced}
-    return run | {"sampling": plan and plan | later}
+    later = dict.fromkeys(["units", "chances", "strata"]) | {"is_reweighted": is_balanced, "has_groups": False}
+    return run | {"sampling": plan and plan | later | {"rates": plan["weights"]}}
