@@ -43,6 +43,7 @@ def test_every_attribute_is_documented(name):
     held = {own for own, _ in members}
     if reference.is_estimator(subject):
         X, y = load_iris(return_X_y=True)
+        y = {"event": y > 0, "time": X[:, 0]} if name.startswith("quickwood.survival") else y
         options = {"oob_score": True, "bootstrap": True} if "oob_score" in defaults_of(subject) else {}
         held |= vars(subject(**options).fit(pd.DataFrame(X, columns=list("abcd")), y)).keys() - defaults_of(subject)
     elif dataclasses.is_dataclass(subject):

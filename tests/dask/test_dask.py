@@ -28,6 +28,7 @@ from quickwood import ExtraTreesClassifier, QuantileForestRegressor, RandomFores
 from quickwood.dask import cluster, connect, fit, predict, predict_proba, replicated
 from quickwood.dask.blocks import fingerprint
 from quickwood.forest import PARTS, STARTS
+from quickwood.survival import RandomSurvivalForest
 
 pytestmark = pytest.mark.filterwarnings("ignore:Some inputs do not have OOB")
 N_ROWS = 600
@@ -461,3 +462,19 @@ def test_groups_times_and_dates_work_on_a_cluster(client, replicate):
     assert model.oob_score_ == pytest.approx(local.oob_score_, abs=0 if replicate else 0.05)
     assert np.array_equal(model.estimators_samples_[0], local.estimators_samples_[0])
     assert np.abs(model.predict(X) - local.predict(X)).mean() <= (0 if replicate else 0.1)
+
+
+def test_a_survival_forest_equals_a_local_one(client, table):
+    X, y = table[["late", "colour", "day"]], pd.DataFrame({"event": table.index % 3, "time": table["size"].abs()})
+    model, (lazy, lazy_y) = (
+        RandomSurvivalForest(12, oob_score=True, random_state=0),
+        (dd.from_pandas(own, 3) for own in (X, y)),
+    )
+    local, remote = clone(model).fit(X, y), fit(model, lazy, lazy_y, client)
+    curves = predict(remote, lazy, "predict_survival_function", times=[1, 2]).compute()
+    np.testing.assert_array_equal(curves[[1, 2]], local.predict_survival_function(X, times=[1, 2]))
+    assert remote.oob_score_ == local.oob_score_
+    with pytest.raises(ValueError, match="must fit on one worker"):
+        fit(model, lazy, lazy_y, client, replicate=False)
+    with pytest.raises(ValueError, match="needs times"):
+        predict(remote, lazy, "predict_survival_function")

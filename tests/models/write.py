@@ -18,6 +18,7 @@ from quickwood.forest import nodes
 from quickwood.proximity import ForestImputer, UnsupervisedForest, proximity
 from quickwood.store.container import FORMAT
 from quickwood.structure import Structure
+from quickwood.survival import RandomSurvivalForest
 
 HERE = Path(__file__).parent
 IMPUTED = ["single", "few"]
@@ -61,7 +62,10 @@ def answers(model, frame):
         found["predict_proba"] = np.hstack(shares) if isinstance(shares, list) else shares
     if hasattr(model, "estimators_samples_"):  # not known for a forest that came from scikit-learn
         found["samples"] = np.concatenate(model.estimators_samples_).astype(np.int16)
-    if hasattr(model, "oob_prediction_"):
+    if isinstance(model, RandomSurvivalForest):
+        found["incidence"] = model.predict_cumulative_incidence(X, times=[1, 3, 9])
+        found |= {"median": model.predict_median_time(X), "oob": model.oob_prediction_}
+    elif hasattr(model, "oob_prediction_"):
         found |= {"oob": model.oob_prediction_, "intervals": model.predict_interval(X, coverage=0.8)}
     if hasattr(model, "oob_decision_function_"):
         found |= {"oob": model.oob_decision_function_, "sets": model.predict_set(X, coverage=0.8)}
@@ -134,6 +138,14 @@ def recipes(inputs):
         "strata": lambda: quickwood.RandomForestClassifier(
             24, max_samples={"low": 90, "high": 0.5}, feature_weights={"big": 3}, oob_score=True, **small
         ).fit(X, labels),
+        "survival": lambda: RandomSurvivalForest(24, oob_score=True, **small).fit(
+            X, {"event": weights > 0.3, "time": abs(y)}
+        ),
+        "competing_risks": lambda: RandomSurvivalForest(24, oob_score=True, **small).fit(
+            X,
+            {"event": np.where(weights < 0.2, "censored", labels), "time": abs(y), "entry": abs(y) * weights / 2},
+            weights,
+        ),
         "from_sklearn": lambda: from_sklearn(ensemble.RandomForestClassifier(3, **small).fit(numbers, labels)),
     }
 

@@ -17,6 +17,10 @@ from quickwood.structure import COMBINATION, Structure, in_parts
 def exportable(model: TreeModel, target: str) -> Fitted:
     """The fitted model, if its predictions are the mean of its predictor's trees."""
     fitted = fitted_of(model)
+    if fitted.task == "survival":
+        raise ValueError(
+            f"{target} cannot express {fitted.name}: its leaves hold curves of many lengths. Use quickwood.load."
+        )
     if not isinstance(model, Classifier | Regressor):
         raise ValueError(f"{fitted.name} predicts nothing, so there is nothing to export to {target}.")
     if isinstance(model, QuantileForestRegressor):

@@ -18,6 +18,7 @@ from quickwood.data.matrix import Matrix
 from quickwood.estimators.ensemble import Ensemble
 from quickwood.estimators.forests import ForestClassifier, ForestRegressor
 from quickwood.estimators.quantile import QuantileForestRegressor
+from quickwood.estimators.survival import RandomSurvivalForest
 from quickwood.estimators.training import Training
 from quickwood.grow.problem import Problem
 from quickwood.support.docstrings import documented
@@ -42,11 +43,11 @@ def fit(
     Parameters
     ----------
     model : estimator
-        A quickwood forest for classes or numbers.
+        A quickwood forest for classes, numbers or survival.
     X : Dask frame or array, or anything that `model.fit` takes
         Rows of features.
     y : Dask collection or array
-        The classes or numbers to predict.
+        The classes or numbers to predict. For survival, a frame of `event`, `time` and perhaps `entry`.
     client : distributed.Client or None
         None is the current client.
     sample_weight : Dask collection, array or None
@@ -75,7 +76,7 @@ def fit(
     >>> len(model)
     10
     """
-    if not isinstance(model, ForestClassifier | ForestRegressor):
+    if not isinstance(model, ForestClassifier | ForestRegressor | RandomSurvivalForest):
         raise TypeError(f"A cluster fits quickwood's supervised forests, and {type(model).__name__} is not one.")
     model._check_parameters()
     if replicate not in (None, True, False):
@@ -83,7 +84,13 @@ def fit(
     if replicate is False and not is_lazy(X):
         raise TypeError("replicate=False draws samples from partitions, so X must be a Dask frame or array.")
     cluster = checked_cluster(client)
-    if is_lazy(X) and not replicate:
+    is_survival = isinstance(model, RandomSurvivalForest)
+    if is_survival and (replicate is False or time is not None):
+        raise ValueError(
+            "A survival forest takes no time, and no replicate=False: it drops its rows down the finished trees to "
+            "find their curves, so X must fit on one worker."
+        )
+    if is_lazy(X) and not replicate and not is_survival:
         X, groups, time = _with_named_columns(X, groups, time)
         survey, columns = survey_of(cluster, model, X, y, sample_weight, groups, time)
         training = _read_surveyed(model, survey, *columns)

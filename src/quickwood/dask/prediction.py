@@ -15,12 +15,13 @@ from distributed import get_client
 from quickwood.dask.blocks import in_whole_rows
 from quickwood.dask.cluster import SameVersion, Sized, check_versions
 from quickwood.estimators.base import TreeModel, fitted_of
-from quickwood.estimators.ensemble import Ensemble
 from quickwood.fitted.model import Fitted
 from quickwood.support.docstrings import documented
 
 _BY_CLASS = ("predict_proba", "predict_log_proba", "predict_set")
-_METHODS = ("predict", "predict_interval", *_BY_CLASS)
+_CURVES = ("predict_survival_function", "predict_cumulative_hazard_function", "predict_cumulative_incidence")
+_OF_EACH_ROW = ("predict_median_time", "predict_restricted_mean", "score_samples", "decision_function")
+_METHODS = ("predict", "predict_interval", *_BY_CLASS, *_CURVES, *_OF_EACH_ROW)
 
 
 @documented
@@ -32,7 +33,8 @@ def predict(model: TreeModel, X: Any, method: str = "predict", **options: Any) -
     X : Dask frame or array
         Rows of features.
     method : str
-        "predict", "predict_proba", "predict_log_proba", "predict_set" or "predict_interval".
+        "predict", "predict_proba", "predict_log_proba", "predict_set" or "predict_interval". Also any
+        prediction of a survival forest, whose curves need `times`, and an isolation forest's scores.
     **options : keywords
         For that method, such as `coverage` or `quantiles`.
 
@@ -55,11 +57,13 @@ def predict(model: TreeModel, X: Any, method: str = "predict", **options: Any) -
         raise TypeError(f"X must be a two-dimensional Dask frame or array, got {type(X).__name__}. Use model.{method}.")
     if method not in (methods := [name for name in _METHODS if hasattr(model, name)]):
         raise ValueError(f"method must be one of {methods} for {type(model).__name__}, got {method!r}.")
+    if method in _CURVES and options.get("times") is None:
+        raise ValueError(f"On a cluster, {method} needs times, such as times=[1, 2, 5].")
     fitted = fitted_of(model)
     with contextlib.suppress(ValueError):  # without a client, Dask's local schedulers do the work
         check_versions(get_client())
     model = copy.copy(model)  # a later fit must not change what is still to be computed
-    if isinstance(model, Ensemble):
+    if model._is_forest:
         model.n_jobs = 1  # a task owns one of the worker's threads
     # One row of missing values shows the result's shape, and raises at once what every partition would.
     is_frame, example = isinstance(X, dd.DataFrame), getattr(model, method)(_blank_row(X), **options)
@@ -145,6 +149,8 @@ def _over_array(run: Any, shared: Any, X: Any, empty: np.ndarray) -> Any:
 
 
 def _names(fitted: Fitted, method: str, options: dict[str, Any], empty: np.ndarray) -> list[Any] | None:
+    if method in _CURVES:
+        return np.atleast_1d(options["times"]).tolist()
     if empty.ndim != 2 or fitted.forest.n_outputs > 1:
         return None
     if method in _BY_CLASS:

@@ -296,7 +296,7 @@ def _check_same_task(training: Training) -> None:
     """Of a warm start."""
     if (earlier := training.earlier) is None:
         return
-    same_outputs = training.problem.targets.shape[1] == earlier.forest.n_outputs
+    same_outputs = (training.settings.rule.n_outputs or training.problem.targets.shape[1]) == earlier.forest.n_outputs
     if not (same_outputs and all(map(np.array_equal, training.classes, earlier.classes))):
         raise ValueError("warm_start needs a y with the same outputs and classes as before. Set warm_start=False.")
     if training.settings.rule.name != earlier.forest.criterion:

@@ -41,6 +41,7 @@ ESTIMATORS = {
     "QuantileForestRegressor": "quickwood",
     "RandomForestClassifier": "quickwood",
     "RandomForestRegressor": "quickwood",
+    "RandomSurvivalForest": "quickwood.survival",
     "UnsupervisedForest": "quickwood.proximity",
 }
 

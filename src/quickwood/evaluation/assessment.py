@@ -199,4 +199,5 @@ def assess(model: TreeModel, X: Any, y: Any, *, groups: Any = None, time: Any = 
     >>> assess(model, X, y).is_out_of_bag
     True
     """
+    fitted_of(model).require_targets("assess")
     return Assessment(model, X, y, honest_predictions(fitted_of(model), X, y), read_dependence(X, groups, time)[1])

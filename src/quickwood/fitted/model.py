@@ -26,6 +26,11 @@ class Part(Protocol):
 
 
 Kept = TypeVar("Kept", bound=Part)
+# For each criterion whose leaves are no estimate of y: the task, and the tools that serve it.
+_OTHER_TASKS = {
+    "log_rank": ("survival", "score, oob_permutation_importance, shap_values, partial_dependence or report"),
+    "isolation": ("anomaly", "score_samples, shap_values, partial_dependence or report"),
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,8 +51,27 @@ class Fitted:
     def part(self, kind: type[Kept]) -> Kept | None:
         return self.parts.get(kind)  # type: ignore[return-value]
 
+    def needed(self, kind: type[Kept], what: str) -> Kept:
+        if (part := self.part(kind)) is None:
+            raise ValueError(f"The forest does not hold {what}. Fit it again.")
+        return part
+
     def with_parts(self, *parts: Part) -> "Fitted":
         return replace(self, parts={**self.parts, **{type(part): part for part in parts}})
+
+    @property
+    def task(self) -> str:
+        if self.forest.criterion in _OTHER_TASKS:
+            return _OTHER_TASKS[self.forest.criterion][0]
+        return "classification" if self.classes else "regression"
+
+    def require_targets(self, tool: str) -> None:
+        """For a tool that compares the leaves with y."""
+        if self.forest.criterion in _OTHER_TASKS:
+            raise ValueError(
+                f"{tool} is for forests that predict classes or numbers, which {self.name} does not. "
+                f"Use {_OTHER_TASKS[self.forest.criterion][1]}."
+            )
 
     @property
     def n_threads(self) -> int:

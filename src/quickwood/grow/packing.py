@@ -118,7 +118,7 @@ def _add_values(draft: Draft, sample: Sample, output: Output, number: int, weigh
     leaf, row = draft.nodes + number * DRAFT_FIELDS, smaller(output.n_values, output.values_room)
     values = output.values + row * output.width
     output.n_values += 1
-    if SPLIT_VALUES:
+    if SPLIT_VALUES or draft.is_described:
         known = draft.statistics + number * (output.width + 1)
         for at in range(output.width):
             values[at] = known[at]

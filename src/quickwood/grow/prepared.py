@@ -152,6 +152,10 @@ class Prepared:
         return bool(self.settings.max_leaf_nodes or self.settings.ccp_alpha)
 
     @property
+    def describes_early(self) -> bool:
+        return self.rule.describes_splits or (self.is_pruned and self.rule.sorts_by_target)
+
+    @property
     def splits_pairs(self) -> bool:
         """Whether two entries are always best split by the first feature drawn that parts them.
 
@@ -177,7 +181,7 @@ class Prepared:
             **dict.fromkeys([combine, record_combination], self.is_combined),
             preview_features: self.most_previewed,
             search_sparse: self.stored is not None,
-            describe_children: self.rule.describes_splits or settings.monotonic is not None,
+            describe_children: self.describes_early or settings.monotonic is not None,
             prune: self.is_pruned,
         }
         needed = [(routine, self.variant) for routine, is_on in is_needed.items() if is_on]

@@ -51,6 +51,7 @@ class Sample(Struct):
     n_columns: int
     columns: Span[np.float64]  # (rows of the matrix, columns): all the targets, for a rule that has some to spare
     parameters: Span[np.float64]  # the rule's own
+    scratch: Span[np.float64]  # the rule's own too
     by_group: Span[np.float64]  # room for a number for each group
     spare_ints: Span[np.int32]  # for partitions
     spare_reals: Span[np.float64]
@@ -110,6 +111,7 @@ class Draft(Struct):
     cut_parts: Span[np.float64]  # how far each random cut lies from the value below it to the one above
     bounds: Span[np.float64]  # the least and the greatest value that constraints allow each node
     statistics: Span[np.float64]  # each node's values and impurity, where they must be known early
+    is_described: int  # leaves take those, because a pruned one's entries are no longer in the rule's order
     waiting: Span[np.int32]  # the leaves that may yet be split
     is_pruned: int
     gains: Span[np.float64]

@@ -75,6 +75,7 @@ def _sample(prepared: Prepared) -> state.Sample:
         is_balanced=prepared.settings.balance_each_sample,
         balanced=np.empty(prepared.n_rows * prepared.settings.balance_each_sample),
         parameters=np.array(prepared.rule.parameters, np.float64),
+        scratch=np.empty(size * prepared.rule.scratch_planes),
         by_group=np.empty(prepared.n_groups),
         spare_ints=_padded(size),
         spare_reals=_padded(n_targets, np.float64),
@@ -195,6 +196,7 @@ def _draft(prepared: Prepared) -> state.Draft:
         places=np.empty(n_nodes * prepared.is_pruned, np.int32),
         bounds=np.empty(2 * n_nodes * (flags.MONOTONIC in prepared.variant)),
         statistics=np.empty(n_nodes * (prepared.width + 1) * bool(routines.describe_children)),
+        is_described=prepared.describes_early,
         waiting=np.empty(3 * prepared.most_leaves + PADDING, np.int32),
     )
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from quickwood.data.matrix import Matrix
 from quickwood.estimators.base import TreeModel, fitted_of
 from quickwood.fitted.training_data import training_data
 from quickwood.forest import Forest, class_starts
@@ -21,6 +22,8 @@ class HeldOut:
     def __init__(self, model: TreeModel, X: Any, y: Any) -> None:
         self.fitted = fitted = fitted_of(model)
         self.forest = fitted.forest
+        if fitted.task == "anomaly":
+            fitted.require_targets("An out-of-bag tool")
         if not fitted.has_samples:
             raise ValueError(
                 f"This {fitted.name} has no out-of-bag rows: its trees took every row, or their samples are "
@@ -28,12 +31,16 @@ class HeldOut:
             )
         if y is None:
             raise ValueError("Out-of-bag results need the training targets, but y is None.")
-        self.matrix, targets = training_data(fitted, X, y)
+        self.matrix, targets = self._read(X, y)
         self.n_rows, self.n_outputs = targets.shape
         weights = np.ones(self.n_rows) if fitted.weights is None else fitted.weights / fitted.weights.max()
         self.weights = weights / weights[weights > 0].mean()
         # For each row and output: the number, or the class's column in the trees' values.
         self.targets = targets + class_starts(self.forest.n_classes) if self.forest.n_classes else targets
+
+    def _read(self, X: Any, y: Any) -> tuple[Matrix, np.ndarray]:
+        self.fitted.require_targets("This tool")
+        return training_data(self.fitted, X, y)
 
     def batches(self, size: int) -> Iterator[tuple[int, Forest, np.ndarray]]:
         """Up to `size` trees at a time: the number of the first, the trees, and their bits from `Bags.in_bag`.

@@ -3,6 +3,7 @@
 from typing import Any
 
 from quickwood.data.columns import DATE, DURATION, INSTANT
+from quickwood.data.lifetimes import Lifetimes
 from quickwood.data.schema import Schema
 from quickwood.fitted.model import Fitted
 
@@ -10,6 +11,10 @@ from quickwood.fitted.model import Fitted
 def output_names(fitted: Fitted) -> list[str]:
     """A name for each number that a leaf predicts."""
     n_outputs = fitted.forest.n_outputs
+    if lifetimes := fitted.part(Lifetimes):
+        return ["risk"] if n_outputs == 1 else list(map(str, lifetimes.causes.tolist()))
+    if fitted.task == "anomaly":
+        return ["path length"]
     if not fitted.classes:
         return ["prediction"] if n_outputs == 1 else [f"y{output}" for output in range(n_outputs)]
     prefixes = [""] if n_outputs == 1 else [f"y{output}=" for output in range(n_outputs)]

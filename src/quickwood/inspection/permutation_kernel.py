@@ -79,6 +79,8 @@ class Permuter(Struct):
     by_class: int
     class_rises: Span[np.float64]  # (groups, classes), over all trees. Whole numbers, so their order is free.
     class_sizes: Span[np.float64]
+    notes_leaves: int  # in place of losses
+    reached: Span[np.int32]  # (groups, rows): the payloads at the ends of detours. Then those of the rows' own leaves.
 
 
 @routine
@@ -245,6 +247,17 @@ def _add_rises(job: Permuter, tree: int) -> None:
         tile.turned[tile.detours[number]] = 0
 
 
+@kernel
+def _note_leaves(job: Permuter) -> None:
+    tile, nodes = job.tile, job.walk.trees.nodes
+    for slot in range(tile.size):
+        job.reached[job.n_groups * job.n_rows + tile.rows[slot]] = payload_of(nodes, tile.leaves[slot])
+    for number in range(tile.n_detours):
+        slot, group = tile.detours[number] & _SLOT, tile.detours[number] >> _GROUP_SHIFT
+        job.reached[group * job.n_rows + tile.rows[slot]] = payload_of(nodes, tile.detour_nodes[number])
+        tile.turned[tile.detours[number]] = 0
+
+
 @routine
 def permute_trees(job: Permuter) -> int:
     tile = job.tile
@@ -257,5 +270,8 @@ def permute_trees(job: Permuter) -> int:
             _start_tile(job, tree)
             _walk_rows(job, tree)
             _walk_detours(job, tree)
-            _add_rises(job, tree)
+            if job.notes_leaves:
+                _note_leaves(job)
+            else:
+                _add_rises(job, tree)
     return 0

@@ -46,6 +46,14 @@ SETUPS = {
     "{diabetes}": """\
 >>> from sklearn.datasets import load_diabetes
 >>> X, y = load_diabetes(return_X_y=True)""",
+    "{survival forest}": """\
+>>> import numpy as np
+>>> from quickwood.survival import RandomSurvivalForest
+>>> random = np.random.default_rng(0)
+>>> X = random.random((300, 3))
+>>> lasted, watched = random.exponential(np.exp(1 - 3 * X[:, 0])), random.exponential(3, 300)
+>>> y = {"event": lasted <= watched, "time": np.minimum(lasted, watched)}
+>>> model = RandomSurvivalForest(oob_score=True, random_state=0).fit(X, y)""",
     "{cluster}": """\
 >>> from distributed import LocalCluster
 >>> cluster = LocalCluster(processes=False, protocol="tcp", host="127.0.0.1", dashboard_address=None)""",

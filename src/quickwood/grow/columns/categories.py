@@ -9,11 +9,11 @@ import numpy as np
 from quickwood.forest.streams import LEVEL_ORDER
 from quickwood.grow.columns.dense import read_keys
 from quickwood.grow.columns.level_plans import RANDOM_ORDER
-from quickwood.grow.flags import REAL_NODE_WEIGHTS, REGRESSION
+from quickwood.grow.flags import EXPOSURES, REAL_NODE_WEIGHTS, REGRESSION
 from quickwood.grow.search.sorting import order_by_key
 from quickwood.grow.search.state import Node, Search
 from quickwood.grow.state import Growth, Levels
-from quickwood.native.lanes import LANES, Lanes, count, ints, lane_numbers, mask_bits, reals, select, zeros
+from quickwood.native.lanes import LANES, Lanes, count, ints, lane_numbers, magnitude, mask_bits, reals, select, zeros
 from quickwood.native.memory import view
 from quickwood.native.moves import load, store
 from quickwood.native.primitives import below, random_bits
@@ -98,6 +98,8 @@ def _key_by_mean(search: Search, levels: Levels, target: int, n_seen: int, pool_
         pooled = counts < least
         weights = select(pooled, pool_weight, load(levels.weights, at))
         shrunk = (select(pooled, pool_sum, load(levels.sums, at)) - share * weights) / (weights + prior)
+        if EXPOSURES:  # rates have no range, so they are squeezed into one
+            shrunk = shrunk * node.widest / (1 / node.label_unit + magnitude(shrunk))
         # The low bits part levels of equal means, so that XOR can be learned.
         keys = ints(shrunk * scale + (2.0**21 + 2)) << 8 | select(pooled, 255, load(levels.seen, at) & 255)
         store(search.sorter.keys, at, keys)

@@ -7,7 +7,7 @@ import numpy as np
 from quickwood.forest.nodes import HASH_RANGE, hash_levels
 from quickwood.forest.streams import FIRST_LEVEL_PLAN
 from quickwood.grow.columns.dense import gather_ranks
-from quickwood.grow.flags import REGRESSION
+from quickwood.grow.flags import EXPOSURES, REGRESSION
 from quickwood.grow.search.sorting import order_by_key
 from quickwood.grow.search.state import Node, Sorter
 from quickwood.grow.state import Growth, Levels
@@ -46,7 +46,7 @@ def _noise_ratio(node: Node, codes: Span[np.int32], levels: Levels, step: int) -
     for group in range(node.n_groups):
         first, group_sum = at, 0.0
         while at < node.group_starts[group + 1]:
-            value = node.amounts[at] / node.weights[at] if REGRESSION else 1.0
+            value = node.amounts[at] / (1.0 if EXPOSURES else node.weights[at]) if REGRESSION else 1.0
             between += (2 * sums[codes[at]] + value) * value / counts[codes[at]]
             sums[codes[at]] += value
             total, group_sum = total + value * value, group_sum + value

@@ -38,9 +38,11 @@ class Rule:
     n_outputs: int | None = None  # if only the first targets make entries, and it reads the others by row
     width: int | None = None  # of a leaf, if that is not a value for each group
     parameters: tuple[float, ...] = ()
+    scratch_planes: int = 0  # numbers for each entry in `Sample.scratch`
     has_classes: bool = False
     is_divergence: bool = False
     reweighs: bool = False  # `label` gives the entries real weights of its own
+    weighs_by_exposure: bool = False  # and some are next to nothing, so a label alone has no bound
     sorts_by_target: bool = False  # each output's entries stay in order of target
     describes_splits: bool = False
     # Shortcuts.
@@ -58,6 +60,7 @@ class Rule:
         return {
             flags.REGRESSION: not self.has_classes,
             flags.DIVERGENCE: self.is_divergence,
+            flags.EXPOSURES: self.weighs_by_exposure,
             flags.SPLIT_VALUES: self.describes_splits,
             flags.WHOLE_COLUMNS: not self.condenses_zeros,
             flags.REAL_WEIGHTS: has_real_weights,

@@ -27,6 +27,7 @@ class Node(Struct):
     weight_scale: float  # from the rows' weights to the node's
     min_weight: float  # of a child
     min_count: int
+    min_events: float  # of a child in a survival tree, in the unit of the weights
     parent_score: float  # of a split that gains nothing
     perfect_score: float  # of a split that no other can beat
     widest: float  # the most that one unit of weight can move a sum away from its expected value
