@@ -3,7 +3,7 @@
 import tomllib
 from pathlib import Path
 
-FOR_DEVELOPERS = {"dev", "peers"}
+FOR_DEVELOPERS = {"dev", "neighbours", "peers"}
 
 project = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text(encoding="utf-8"))["project"]
 extras = [own for name, own in project["optional-dependencies"].items() if name not in FOR_DEVELOPERS]

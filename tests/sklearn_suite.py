@@ -13,6 +13,8 @@ DELIBERATE = "meets a deliberate difference"
 REASONS = {
     "test_forest_multioutput_integral_regression_target": f"{STREAM}: it redraws the samples from NumPy's generator",
     "test_distribution": f"{PRIVATE}: the order in which nodes are numbered",
+    "test_random_trees_embedding_feature_names_out": f"{PRIVATE}: the order in which nodes are numbered",
+    "test_random_trees_embedding_raise_error_oob": f"{PRIVATE}: _set_oob_score_and_attributes",
     "test_validate_y_class_weight": f"{PRIVATE}: _validate_y_class_weight",
     "test_class_weights_forest": f"{PRIVATE}: _sample_weight",
     "test_oob_not_computed_twice": f"{PRIVATE}: _set_oob_score_and_attributes",
@@ -29,17 +31,13 @@ REASONS = {
 
 for name in ("RandomForestClassifier", "RandomForestRegressor", "ExtraTreesClassifier", "ExtraTreesRegressor"):
     setattr(sklearn.ensemble, name, getattr(quickwood, name))
+sklearn.ensemble.RandomTreesEmbedding = quickwood.RandomTreesEmbedding
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     if gone := REASONS.keys() - {item.originalname for item in items}:
         raise pytest.UsageError(f"scikit-learn no longer has {sorted(gone)}. Take them out of REASONS.")
-    items[:] = [item for item in items if not _is_about_embeddings(item.name)]
     for item in items:
         if item.originalname in REASONS:
             item.add_marker(pytest.mark.xfail(reason=REASONS[item.originalname], strict=True))
-
-
-def _is_about_embeddings(name):
-    return any(word in name for word in ("RandomTreesEmbedding", "random_trees", "random_hasher"))

@@ -1,4 +1,4 @@
-"""The examples in the README and the docs run, and need no machine code that a wheel lacks."""
+"""The examples in the README and the docs run after their page's first install, and need no machine code that a wheel lacks."""
 
 import re
 import shutil
@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from installs import with_only
 from machine_code import ONLY_USUAL_CODE_RAN
 
 ROOT = Path(__file__).parents[1]
@@ -18,7 +19,8 @@ def test_a_pages_examples_run(name, tmp_path):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     script = tmp_path / "page.py"
     examples = re.findall(r"^```python\n(.*?)^```", PAGES[name], re.DOTALL | re.MULTILINE)
-    script.write_text("\n".join([*examples, ONLY_USUAL_CODE_RAN]), "utf-8")
+    install = re.search(r"pip install ([^`&\n]+)", PAGES[name])
+    script.write_text("\n".join([with_only(install[1] if install else "."), *examples, ONLY_USUAL_CODE_RAN]), "utf-8")
     run = subprocess.run([sys.executable, script], cwd=tmp_path, capture_output=True, text=True, timeout=600)
     assert run.returncode == 0, run.stderr[-3000:]
 

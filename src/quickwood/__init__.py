@@ -6,6 +6,7 @@ from quickwood.support.lazy import import_executors, on_first_use
 
 if TYPE_CHECKING:
     from quickwood.data.schema import UnseenLevelWarning as UnseenLevelWarning
+    from quickwood.estimators.embedding import RandomTreesEmbedding as RandomTreesEmbedding
     from quickwood.estimators.forests import ExtraTreesClassifier as ExtraTreesClassifier
     from quickwood.estimators.forests import ExtraTreesRegressor as ExtraTreesRegressor
     from quickwood.estimators.forests import RandomForestClassifier as RandomForestClassifier
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from quickwood.estimators.saving import load as load
     from quickwood.estimators.trees import DecisionTreeClassifier as DecisionTreeClassifier
     from quickwood.estimators.trees import DecisionTreeRegressor as DecisionTreeRegressor
+    from quickwood.inspection.tree_plot import plot_tree as plot_tree
 
 __version__ = "0.1.0"
 
@@ -26,8 +28,10 @@ _HOMES = {
     "QuantileForestRegressor": "estimators.quantile",
     "RandomForestClassifier": "estimators.forests",
     "RandomForestRegressor": "estimators.forests",
+    "RandomTreesEmbedding": "estimators.embedding",
     "UnseenLevelWarning": "data.schema",
     "load": "estimators.saving",
+    "plot_tree": "inspection.tree_plot",
 }
 __all__ = list(_HOMES)
 __getattr__, __dir__ = on_first_use(globals(), _HOMES)

@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import quickwood
+import quickwood.inspection
 from quickwood.cli import main
 from quickwood.convert import encode
 from quickwood.evaluation import assess
@@ -335,3 +336,23 @@ def test_without_the_extra_the_command_says_what_to_install(monkeypatch, capsys)
     monkeypatch.setitem(sys.modules, "typer", None)
     assert status_of("fit") == 1
     assert 'pip install "quickwood[cli]"' in capsys.readouterr().err
+
+
+def test_reasons_are_streamed_and_equal_python_s(run, models):
+    model = quickwood.load(models["sex"])
+    for flags, output in (([], None), (["--threshold", 0.3], "male"), (["--positive", "female"], "female")):
+        found = read(run("predict", models["sex"], PENGUINS, "--reasons", 2, *flags))
+        expected = quickwood.inspection.reasons(model, FRAME, 2, output=output)
+        assert list(found) == ["prediction", *expected] and found["reason_2"].tolist() == expected["reason_2"].tolist()
+        assert np.allclose(found["reason_1_contribution"], expected["reason_1_contribution"])
+
+
+def test_costs_give_one_threshold_in_every_command(run, models):
+    costs = ["--cost-fp", 1, "--cost-fn", 8, "--positive", "male"]
+    chosen = run("fit", PENGUINS, "-t", "sex", "--trees", 40, *costs, "--json")["threshold"]
+    assert chosen == run("evaluate", models["sex"], PENGUINS, *costs, "--json")["threshold"] and chosen["value"] < 0.4
+    assert f"predict --threshold {chosen['value']} --positive male" in run("evaluate", models["sex"], PENGUINS, *costs)
+    by_value = run("predict", models["sex"], PENGUINS, "--threshold", chosen["value"])
+    assert run("predict", models["sex"], PENGUINS, *costs) == by_value
+    run("report", models["sex"], PENGUINS, *costs)
+    assert f"<strong>{chosen['value']}</strong>" in Path("report.html").read_text("utf-8")

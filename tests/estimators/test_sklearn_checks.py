@@ -11,6 +11,7 @@ ESTIMATORS = [
     quickwood.RandomForestRegressor(5),
     quickwood.ExtraTreesClassifier(5),
     quickwood.ExtraTreesRegressor(5),
+    quickwood.RandomTreesEmbedding(5),
     quickwood.DecisionTreeClassifier(),
     quickwood.DecisionTreeRegressor(),
 ]

@@ -8,7 +8,7 @@ from sklearn import metrics
 
 import quickwood
 from quickwood import DecisionTreeClassifier, ExtraTreesClassifier, RandomForestClassifier, RandomForestRegressor
-from quickwood.evaluation import Predictions, assess, curves, evaluate, validation
+from quickwood.evaluation import Predictions, assess, evaluate, validation
 from quickwood.evaluation.coverage import interval_coverage
 
 
@@ -143,17 +143,6 @@ def test_tuning_prefers_large_leaves_for_noise_and_respects_what_is_fixed():
     assert validation.tune(forest(RandomForestRegressor), X, y)["min_samples_leaf"] >= 10
     assert validation.tune(forest(RandomForestRegressor), X, X[:, 0], ["max_features"]) == {"min_samples_leaf": 1}
     assert validation.tune(forest(RandomForestRegressor), X, y, ["max_features", "min_samples_leaf"]) == {}
-
-
-def test_threshold_advice_does_what_it_says():
-    X, y = noisy(2000)
-    truth, shares = (y > 1).astype(int), norm.cdf(X[:, 0] - 1).round(2)
-    advice = curves.threshold_advice(predictions(truth, np.column_stack([1 - shares, shares])), 1)
-    for row in advice:
-        oracles = metrics.precision_score, metrics.recall_score, metrics.accuracy_score
-        expected = [oracle(truth, shares >= row.value) for oracle in oracles]
-        assert [row.precision, row.recall, row.accuracy] == pytest.approx(expected)
-    assert advice[3].recall >= 0.9 > metrics.recall_score(truth, shares >= advice[3].value + 0.005)
 
 
 def test_interval_coverage_is_near_nominal_and_shows_a_shift():

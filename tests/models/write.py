@@ -54,6 +54,8 @@ def answers(model, frame):
     found["apply"] = model.apply(X)
     if isinstance(model, UnsupervisedForest):  # it was fitted on these very rows
         found["proximity"] = proximity(model, X, oob=True).toarray()
+    elif hasattr(model, "transform"):
+        found["transform"] = model.transform(X).indices
     else:
         found["predict"] = model.predict(X)
     if hasattr(model, "predict_proba"):
@@ -134,6 +136,7 @@ def recipes(inputs):
         "strata": lambda: quickwood.RandomForestClassifier(
             24, max_samples={"low": 90, "high": 0.5}, feature_weights={"big": 3}, oob_score=True, **small
         ).fit(X, labels),
+        "embedding": lambda: quickwood.RandomTreesEmbedding(3, **small).fit(X),
         "from_sklearn": lambda: from_sklearn(ensemble.RandomForestClassifier(3, **small).fit(numbers, labels)),
     }
 

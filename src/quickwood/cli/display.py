@@ -1,7 +1,9 @@
 """Prints results. Everything passes through `printable`, and Rich's markup is off, so data cannot drive a terminal."""
 
+import dataclasses
 import json
 import math
+import shlex
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +15,8 @@ from rich.text import Text
 from quickwood.support.wording import printable, shortened
 
 if TYPE_CHECKING:
-    from quickwood.evaluation import Evaluation
+    from quickwood.evaluation import Evaluation, Predictions
+    from quickwood.evaluation.thresholds import Costs, Threshold
 
 _MOST_CLASSES = 10
 _BAR = 20
@@ -57,7 +60,11 @@ def print_json(result: dict[str, Any]) -> None:
             return [finite(item) for item in value]
         return None if isinstance(value, float) and not math.isfinite(value) else value
 
-    print(json.dumps(finite(result), indent=2, default=lambda value: finite(value.tolist())))
+    print(json.dumps(finite(result), indent=2, default=lambda value: finite(_plain(value))))
+
+
+def _plain(value: Any) -> Any:
+    return dataclasses.asdict(value) if dataclasses.is_dataclass(value) else value.tolist()  # type: ignore[arg-type]
 
 
 def print_evaluation(evaluation: "Evaluation", title: str, explanation: str | None) -> None:
@@ -78,6 +85,26 @@ def print_evaluation(evaluation: "Evaluation", title: str, explanation: str | No
             labels = [f"{title} {shortened(label, 24)}" for title, label in zip(titles, labels, strict=True)]
         heading("Confusion matrix (rows: true class; columns: predicted)")
         table(["", *titles], ([label, *row] for label, row in zip(labels, counts.tolist(), strict=True)))
+
+
+def print_threshold(chosen: "Threshold", found: "Predictions", costs: "Costs") -> None:
+    from quickwood.evaluation.scores import spell_number
+    from quickwood.evaluation.thresholds import as_predicted
+
+    heading(f"Threshold for “{chosen.positive}”")
+    lines = [
+        [
+            name,
+            *(f"{share:.1%}" if share == share else "" for share in (own.flagged, own.precision, own.recall)),
+            spell_number(own.cost),
+        ]
+        for name, own in (
+            ("The predicted class", as_predicted(found, found.classes.index(chosen.positive), costs)),
+            (f"From {chosen.value}", chosen),
+        )
+    ]
+    table(["", "Flagged", "Right", "Found", "Cost per row"], lines)
+    say(f"{chosen.aim}.", hint=f"predict --threshold {chosen.value} --positive {shlex.quote(str(chosen.positive))}")
 
 
 def print_cautions(cautions: Sequence[str]) -> None:

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from quickwood.cli import display
-from quickwood.cli.options import AsJson, Data, Jobs, KnownTarget, ModelPath, Reading
+from quickwood.cli.options import AsJson, Data, Decision, Jobs, KnownTarget, ModelPath, Reading
 from quickwood.cli.output import writing
 from quickwood.support.wording import counted
 
@@ -15,6 +15,7 @@ def evaluate(
     model_path: ModelPath,
     data: Data,
     reading: Reading,
+    decision: Decision,
     target: KnownTarget = None,
     as_json: AsJson = False,
     n_jobs: Jobs = None,
@@ -23,18 +24,20 @@ def evaluate(
     from quickwood.cli.labelled import judge
     from quickwood.cli.recipe import open_single_target_model
 
-    found = judge(open_single_target_model(model_path, n_jobs), data, target, reading)
-    evaluation = found.judged.evaluation
+    costs, found = decision.costs(), judge(open_single_target_model(model_path, n_jobs), data, target, reading)
+    evaluation, chosen = found.judged.evaluation, costs and found.judged._at_least_cost(costs)
     if as_json:
         task = "classification" if evaluation.predictions.classes else "regression"
         about = {"task": task, "target": found.target, "n_rows": len(found.row_numbers)}
         remarks = {"explanation": found.judged.explanation, "notes": found.notes, "warnings": found.judged.doubts}
-        display.print_json(about | evaluation.to_json() | remarks)
+        display.print_json(about | evaluation.to_json() | {"threshold": chosen} | remarks)
         return
     for note in found.notes:
         display.say(note)
     title = f"Score on {found.judged.basis} ({counted(len(evaluation.predictions.rows), 'row')})"
     display.print_evaluation(evaluation, title, found.judged.explanation)
+    if chosen:
+        display.print_threshold(chosen, evaluation.predictions, costs)
     display.print_cautions(found.judged.doubts)
 
 
@@ -42,6 +45,7 @@ def report(
     model_path: ModelPath,
     data: Data,
     reading: Reading,
+    decision: Decision,
     output: Annotated[Path, typer.Option("--output", "-o", metavar="PAGE", help="The HTML file.")] = Path(
         "report.html"
     ),
@@ -57,7 +61,7 @@ def report(
         model = open_single_target_model(model_path, n_jobs)
         found = judge(model, data, target, reading)
         notes = [*found.notes, *Recipe.of(model).notes]
-        page = render(found.judged, found.target, row_numbers=found.row_numbers, notes=notes)
+        page = render(found.judged, found.target, decision.costs(), row_numbers=found.row_numbers, notes=notes)
         page.save(temporary or output)
     display.say(found.judged.evaluation.verdict)
     if found.judged.explanation:

@@ -9,9 +9,9 @@ from quickwood.cli import display
 from quickwood.cli.options import Reading
 from quickwood.cli.recipe import stream
 from quickwood.estimators.base import TreeModel, fitted_of
-from quickwood.evaluation.cells import cell_text
 from quickwood.evaluation.scores import spell_number
 from quickwood.inspection import shap_values
+from quickwood.inspection.cells import cell_text
 from quickwood.support.wording import counted
 
 MOST_ROWS = 1000

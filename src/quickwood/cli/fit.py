@@ -6,7 +6,17 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from quickwood.cli import display
-from quickwood.cli.options import AsJson, Columns, Data, Jobs, Parameters, Reading, Scheduler, forest_parameters
+from quickwood.cli.options import (
+    AsJson,
+    Columns,
+    Data,
+    Decision,
+    Jobs,
+    Parameters,
+    Reading,
+    Scheduler,
+    forest_parameters,
+)
 from quickwood.cli.output import writing
 from quickwood.support.wording import counted
 
@@ -24,6 +34,7 @@ def fit(
     columns: Columns,
     parameters: Parameters,
     reading: Reading,
+    decision: Decision,
     output: Annotated[Path | None, typer.Option("--output", "-o", metavar="MODEL", help="Save the model.")] = None,
     tune: Annotated[bool, typer.Option("--tune", help="Pick the leaf size and the features per node.")] = False,
     as_json: AsJson = False,
@@ -33,14 +44,19 @@ def fit(
     """Train a forest on a table, and say how good it is."""
     with writing(output, data) as temporary:
         from quickwood.cli.training import train
+        from quickwood.evaluation.thresholds import at_least_cost
 
+        costs = decision.costs()
         outcome = train(data, target, columns, reading, forest_parameters(parameters), tune, n_jobs, scheduler)
+        chosen = costs and at_least_cost(outcome.evaluation.predictions, outcome.evaluation.predictions, costs)
         if temporary:
             outcome.model.set_params(verbose=0, n_jobs=None).save(temporary)
     if as_json:
-        display.print_json(outcome.to_json() | {"model": output and str(output)})
+        display.print_json(outcome.to_json() | {"threshold": chosen, "model": output and str(output)})
     else:
         _print(outcome)
+        if chosen:
+            display.print_threshold(chosen, outcome.evaluation.predictions, costs)
         display.say()
         display.say(
             f"Saved the model to {output}." if output else "The model was not saved.",

@@ -33,6 +33,7 @@ def _in(panel: str, text: str, *flags: str, metavar: str | None = None) -> Any:
 
 _reading, _columns = functools.partial(_in, "Reading the file"), functools.partial(_in, "Columns")
 _forest, _sampling = functools.partial(_in, "The forest"), functools.partial(_in, "Each tree's rows")
+_decision = functools.partial(_in, "Flagging one of two classes")
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,26 @@ class Columns:
     decreasing: Annotated[list[str] | None, _columns("The prediction may only fall with it.", metavar="COL")] = None
 
 
+@dataclass(frozen=True)
+class Decision:
+    """Of two classes, one is positive."""
+
+    cost_fp: Annotated[float | None, _decision("The cost of a false flag. It sets the threshold.", metavar="X")] = None
+    cost_fn: Annotated[float | None, _decision("The cost of a miss.", metavar="X")] = None
+    positive: Annotated[
+        str | None, _decision("The class to flag: with costs the rarer, and otherwise the last.", metavar="CLASS")
+    ] = None
+
+    def costs(self) -> Any:
+        if self.cost_fp is None and self.cost_fn is None:
+            return None
+        if self.cost_fp is None or self.cost_fn is None:
+            raise ValueError("Give both --cost-fp and --cost-fn.")
+        from quickwood.evaluation.thresholds import Costs
+
+        return Costs(self.cost_fp, self.cost_fn, self.positive)
+
+
 _Size = str | None  # a count, a share or a word, which `forest_parameters` tells apart
 
 
@@ -83,7 +104,7 @@ class Parameters:
     max_leaf_nodes: Annotated[int | None, _forest("Leaves in a tree.", metavar="N")] = None
     min_impurity_decrease: Annotated[float | None, _forest("A split's least gain.", metavar="X")] = None
     ccp_alpha: Annotated[float | None, _forest("Cost-complexity pruning.", metavar="X")] = None
-    max_samples: Annotated[_Size, _sampling("Rows for each tree: a count or a share.", metavar="N")] = None
+    max_samples: Annotated[_Size, _sampling("Rows for each tree: a count, a share or balanced.", metavar="N")] = None
     replace: Annotated[bool | None, _sampling("Draw rows with replacement (yes).", "--replace/--no-replace")] = None
     criterion: Annotated[
         str | None, _forest("gini, entropy; squared_error, absolute_error, poisson.", metavar="NAME")

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from quickwood.cli.options import Data, Jobs, ModelPath, Reading, Scheduler
+from quickwood.cli.options import Data, Decision, Jobs, ModelPath, Reading, Scheduler
 from quickwood.cli.output import write_tables, writing
 
 
@@ -14,6 +14,7 @@ def predict(
     model_path: ModelPath,
     data: Data,
     reading: Reading,
+    decision: Decision,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="OUT", help="CSV or Parquet. By default, standard output.")
     ] = None,
@@ -30,8 +31,8 @@ def predict(
     threshold: Annotated[
         float | None, typer.Option(metavar="P", help="Of two classes, predict the positive one from this probability.")
     ] = None,
-    positive: Annotated[
-        str | None, typer.Option(metavar="CLASS", help="For --threshold. By default, the class that sorts last.")
+    reasons: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Add the features that move each prediction most.")
     ] = None,
     n_jobs: Jobs = None,
     scheduler: Scheduler = None,
@@ -44,8 +45,10 @@ def predict(
         from quickwood.support.progress import progress_bar
 
         model = open_single_target_model(model_path, n_jobs)
-        answers = Answers(model, proba, interval, threshold, positive)
+        answers = Answers(model, proba, interval, threshold, decision, reasons)
         if scheduler:
+            if reasons:
+                raise ValueError("--reasons does not work with --scheduler. Leave one of them out.")
             if not Path(data).is_dir():
                 raise ValueError(f"With --scheduler, DATA must be a folder of Parquet files, which {data} is not.")
             from quickwood import dask

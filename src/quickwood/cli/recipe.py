@@ -46,6 +46,8 @@ def open_model(path: Path, n_jobs: int | None = None) -> TreeModel:
 
 def open_single_target_model(path: Path, n_jobs: int | None) -> TreeModel:
     model = open_model(path, n_jobs)
+    if not hasattr(model, "predict"):
+        raise ValueError(f"{path} holds a {type(model).__name__}, which predicts nothing. Use Python.")
     if model.n_outputs_ > 1:
         raise ValueError(f"{path} predicts {model.n_outputs_} targets, and this command handles one. Use Python.")
     return model

@@ -14,6 +14,7 @@ from quickwood.data.columns import Column, from_array, from_objects, from_pandas
 
 _NUMBERS = "biuf"
 _TALL = 1 << 14
+_TEXT_REMEDY = 'List text columns in categorical_features. In a pipeline, call set_output(transform="pandas").'
 
 
 class ArraySource:
@@ -35,7 +36,7 @@ class ArraySource:
         try:  # as in scikit-learn, an array's text is read as numbers
             cells = [float(cell) if isinstance(cell, str | bytes) else cell for cell in values.tolist()]
         except ValueError as error:
-            raise ValueError(f"Column {name!r} is not numeric ({error}), nor in categorical_features.") from error
+            raise ValueError(f"Column {name!r} is not numeric ({error}). {_TEXT_REMEDY}") from error
         return from_objects(cells, name, categorical)
 
     def number_blocks(self, places: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -56,7 +57,7 @@ class ArraySource:
         try:
             return self.cells.astype(np.float64)
         except ValueError as error:
-            raise ValueError(f"X is not numeric: {error}. List text columns in categorical_features.") from error
+            raise ValueError(f"X is not numeric: {error}. {_TEXT_REMEDY}") from error
 
 
 class FrameSource:

@@ -231,7 +231,7 @@ def fitted_of(model: TreeModel | Fitted) -> Fitted:
         return model
     if not isinstance(model, TreeModel):
         raise TypeError(
-            f"Expected a quickwood forest or tree, got {type(model).__module__}.{type(model).__name__}. Pass the "
-            "last step of a pipeline, and turn scikit-learn's models into ours with quickwood.convert.from_sklearn."
+            f"Expected a quickwood forest or tree, got {type(model).__module__}.{type(model).__name__}. Take it "
+            "out of any wrapper, and turn scikit-learn's models into ours with quickwood.convert.from_sklearn."
         )
     return model._current()

@@ -82,6 +82,7 @@ _RULES: dict[str, list[Rule]] = {
     "bootstrap": [_BOOL],
     "replace": [_BOOL],
     "warm_start": [_BOOL],
+    "sparse_output": [_BOOL],
     "oob_score": [_BOOL, ("a metric, a scorer", callable), ("a scorer's name", _is_scorer_name)],
     "n_jobs": [("an int other than 0", lambda v: isinstance(v, Integral) and v != 0), _NONE],
     "random_state": [_whole(0, 2**63 - 1), ("a RandomState", lambda v: isinstance(v, np.random.RandomState)), _NONE],

@@ -41,6 +41,7 @@ ESTIMATORS = {
     "QuantileForestRegressor": "quickwood",
     "RandomForestClassifier": "quickwood",
     "RandomForestRegressor": "quickwood",
+    "RandomTreesEmbedding": "quickwood",
     "UnsupervisedForest": "quickwood.proximity",
 }
 

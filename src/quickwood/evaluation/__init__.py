@@ -3,5 +3,6 @@
 from quickwood.evaluation.assessment import Assessment, assess
 from quickwood.evaluation.predictions import Predictions
 from quickwood.evaluation.scores import Evaluation, Score, evaluate
+from quickwood.evaluation.thresholds import Threshold
 
-__all__ = ["Assessment", "Evaluation", "Predictions", "Score", "assess", "evaluate"]
+__all__ = ["Assessment", "Evaluation", "Predictions", "Score", "Threshold", "assess", "evaluate"]

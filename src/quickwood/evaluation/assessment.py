@@ -10,11 +10,20 @@ from quickwood.data.dependence import Dependence, read_dependence
 from quickwood.data.matrix import Matrix
 from quickwood.estimators.base import TreeModel, fitted_of
 from quickwood.estimators.ensemble import Ensemble
+from quickwood.estimators.wrapped import Unwrapped, refuse_embedding, unwrap
 from quickwood.evaluation import cautions
-from quickwood.evaluation.predictions import HELD_OUT, OUT_OF_BAG, Predictions, from_values, honest_predictions
+from quickwood.evaluation.predictions import (
+    HELD_OUT,
+    OUT_OF_BAG,
+    Predictions,
+    from_values,
+    honest_predictions,
+    wrapper_predictions,
+)
 from quickwood.evaluation.ranking import Ranking, rank_by_permutation, rank_out_of_bag
 from quickwood.evaluation.scores import Evaluation, evaluate
 from quickwood.evaluation.splits import Split, noticed_split
+from quickwood.evaluation.thresholds import Costs, Threshold, at_least_cost, kept_out_of_bag
 from quickwood.fitted.model import Fitted
 from quickwood.fitted.timeline import dependence_told
 from quickwood.support.docstrings import documented
@@ -30,11 +39,11 @@ class Assessment:
     Attributes
     ----------
     model : estimator
-        The model that is judged.
+        The forest that is judged, out of any wrapper.
     X : rows
-        As they were given.
+        As that forest takes them.
     y : array
-        As it was given.
+        As that forest takes it.
     predictions : Predictions
         Never from a tree that was grown on the row.
     is_out_of_bag : bool
@@ -76,6 +85,8 @@ class Assessment:
     y: Any
     _plain: Predictions  # of the model itself
     _given: Dependence = field(default_factory=Dependence)
+    _wrapping: Unwrapped = field(default_factory=lambda: Unwrapped(None))
+    _outer: Predictions | None = None  # of a wrapper that changes them
 
     @property
     def is_out_of_bag(self) -> bool:
@@ -106,7 +117,7 @@ class Assessment:
     @cached_property
     def _judged(self) -> tuple[Fitted, Predictions]:
         if (split := self.split) is None or not isinstance(self.model, Ensemble):
-            return self.fitted, self._plain._within(self._given.blocks)
+            return self.fitted, (self._outer or self._plain)._within(self._given.blocks)
         if split.dependence.stretches is None and self._given.groups is None and not split.is_noticed:
             judge, found = self.fitted, self._plain
         else:
@@ -146,18 +157,58 @@ class Assessment:
         beside = main.spell(self.out_of_bag.scores[0].value)
         return f"{sentence}, and {beside} out of bag, where they may have seen rows much like the one that they judge."
 
+    @documented
+    def threshold(self, *, cost_fp: float, cost_fn: float, positive: Any = None) -> Threshold:
+        """Find the probability from which it pays to flag a row as one of two classes.
+
+        It is chosen out of bag. For new rows, that needs a fit with `oob_score`, and no wrapper that changes the
+        probabilities. Otherwise it is chosen on those rows, and its figures are a little hopeful.
+
+        Parameters
+        ----------
+        cost_fp : float
+            Of flagging a row wrongly.
+        cost_fn : float
+            Of missing a row of the class.
+        positive : label or None
+            The class to flag. None is the rarer one.
+
+        Returns
+        -------
+        Threshold
+            With its effect on the rows that are judged.
+
+        Examples
+        --------
+        {iris}
+        >>> from quickwood import RandomForestClassifier
+        >>> from quickwood.evaluation import assess
+        >>> model = RandomForestClassifier(random_state=0).fit(X, y == 2)
+        >>> assess(model, X, y == 2).threshold(cost_fp=1, cost_fn=20).value < 0.5
+        True
+        """
+        return self._at_least_cost(Costs(cost_fp, cost_fn, positive))
+
+    def _at_least_cost(self, costs: Costs) -> Threshold:
+        costs.place(self.predictions)
+        kept = None if self.is_out_of_bag or self._outer else kept_out_of_bag(self.fitted)
+        return at_least_cost(self.predictions, kept or self.predictions, costs)
+
     @cached_property
     def ranking(self) -> Ranking:
         if self.is_out_of_bag:
             return rank_out_of_bag(self.judge, self.X, self.y, self.predictions)
-        return rank_by_permutation(self.fitted, self.matrix, self.predictions)
+        return rank_by_permutation(self.fitted, self.matrix, self._plain)
 
     @cached_property
     def doubts(self) -> list[str]:
         own = vars(self.model)
         expected = own.get("oob_score_", math.nan) if own.get("oob_score") in (True, False) else math.nan
         return [
-            *cautions.overlap_cautions(self.fitted, self.evaluation, expected),
+            *cautions.overlap_cautions(
+                self.fitted, evaluate(self._plain) if self._outer else self.evaluation, expected
+            ),
+            *cautions.pipeline_cautions(self._wrapping.target_readers if self.is_out_of_bag else []),
             *cautions.split_cautions(own.get("split_columns_", {}), self.predictions),
             *cautions.unknown_class_cautions(self.fitted, self.predictions),
             *(self.split.findings if self.split else ()),
@@ -179,6 +230,7 @@ def assess(model: TreeModel, X: Any, y: Any, *, groups: Any = None, time: Any = 
 
     Training rows are held out by group or by time if the fit was given those, if they are given here, or if the rows
     repeat or are in the order of a date. That grows a second forest, unless the trees drew those groups.
+    New rows can also be judged through `CalibratedClassifierCV` and `TransformedTargetRegressor`.
 
     Parameters
     ----------
@@ -199,4 +251,7 @@ def assess(model: TreeModel, X: Any, y: Any, *, groups: Any = None, time: Any = 
     >>> assess(model, X, y).is_out_of_bag
     True
     """
-    return Assessment(model, X, y, honest_predictions(fitted_of(model), X, y), read_dependence(X, groups, time)[1])
+    inner, given = unwrap(model, X, y), read_dependence(X, groups, time)[1]
+    refuse_embedding(inner.model)
+    plain = honest_predictions(fitted := fitted_of(inner.model), inner.X, inner.y)
+    return Assessment(inner.model, inner.X, inner.y, plain, given, inner, wrapper_predictions(fitted, inner, plain, y))

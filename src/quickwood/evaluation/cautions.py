@@ -153,6 +153,14 @@ def split_cautions(columns: dict[str, str], found: Predictions) -> list[str]:
     ]
 
 
+def pipeline_cautions(target_readers: list[Any]) -> list[str]:
+    return [
+        f"The pipeline's {type(step).__name__} has seen the targets of all these rows, so out-of-bag scores flatter "
+        "the model. Judge it on new rows."
+        for step in target_readers[:1]
+    ]
+
+
 def unknown_class_cautions(fitted: Fitted, found: Predictions) -> list[str]:
     """Labels that the model never saw, and so can never give."""
     if not found.classes or len(found.classes) == fitted.forest.width:

@@ -25,7 +25,7 @@ class Coverage:
 
 def interval_coverage(judged: Assessment) -> list[Coverage]:
     """For each level that there are enough rows for. Empty if the model gives no intervals."""
-    if (calibration := judged.fitted.part(IntervalCalibration)) is None:
+    if (calibration := judged.fitted.part(IntervalCalibration)) is None or judged._outer:
         return []
     intervals = (
         _out_of_bag_intervals(judged, calibration) if judged.is_out_of_bag else _new_intervals(judged, calibration)

@@ -10,6 +10,7 @@ from quickwood.data.matrix import Matrix
 from quickwood.data.targets import as_table, class_numbers, numeric_targets
 from quickwood.estimators.base import fitted_of
 from quickwood.estimators.ensemble import Ensemble
+from quickwood.estimators.wrapped import Unwrapped
 from quickwood.fitted.model import Fitted
 from quickwood.fitted.training_data import check_training, training_data
 from quickwood.predict.out_of_bag import OutOfBag
@@ -158,6 +159,23 @@ def _refuse_seen_rows(fitted: Fitted, matrix: Matrix, found: Predictions) -> Non
             + ", or exactly its training rows in their original order, to be scored out of bag" * fitted.has_samples
             + "."
         )
+
+
+def wrapper_predictions(fitted: Fitted, inner: Unwrapped, plain: Predictions, y: Any) -> Predictions | None:
+    """Those of a wrapper that changes the forest's own, which are `plain`."""
+    for step in inner.target_readers if plain.source == NEW and len(plain.rows) == fitted.n_rows else ():
+        if type(step).fit_transform.__qualname__ != "TransformerMixin.fit_transform":
+            raise ValueError(
+                f"These are as many rows as the model was fitted on, and {type(step).__name__} encodes training rows "
+                "differently in the fit, so they cannot be told from new ones. Give another number of new rows."
+            )
+    if (outer := inner.outer) is None:
+        return None
+    if plain.source != NEW:
+        raise ValueError(f"These are training rows, and a {type(outer).__name__} can only be judged on new ones.")
+    if fitted.classes:
+        return from_values(replace(fitted, classes=(outer.classes_,)), y, outer.predict_proba(inner.outer_X), NEW)
+    return from_values(fitted, y, outer.predict(inner.outer_X).reshape(-1, 1), NEW)
 
 
 def fitted_out_of_bag(model: Ensemble, y: Any) -> Predictions:

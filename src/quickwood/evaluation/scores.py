@@ -15,7 +15,7 @@ from quickwood.evaluation.predictions import Predictions
 from quickwood.support.docstrings import documented
 
 FEWEST_ROWS = 20  # below this, error bars mislead, and distinct values and perfect scores come by chance
-_Z = 1.96
+_Z, _TOP = 1.96, 0.1
 
 
 @documented
@@ -26,7 +26,8 @@ class Score:
     Attributes
     ----------
     key : str
-        "accuracy", "balanced_accuracy", "auc" or "brier" for classes, and "r2", "rmse" or "mae" for numbers.
+        "accuracy", "balanced_accuracy", "auc" or "brier" for classes, and "r2", "rmse" or "mae" for numbers. Of two
+        classes, the rarer also gets "average_precision", and "lift" in the tenth of the rows that rank highest.
     name : str
         The same in words.
     value : float
@@ -67,9 +68,11 @@ class Score:
         """
         if not math.isfinite(number):
             return "unknown"
+        if self.key == "lift":
+            return f"{number:.2f}"
         if self.key.endswith("accuracy"):
             return f"{number:.1%}"
-        return f"{number:.3f}" if self.key in ("auc", "brier", "r2") else spell_number(number)
+        return f"{number:.3f}" if self.key in ("auc", "average_precision", "brier", "r2") else spell_number(number)
 
 
 def spell_number(number: float) -> str:
@@ -241,6 +244,8 @@ def _evaluate_classes(found: Predictions) -> Evaluation:
         scores += [_balanced_accuracy(found, right), _auc(found)]
     brier = found.mean(found.losses)
     scores.append(Score("brier", "Brier score", brier, _margin(found, found.losses), found.variation))
+    if len(counts) == 2 and counts.all():
+        scores += _of_rare_class(found, rarer_class(found))
     gains = right - (found.truth == commonest)
     baseline = f"always guessing “{found.classes[commonest]}”"
     return Evaluation(found, scores, baseline, found.mean(gains), _margin(found, gains))
@@ -271,6 +276,30 @@ def _auc(found: Predictions) -> Score:
     counts = np.bincount(found.truth)[places]
     least = math.hypot(*(1 / np.minimum(counts, len(found.truth) - counts))) / len(places)
     return Score("auc", "AUC", total / len(places), max(_margin(found, influences / len(places)), least), 0.5)
+
+
+def rarer_class(found: Predictions) -> int:
+    """Of two."""
+    return int(found.class_counts[1] <= found.class_counts[0])
+
+
+def _of_rare_class(found: Predictions, place: int) -> list[Score]:
+    is_member, (_, ranks) = found.truth == place, np.unique(-found.values[:, place], return_inverse=True)
+    members, sizes = np.bincount(ranks, is_member * found.counts), np.bincount(ranks, found.counts)
+    n_members, flagged, name = members.sum(), sizes.cumsum(), f"“{found.classes[place]}”"
+    precisions, share = members.cumsum() / flagged, float(n_members / flagged[-1])
+    average = float(members @ precisions / n_members)
+    # A row moves the precision at every member that ranks no higher than it does.
+    pulls, drags = ((members * own / flagged)[::-1].cumsum()[::-1][ranks] for own in (1, precisions))
+    influences = (is_member * (precisions[ranks] - average + pulls) - drags) / share
+    in_top = np.clip((_TOP * flagged[-1] - flagged) / sizes + 1, 0, 1)  # rows that tie at its edge are in it in part
+    recall = float(members @ in_top / n_members)
+    recall_margin = max(_margin(found, is_member * (in_top[ranks] - recall) / share), _share_margin(recall, n_members))
+    margin = max(_margin(found, influences), 1 / np.count_nonzero(is_member))
+    return [
+        Score("average_precision", f"Average precision of {name}", average, margin, share),
+        Score("lift", f"Lift of {name} in the top tenth", recall / _TOP, float(recall_margin) / _TOP, 1.0),
+    ]
 
 
 def _evaluate_numbers(found: Predictions) -> Evaluation:

@@ -9,6 +9,7 @@ import numpy as np
 
 from quickwood.data.matrix import Matrix
 from quickwood.estimators.base import TreeModel, fitted_of
+from quickwood.estimators.wrapped import forest_and_rows
 from quickwood.forest.nodes import trees_of
 from quickwood.inspection import plots
 from quickwood.inspection.dependence_kernel import ON_GRID, POINTS, Halting, Sweep, halt_at_grid_features, sweep_rows
@@ -139,6 +140,7 @@ def partial_dependence(
     >>> partial_dependence(model, X, [2, 3], grid={2: [1, 4, 6], 3: [0.2, 2]}).average.shape
     (3, 3, 2)
     """
+    model, X = forest_and_rows(model, X)
     fitted = fitted_of(model)
     schema, predictor = fitted.schema, fitted.predictor
     numbers = schema.feature_numbers(features)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from quickwood.estimators.base import TreeModel, fitted_of
+from quickwood.estimators.wrapped import forest_and_rows
 from quickwood.fitted.training_data import training_data
 from quickwood.forest import Forest, class_starts
 from quickwood.predict.predictor import Predictor
@@ -19,6 +20,7 @@ class HeldOut:
     """A forest that left rows out of its trees, with its checked training data."""
 
     def __init__(self, model: TreeModel, X: Any, y: Any) -> None:
+        model, X = forest_and_rows(model, X)
         self.fitted = fitted = fitted_of(model)
         self.forest = fitted.forest
         if not fitted.has_samples:

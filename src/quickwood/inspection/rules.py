@@ -9,6 +9,8 @@ from quickwood.data.calendar import PARTS, TIME_OF_DAY, WEEKDAY
 from quickwood.data.columns import INSTANT
 from quickwood.data.schema import Schema
 from quickwood.estimators.base import TreeModel, fitted_of
+from quickwood.estimators.wrapped import forest_and_rows
+from quickwood.fitted.model import Fitted
 from quickwood.inspection.names import output_names, time_dtype
 from quickwood.structure import COMBINATION, LEVELS, Structure
 from quickwood.support.docstrings import documented
@@ -54,25 +56,29 @@ def export_text(
     x8 <= -0.0038: 109.986 (218 rows)
     x8 > -0.0038 or missing: 193.152 (224 rows)
     """
-    forest = (fitted := fitted_of(model)).forest
-    if not (isinstance(tree, Integral) and 0 <= tree < forest.n_trees):
-        raise ValueError(f"tree must be a number from 0 to {forest.n_trees - 1}, got {tree!r}.")
-    for name, limit in (("max_depth", max_depth), ("max_levels", max_levels), ("digits", digits)):
-        if limit is not None and not (isinstance(limit, Integral) and limit >= 1):
-            raise ValueError(f"{name} must be None or a whole number of at least 1, got {limit!r}.")
-    structure, lines = Structure(forest.trees(tree, tree + 1)), []
+    (fitted, structure), lines = one_tree(model, tree, max_depth=max_depth, max_levels=max_levels, digits=digits), []
     outcomes = _outcomes(structure, output_names(fitted), np.inf if max_depth is None else max_depth)
     waiting = [(0, 0, "always")]
     while waiting:
         node, depth, rule = waiting.pop()
         goes_on = not structure.is_leaf[node] and depth != max_depth
         if goes_on:
-            left, right = _rules(structure, fitted.schema, node, max_levels, digits)
+            left, right = split_rules(structure, fitted.schema, node, max_levels, digits)
             waiting += [(structure.left[node] + 1, depth + 1, right), (structure.left[node], depth + 1, left)]
         if depth or not goes_on:
             indent = "|   " * min(depth - 1, _DEEPEST_INDENT) + f"[{depth}] " * (depth - 1 > _DEEPEST_INDENT)
             lines.append(indent + printable(rule if goes_on else f"{rule}: {outcomes[node]}"))
     return "\n".join(lines) + "\n"
+
+
+def one_tree(model: TreeModel, tree: int, **limits: int | None) -> tuple[Fitted, Structure]:
+    forest = (fitted := fitted_of(forest_and_rows(model)[0])).forest
+    if not (isinstance(tree, Integral) and 0 <= tree < forest.n_trees):
+        raise ValueError(f"tree must be a number from 0 to {forest.n_trees - 1}, got {tree!r}.")
+    for name, limit in limits.items():
+        if limit is not None and not (isinstance(limit, Integral) and limit >= 1):
+            raise ValueError(f"{name} must be None or a whole number of at least 1, got {limit!r}.")
+    return fitted, Structure(forest.trees(tree, tree + 1))
 
 
 def _outcomes(structure: Structure, names: list[str], max_depth: float) -> dict[int, str]:
@@ -101,7 +107,9 @@ def _leaders(structure: Structure, nodes: np.ndarray) -> tuple[np.ndarray, np.nd
     return leaders, largest
 
 
-def _rules(structure: Structure, schema: Schema, node: int, max_levels: int | None, digits: int | None) -> list[str]:
+def split_rules(
+    structure: Structure, schema: Schema, node: int, max_levels: int | None, digits: int | None
+) -> list[str]:
     """What sends a row left, and what sends it right."""
     feature, threshold = int(structure.features[node]), float(structure.thresholds[node])
     subject = schema.column_names[feature]

@@ -11,6 +11,7 @@ from scipy.special import roots_legendre
 from quickwood.data.matrix import Matrix
 from quickwood.data.schema import Schema
 from quickwood.estimators.base import TreeModel, fitted_of
+from quickwood.estimators.wrapped import forest_and_rows
 from quickwood.fitted.model import Fitted
 from quickwood.inspection import plots
 from quickwood.inspection.names import output_names
@@ -154,6 +155,7 @@ def shap_values(model: TreeModel, X: Any, *, progress: bool | None = None) -> Sh
     >>> print(abs(found.base_values + found.values.sum(axis=1) - model.predict_proba(X)).max() < 1e-12)
     True
     """
+    model, X = forest_and_rows(model, X)
     fitted = fitted_of(model)
     forest, matrix = fitted.predictor.forest, fitted.encode(X)
     n_rows = matrix.shape[0]

@@ -11,6 +11,7 @@ require("jinja2", "report")
 require("matplotlib", "report")
 
 from quickwood.evaluation import assess  # noqa: E402
+from quickwood.evaluation.thresholds import Costs  # noqa: E402
 from quickwood.report.page import Report, render  # noqa: E402
 
 __all__ = ["Report", "report"]
@@ -18,7 +19,15 @@ __all__ = ["Report", "report"]
 
 @documented
 def report(
-    model: TreeModel, X: Any, y: Any, path: str | os.PathLike[str] | None = None, *, target: str | None = None
+    model: TreeModel,
+    X: Any,
+    y: Any,
+    path: str | os.PathLike[str] | None = None,
+    *,
+    target: str | None = None,
+    cost_fp: float | None = None,
+    cost_fn: float | None = None,
+    positive: Any = None,
 ) -> Report:
     """Judge a fitted model on X and y, as one HTML page. If they are the training data, every figure is out of bag.
 
@@ -28,6 +37,12 @@ def report(
         Where to write the page.
     target : str or None
         The name of y on the page. By default it is y's own, if it has one.
+    cost_fp : float or None
+        Of two classes, the cost of flagging a row wrongly. With both costs, the page gives the threshold of least cost.
+    cost_fn : float or None
+        The cost of a miss.
+    positive : label or None
+        The class that those costs are about. None is the rarer one.
 
     Returns
     -------
@@ -42,7 +57,8 @@ def report(
     'The model beats'
     """
     name = target or getattr(y, "name", None)
-    page = render(assess(model, X, y), "the target" if name in (None, "") else str(name))
+    costs = None if cost_fp is None and cost_fn is None else Costs(cost_fp, cost_fn, positive)  # type: ignore[arg-type]
+    page = render(assess(model, X, y), "the target" if name in (None, "") else str(name), costs)
     if path is not None:
         page.save(path)
     return page

@@ -11,9 +11,10 @@ import numpy as np
 
 import quickwood
 from quickwood.evaluation import Assessment, curves
-from quickwood.evaluation.cells import cell_text
 from quickwood.evaluation.coverage import interval_coverage, is_calibrated_on
 from quickwood.evaluation.scores import spell_number
+from quickwood.evaluation.thresholds import Costs, threshold_advice
+from quickwood.inspection.cells import cell_text
 from quickwood.report import charts
 from quickwood.support.docstrings import documented
 from quickwood.support.files import replacing
@@ -77,11 +78,17 @@ class Report:
 
 
 def render(
-    judged: Assessment, target: str, *, row_numbers: np.ndarray | None = None, notes: Sequence[str] = ()
+    judged: Assessment,
+    target: str,
+    costs: Costs | None = None,
+    *,
+    row_numbers: np.ndarray | None = None,
+    notes: Sequence[str] = (),
 ) -> Report:
     """`row_numbers` says where the assessment's rows are in a file."""
     found, fitted, ranking = judged.predictions, judged.fitted, judged.ranking
-    classes = curves.leading_classes(found, _MOST_CURVES)
+    chosen, classes = costs and judged._at_least_cost(costs), curves.leading_classes(found, _MOST_CURVES)
+    classes = [found.classes.index(chosen.positive)] if chosen and classes else classes
     page = (
         _environment()
         .get_template("page.html")
@@ -102,9 +109,11 @@ def render(
             importances=[(fitted.schema.display_names[at], ranking.shares[at]) for at in ranking.leaders(_MOST_BARS)],
             dependences=charts.dependences(judged, ranking.leaders(_MOST_DEPENDENCES), classes),
             tree_curve=charts.tree_curve(judged) if judged.is_out_of_bag else None,
-            from_one=row_numbers is not None,
+            in_shell=row_numbers is not None,
+            wrapper=judged._outer and type(judged._wrapping.outer).__name__,
+            chosen=chosen,
             **_worst_rows(judged, row_numbers),
-            **(_for_classes(judged, classes) if found.classes else _for_numbers(judged)),
+            **(_for_classes(judged, classes, costs) if found.classes else _for_numbers(judged)),
         )
     )
     return Report(page, judged.evaluation.verdict, judged.cautions)
@@ -128,7 +137,7 @@ def _environment() -> jinja2.Environment:
     return environment
 
 
-def _for_classes(judged: Assessment, classes: list[int]) -> dict[str, Any]:
+def _for_classes(judged: Assessment, classes: list[int], costs: Costs | None) -> dict[str, Any]:
     found = judged.predictions
     labels, counts = judged.evaluation.confusion(_MOST_CLASSES)
     is_binary = len(found.classes) == 2 and bool(classes)
@@ -138,7 +147,8 @@ def _for_classes(judged: Assessment, classes: list[int]) -> dict[str, Any]:
         "class_charts": charts.class_charts(found, classes) if classes else [],
         "n_curves": len(classes),
         "positive": str(found.classes[classes[0]]) if is_binary else None,
-        "thresholds": curves.threshold_advice(found, classes[0]) if is_binary else [],
+        "thresholds": threshold_advice(found, classes[0], costs) if is_binary else [],
+        "place": classes[0] if is_binary else None,
     }
 
 

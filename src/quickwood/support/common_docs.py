@@ -2,7 +2,8 @@
 
 PARAMETERS = """\
 model : estimator
-    A fitted quickwood forest or tree. Its `n_jobs` sets the threads, which change no result.
+    A fitted quickwood forest or tree. Its `n_jobs` sets the threads, which change no result. The report and the
+    inspection tools also take a pipeline or a search that ends in one.
 X : array, data frame, sparse matrix, dict or list of dicts
     Rows of features, which may hold categories, dates and missing values. After a fit, a frame's columns are
     matched by name, and an array's by position.

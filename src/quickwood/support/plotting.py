@@ -1,5 +1,7 @@
 """What all plots share. Figures are made without pyplot, so they leave no global state and open no window."""
 
+import functools
+import io
 from typing import Any
 
 import numpy as np
@@ -16,7 +18,14 @@ def axes_or_new(ax: Any, width: float = 6.4, height: float = 4.2) -> Any:
     if ax is None:
         ax = require("matplotlib.figure", "plot").Figure((width, height), layout="constrained").subplots()
         ax.spines[["top", "right"]].set_visible(False)
+        # A notebook learns to show Matplotlib's figures only once pyplot has drawn one.
+        ax.figure._repr_png_ = functools.partial(_as_png, ax.figure)
     return ax
+
+
+def _as_png(figure: Any) -> bytes:
+    figure.savefig(picture := io.BytesIO(), format="png")
+    return picture.getvalue()
 
 
 def label(text: Any) -> str:
