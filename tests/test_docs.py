@@ -1,4 +1,4 @@
-"""The examples in the README and the docs run after their page's first install, and need no machine code that a wheel lacks."""
+"""The manual's examples run after their page's first install, and need no machine code that a wheel lacks."""
 
 import re
 import shutil

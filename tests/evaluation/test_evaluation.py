@@ -38,7 +38,7 @@ def test_class_scores_equal_scikit_learns(n_classes):
     shares = random.integers(1, 5, (300, n_classes)) + 2 * np.eye(n_classes)[truth]  # with many ties
     shares /= shares.sum(axis=1, keepdims=True)
     found, guesses = predictions(truth, shares), shares.argmax(axis=1)
-    assert {key: score.value for key, score in scores(found).items()} == pytest.approx(
+    assert {score.key: score.value for score in evaluate(found).scores[:4]} == pytest.approx(
         {
             "accuracy": metrics.accuracy_score(truth, guesses),
             "balanced_accuracy": metrics.balanced_accuracy_score(truth, guesses),

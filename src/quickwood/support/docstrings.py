@@ -34,6 +34,8 @@ def documented(subject: Subject) -> Subject:
         if owner.__module__.startswith("quickwood."):
             parameters |= entries_of(sections_of(owner.__doc__).get("Parameters", ""))
             attributes |= entries_of(sections_of(owner.__doc__).get("Attributes", ""))
+    if hasattr(subject, "oob_score") and "oob_score" not in defaults_of(subject):  # it is fixed, and not a parameter
+        attributes = {name: entry for name, entry in attributes.items() if not name.startswith("oob_")}
     taken = {
         name: parameters[name]._replace(default=default)
         for name, default in defaults_of(subject).items()
