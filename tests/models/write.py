@@ -55,6 +55,8 @@ def answers(model, frame):
     found["apply"] = model.apply(X)
     if isinstance(model, UnsupervisedForest):  # it was fitted on these very rows
         found["proximity"] = proximity(model, X, oob=True).toarray()
+    elif hasattr(model, "transform"):
+        found["transform"] = model.transform(X).indices
     else:
         found["predict"] = model.predict(X)
     if hasattr(model, "predict_proba"):
@@ -146,6 +148,7 @@ def recipes(inputs):
             {"event": np.where(weights < 0.2, "censored", labels), "time": abs(y), "entry": abs(y) * weights / 2},
             weights,
         ),
+        "embedding": lambda: quickwood.RandomTreesEmbedding(3, **small).fit(X),
         "from_sklearn": lambda: from_sklearn(ensemble.RandomForestClassifier(3, **small).fit(numbers, labels)),
     }
 

@@ -42,6 +42,7 @@ ESTIMATORS = {
     "RandomForestClassifier": "quickwood",
     "RandomForestRegressor": "quickwood",
     "RandomSurvivalForest": "quickwood.survival",
+    "RandomTreesEmbedding": "quickwood",
     "UnsupervisedForest": "quickwood.proximity",
 }
 

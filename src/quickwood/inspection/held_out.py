@@ -7,6 +7,7 @@ import numpy as np
 
 from quickwood.data.matrix import Matrix
 from quickwood.estimators.base import TreeModel, fitted_of
+from quickwood.estimators.wrapped import forest_and_rows
 from quickwood.fitted.training_data import training_data
 from quickwood.forest import Forest, class_starts
 from quickwood.predict.predictor import Predictor
@@ -20,6 +21,7 @@ class HeldOut:
     """A forest that left rows out of its trees, with its checked training data."""
 
     def __init__(self, model: TreeModel, X: Any, y: Any) -> None:
+        model, X = forest_and_rows(model, X)
         self.fitted = fitted = fitted_of(model)
         self.forest = fitted.forest
         if fitted.task == "anomaly":
