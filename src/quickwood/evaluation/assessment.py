@@ -253,5 +253,6 @@ def assess(model: TreeModel, X: Any, y: Any, *, groups: Any = None, time: Any = 
     """
     inner, given = unwrap(model, X, y), read_dependence(X, groups, time)[1]
     refuse_embedding(inner.model)
+    fitted_of(inner.model).require_targets("assess")
     plain = honest_predictions(fitted := fitted_of(inner.model), inner.X, inner.y)
     return Assessment(inner.model, inner.X, inner.y, plain, given, inner, wrapper_predictions(fitted, inner, plain, y))
