@@ -82,7 +82,7 @@ def changed(name, value):
         (changed("event", None), "event is missing"),
         (changed("event", -1), "event holds -1"),
         (changed("event", 0.5), "event holds .*0.5"),
-        (changed("entry", 99), "entry is after time in 1 of the rows, first in row 5"),
+        (changed("entry", 99), "entry is after the exit in 1 of the rows, first in row 5"),
         (changed("entry", -1), "entry is negative"),
         (Y | {"entry": Y["time"]}, "entry equals the time of an event"),
         (Y | {"event": np.zeros(len(X))}, "no events"),

@@ -70,7 +70,7 @@ def prepare_folder(folder: str, target: str, columns: Columns, reading: Reading,
     source, empty = _open(folder, unsupported | given(reading))
     target = find_column(empty, target)
     left_out = {target, *(find_column(empty, name) for name in columns.drop or ())}
-    splitters = find_splitters(empty, target, columns)
+    splitters = find_splitters(empty, [target], columns)
     features = [name for name in empty.column_names if name not in (*left_out, splitters.get("groups"))]
     fetched = _lazy_frame(source, list({target, *splitters.values()})).compute()
     targets, labelled = fetched[target], pa.Table.from_pandas(fetched.dropna(subset=[target]), preserve_index=False)

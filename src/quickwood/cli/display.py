@@ -12,13 +12,16 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from quickwood.support.wording import printable, shortened
+from quickwood.support.wording import counted, printable, shortened
 
 if TYPE_CHECKING:
+    from quickwood.cli.notes import Note
     from quickwood.evaluation import Evaluation, Predictions
+    from quickwood.evaluation.ranking import Ranking
     from quickwood.evaluation.thresholds import Costs, Threshold
 
-_MOST_CLASSES = 10
+OUT_OF_BAG = "Out-of-bag score (each row is judged by trees that did not see it)"
+_MOST_CLASSES = _LEADING = 10
 _BAR = 20
 
 
@@ -67,7 +70,25 @@ def _plain(value: Any) -> Any:
     return dataclasses.asdict(value) if dataclasses.is_dataclass(value) else value.tolist()  # type: ignore[arg-type]
 
 
-def print_evaluation(evaluation: "Evaluation", title: str, explanation: str | None) -> None:
+def print_fitted(model: Any, n_rows: int, notes: Iterable["Note"]) -> None:
+    sizes = counted(len(model), "tree"), counted(n_rows, "row"), counted(model.n_features_in_, "feature")
+    say("Fitted {} to {} and {}.".format(*sizes), "bold")
+    for note in notes:
+        say(f"- {note.text}", hint=note.flag)
+
+
+def print_ranking(ranking: "Ranking", names: Sequence[str]) -> None:
+    heading(f"Leading features ({ranking.measure})")
+    shares = ranking.shares
+    table(
+        ["", "", ""],
+        ([names[at], f"{shares[at]:z.1%}", bar(shares[at], shares)] for at in ranking.leaders(_LEADING)),
+        "lrl",
+    )
+
+
+def print_scores(evaluation: Any, title: str) -> None:
+    """Of anything that has `scores`, a `verdict` and `beats_baseline`."""
     heading(title)
     table(
         ["", "Model", "± (95%)", "Baseline"],
@@ -75,6 +96,10 @@ def print_evaluation(evaluation: "Evaluation", title: str, explanation: str | No
     )
     say()
     say(evaluation.verdict, "green" if evaluation.beats_baseline else "yellow")
+
+
+def print_evaluation(evaluation: "Evaluation", title: str, explanation: str | None) -> None:
+    print_scores(evaluation, title)
     if explanation:
         say(explanation)
     if evaluation.predictions.classes:

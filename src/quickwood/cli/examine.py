@@ -8,7 +8,7 @@ import typer
 from quickwood.cli import display
 from quickwood.cli.options import AsJson, Data, Decision, Jobs, KnownTarget, ModelPath, Reading
 from quickwood.cli.output import writing
-from quickwood.support.wording import counted
+from quickwood.cli.tasks import Examining, commands_of
 
 
 def evaluate(
@@ -21,24 +21,14 @@ def evaluate(
     n_jobs: Jobs = None,
 ) -> None:
     """Score a model on a table that has the true answers."""
-    from quickwood.cli.labelled import judge
     from quickwood.cli.recipe import open_single_target_model
 
-    costs, found = decision.costs(), judge(open_single_target_model(model_path, n_jobs), data, target, reading)
-    evaluation, chosen = found.judged.evaluation, costs and found.judged._at_least_cost(costs)
+    model = open_single_target_model(model_path, n_jobs)
+    summary = commands_of(model).evaluate(Examining(model, data, target, reading, decision))
     if as_json:
-        task = "classification" if evaluation.predictions.classes else "regression"
-        about = {"task": task, "target": found.target, "n_rows": len(found.row_numbers)}
-        remarks = {"explanation": found.judged.explanation, "notes": found.notes, "warnings": found.judged.doubts}
-        display.print_json(about | evaluation.to_json() | {"threshold": chosen} | remarks)
-        return
-    for note in found.notes:
-        display.say(note)
-    title = f"Score on {found.judged.basis} ({counted(len(evaluation.predictions.rows), 'row')})"
-    display.print_evaluation(evaluation, title, found.judged.explanation)
-    if chosen:
-        display.print_threshold(chosen, evaluation.predictions, costs)
-    display.print_cautions(found.judged.doubts)
+        display.print_json(summary.to_json())
+    else:
+        summary.print()
 
 
 def report(
@@ -54,19 +44,14 @@ def report(
 ) -> None:
     """Write one HTML page on how good a model is, for a colleague to read."""
     with writing(output, model_path, data) as temporary:
-        from quickwood.cli.labelled import judge
-        from quickwood.cli.recipe import Recipe, open_single_target_model
-        from quickwood.report.page import render
+        from quickwood.cli.recipe import open_single_target_model
 
         model = open_single_target_model(model_path, n_jobs)
-        found = judge(model, data, target, reading)
-        notes = [*found.notes, *Recipe.of(model).notes]
-        page = render(found.judged, found.target, decision.costs(), row_numbers=found.row_numbers, notes=notes)
+        page, remarks = commands_of(model).report(Examining(model, data, target, reading, decision))
         page.save(temporary or output)
-    display.say(found.judged.evaluation.verdict)
-    if found.judged.explanation:
-        display.say(found.judged.explanation)
-    display.print_cautions(found.judged.cautions)
+    for sentence in (page.verdict, *remarks):
+        display.say(sentence)
+    display.print_cautions(page.warnings)
     display.say(f"Wrote {output}.")
 
 

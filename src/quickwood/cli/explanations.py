@@ -56,6 +56,8 @@ def print_reasons(model: TreeModel, X: pa.Table, numbers: list[int], top: int) -
         output = int(results[row].argmax())
         own, result = effects[row, :, output], spell(results[row, output])
         answer = f"{fitted.classes[0][output]}, with probability {result}" if fitted.classes else result
+        if fitted.task not in ("classification", "regression"):
+            answer = f"{'risk of ' * (results.shape[1] > 1)}{explained.output_names[output]} {result}"
         order = np.argsort(-np.abs(own), kind="stable")
         lines = [
             (explained.feature_names[at], cell_text(fitted.schema, at, cells[row, at]), own[at]) for at in order[:top]

@@ -54,11 +54,14 @@ class Reading:
 class Task(StrEnum):
     classification = "classification"
     regression = "regression"
+    survival = "survival"
 
 
 @dataclass(frozen=True)
 class Columns:
-    task: Annotated[Task | None, _columns("classification or regression. By default, inferred.", metavar="TASK")] = None
+    task: Annotated[Task | None, _columns(f"{', '.join(Task)}. By default, inferred.", metavar="TASK")] = None
+    event: Annotated[str | None, _columns("Whether the target's time ended in an event.", metavar="COL")] = None
+    entry: Annotated[str | None, _columns("With --event: when watching began, if after 0.", metavar="COL")] = None
     drop: Annotated[list[str] | None, _columns("Leave a column out. Repeatable.", metavar="COL")] = None
     categorical: Annotated[list[str] | None, _columns("Use as categories. Repeatable.", metavar="COL")] = None
     numeric: Annotated[list[str] | None, _columns("Use as numbers. Repeatable.", metavar="COL")] = None

@@ -8,6 +8,7 @@ import typer
 
 from quickwood.cli.options import Data, Decision, Jobs, ModelPath, Reading, Scheduler
 from quickwood.cli.output import write_tables, writing
+from quickwood.cli.tasks import Wanted, commands_of
 
 
 def predict(
@@ -34,18 +35,20 @@ def predict(
     reasons: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="Add the features that move each prediction most.")
     ] = None,
+    at: Annotated[
+        list[str] | None, typer.Option(metavar="TIMES", help="For survival, add the chance of lasting to these: 12,24.")
+    ] = None,
     n_jobs: Jobs = None,
     scheduler: Scheduler = None,
 ) -> None:
     """Write a prediction for each row of a table."""
     output = None if output == Path("-") else output
     with writing(output, model_path, data) as temporary, contextlib.ExitStack() as stack:
-        from quickwood.cli.predicted_columns import Answers
         from quickwood.cli.recipe import open_single_target_model, stream
         from quickwood.support.progress import progress_bar
 
         model = open_single_target_model(model_path, n_jobs)
-        answers = Answers(model, proba, interval, threshold, decision, reasons)
+        answers = commands_of(model).answers(model, Wanted(proba, interval, threshold, reasons, at, decision))
         if scheduler:
             if reasons:
                 raise ValueError("--reasons does not work with --scheduler. Leave one of them out.")

@@ -13,8 +13,38 @@ from quickwood.estimators.forests import ForestClassifier, ForestRegressor
 Results = dict[str, Any]  # by the name of the model's method
 
 
-class Answers:
-    """Checks the request at once, and then turns each batch's results into a table."""
+class AnswerTables:
+    """A task's subclass checks the request at once, and then turns each batch's results into columns."""
+
+    model: TreeModel
+    calls: dict[str, dict[str, Any]]  # the model's methods, with their options
+    n_reasons: int | None
+    explained: Any = None  # the output that reasons are for
+
+    def results(self, X: pa.Table) -> Results:
+        results = {method: getattr(self.model, method)(X, **options) for method, options in self.calls.items()}
+        if self.n_reasons:
+            from quickwood.inspection import reasons
+
+            results["reasons"] = reasons(self.model, X, self.n_reasons, output=self.explained)
+        return results
+
+    def tables(self, batches: Iterable[tuple[pa.Table, Results]], advance: Callable[[int], None]) -> Iterator[pa.Table]:
+        for kept, results in batches:
+            columns = self._columns(results)
+            if "reasons" in results:
+                columns |= zip(results["reasons"].column_names, results["reasons"].columns, strict=True)
+            if clashes := columns.keys() & kept.column_names:
+                raise ValueError(f"Cannot --keep the column {min(clashes)!r}: the output has one of that name.")
+            yield pa.table(dict(zip(kept.column_names, kept.columns, strict=True)) | columns)
+            advance(len(next(iter(columns.values()))))
+
+    def _columns(self, results: Results) -> dict[str, Any]:
+        raise NotImplementedError
+
+
+class Answers(AnswerTables):
+    """Of classes or numbers."""
 
     def __init__(
         self,
@@ -72,22 +102,6 @@ class Answers:
             raise ValueError(f"--positive must be {labels[0]!r} or {labels[1]!r}. Got {positive!r}.")
         return 1 if positive is None else labels.index(positive)
 
-    def results(self, X: pa.Table) -> Results:
-        results = {method: getattr(self.model, method)(X, **options) for method, options in self.calls.items()}
-        if self.n_reasons:
-            from quickwood.inspection import reasons
-
-            results["reasons"] = reasons(self.model, X, self.n_reasons, output=self.explained)
-        return results
-
-    def tables(self, batches: Iterable[tuple[pa.Table, Results]], advance: Callable[[int], None]) -> Iterator[pa.Table]:
-        for kept, results in batches:
-            columns = self._columns(results)
-            if clashes := columns.keys() & kept.column_names:
-                raise ValueError(f"Cannot --keep the column {min(clashes)!r}: the output has one of that name.")
-            yield pa.table(dict(zip(kept.column_names, kept.columns, strict=True)) | columns)
-            advance(len(columns["prediction"]))
-
     def _columns(self, results: Results) -> dict[str, Any]:
         columns: dict[str, Any] = {"prediction": self._predictions(results)}
         if self.proba:
@@ -98,8 +112,6 @@ class Answers:
         if "predict_set" in results:
             members = results["predict_set"].T
             columns |= {f"in_set_{label}": own for label, own in zip(self.classes, members, strict=True)}
-        if "reasons" in results:
-            columns |= zip(results["reasons"].column_names, results["reasons"].columns, strict=True)
         return columns
 
     def _predictions(self, results: Results) -> Any:

@@ -1,18 +1,20 @@
 """From a table to the X and y of a fit, with a note of each decision made on the way."""
 
-from dataclasses import dataclass, field
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from pyarrow import compute
 
-from quickwood.cli.notes import Note, reading_notes
+from quickwood.cli.notes import Note, kind_notes, reading_notes
 from quickwood.cli.options import Columns, Reading, Task, given
 from quickwood.cli.recipe import LASTING, Recipe, rows_with_target
+from quickwood.estimators.base import TreeModel, fitted_of
 from quickwood.evaluation.cautions import is_text_id
 from quickwood.support.wording import counted
-from quickwood.tables import Option, find_column, inspect_table
+from quickwood.tables import Decision, Option, find_column, inspect_table
 
 MOST_CLASSES = 1000
 _MOST_NUMBERED_CLASSES = 10
@@ -21,7 +23,7 @@ _MOST_NUMBERED_CLASSES = 10
 @dataclass
 class FitInput:
     X: Any  # an Arrow table, or a Dask frame
-    y: np.ndarray
+    y: Any
     task: Task
     recipe: Recipe
     n_without_target: int
@@ -30,52 +32,71 @@ class FitInput:
     dependence: dict[str, Any] = field(default_factory=dict)  # and their values
     parameters: dict[str, Any] = field(default_factory=dict)
 
+    def finish(self, model: TreeModel) -> None:
+        """Leave on a fitted model what later commands need, and note how it took the columns."""
+        self.recipe.attach(model)
+        if self.splitters:
+            model.split_columns_ = self.splitters
+        self.notes += kind_notes(fitted_of(model).schema)
 
-def prepare(data: str, target: str, columns: Columns, reading: Reading) -> FitInput:
-    whole, decisions = inspect_table(
+
+def read_file(data: str, columns: Columns, reading: Reading) -> tuple[pa.Table, list[Decision]]:
+    return inspect_table(
         data,
         categorical=[*(columns.categorical or ()), *([columns.group] if columns.group else ())],
         numeric=columns.numeric or (),
         drop=[name for name in columns.drop or () if name not in (columns.group, columns.time)],
         **given(reading),
     )
-    target, directions = find_column(whole, target), resolve_directions(whole, columns)
-    wanted = {find_column(whole, name) for name in columns.categorical or ()}
-    splitters = find_splitters(whole, target, columns)
-    table, _ = rows_with_target(whole, target, data)
+
+
+def prepare(data: str, target: str, columns: Columns, reading: Reading) -> FitInput:
+    whole, decisions = read_file(data, columns, reading)
+    table, _ = rows_with_target(whole, target := find_column(whole, target), data)
     y, task, notes = read_target(table[target], target, columns.task, len(whole))
+    found = FitInput(table, y, task, Recipe(target), len(whole) - len(table), notes)
+    return with_features(found, decisions, data, columns, reading)
+
+
+def with_features(
+    found: FitInput, decisions: list[Decision], data: str, columns: Columns, reading: Reading
+) -> FitInput:
+    """`found` has the whole table for X, and a recipe that names the columns which are no features."""
+    table, target = found.X, found.recipe.target
+    taken = {name for name in (target, *found.recipe.roles.values()) if name is not None}
+    directions = resolve_directions(table, columns)
+    wanted = {find_column(table, name) for name in columns.categorical or ()}
+    splitters = find_splitters(table, taken, columns)
     left_out = {
         name: Note(f"“{name}” splits the rows for scoring, and is not a feature.")
         for argument, name in splitters.items()
         if argument == "groups" or columns.time in (columns.drop or ())
     }
     for name in table.column_names:
-        if name not in (target, *left_out) and (note := _reason_to_leave_out(name, table[name], name in wanted)):
+        if name not in (*taken, *left_out) and (note := _reason_to_leave_out(name, table[name], name in wanted)):
             left_out[name] = note
-    X = table.drop_columns([target, *left_out])
+    X = table.drop_columns([*taken, *left_out])
     if not X.num_columns:
         reasons = " ".join(note.text for note in left_out.values())
-        raise ValueError(f"{data} has no usable column besides the target {target!r}. {reasons}".strip())
+        besides = f" besides the target {target!r}" * (target is not None)
+        raise ValueError(f"{data} has no usable column{besides}. {reasons}".strip())
     chosen = [name for name in X.column_names if name in wanted]
     lasting = {name: value for name, value in given(reading).items() if name in LASTING}
-    recipe = Recipe(target, lasting, notes=[note.text for note in left_out.values()])
-    return FitInput(
-        X,
-        y,
-        task,
-        recipe,
-        len(whole) - len(table),
-        [*reading_notes(decisions, {target, *X.column_names}), *notes, *left_out.values()],
-        splitters,
-        checked_splitters(splitters, table),
-        monotonic(directions, X.column_names) | ({"categorical_features": chosen} if chosen else {}),
+    return replace(
+        found,
+        X=X,
+        recipe=replace(found.recipe, reading=lasting, notes=[note.text for note in left_out.values()]),
+        notes=[*reading_notes(decisions, {*taken, *X.column_names}), *found.notes, *left_out.values()],
+        splitters=splitters,
+        dependence=checked_splitters(splitters, table),
+        parameters=monotonic(directions, X.column_names) | ({"categorical_features": chosen} if chosen else {}),
     )
 
 
-def find_splitters(table: pa.Table, target: str, columns: Columns) -> dict[str, str]:
+def find_splitters(table: pa.Table, targets: Collection[Any], columns: Columns) -> dict[str, str]:
     asked = {"groups": columns.group, "time": columns.time}
     splitters = {argument: find_column(table, name) for argument, name in asked.items() if name}
-    if target in splitters.values():
+    for target in set(splitters.values()).intersection(targets):
         raise ValueError(f"Column {target!r} is the target, so it cannot also split the rows.")
     return splitters
 

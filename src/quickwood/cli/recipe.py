@@ -15,7 +15,6 @@ from quickwood.cli.options import Reading, given
 from quickwood.data.columns import NUMBER
 from quickwood.data.schema import Schema
 from quickwood.estimators.base import TreeModel, fitted_of
-from quickwood.estimators.ensemble import Ensemble
 from quickwood.estimators.saving import load
 from quickwood.tables import stream_table
 from quickwood.tables.streaming import Batch
@@ -30,6 +29,7 @@ class Recipe:
     reading: dict[str, Any] = field(default_factory=dict)
     split_kind: str | None = None  # in format 1, of the column that must be read to split the rows again
     notes: list[str] = field(default_factory=list)  # on columns that were left out
+    roles: dict[str, str] = field(default_factory=dict)  # a task's other columns that are no features
 
     def attach(self, model: TreeModel) -> None:
         model.recipe_ = json.dumps(dataclasses.asdict(self))
@@ -41,14 +41,14 @@ class Recipe:
 
 def open_model(path: Path, n_jobs: int | None = None) -> TreeModel:
     model = load(path)
-    return model.set_params(n_jobs=n_jobs) if isinstance(model, Ensemble) else model
+    return model.set_params(n_jobs=n_jobs) if model._is_forest else model
 
 
 def open_single_target_model(path: Path, n_jobs: int | None) -> TreeModel:
     model = open_model(path, n_jobs)
     if not hasattr(model, "predict"):
         raise ValueError(f"{path} holds a {type(model).__name__}, which predicts nothing. Use Python.")
-    if model.n_outputs_ > 1:
+    if model.n_outputs_ > 1 and fitted_of(model).task != "survival":  # whose outputs are causes
         raise ValueError(f"{path} predicts {model.n_outputs_} targets, and this command handles one. Use Python.")
     return model
 

@@ -1,11 +1,17 @@
 """A model's features and parameters, as the commands list them."""
 
-from typing import Any
+import dataclasses
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from quickwood.cli.recipe import Recipe
 from quickwood.data.columns import CATEGORY, DATE, INSTANT, NUMBER
 from quickwood.data.schema import Schema
 from quickwood.estimators.base import TreeModel, fitted_of
+
+if TYPE_CHECKING:
+    from quickwood.cli.preparing import FitInput
 
 
 def feature_list(schema: Schema) -> list[dict[str, Any]]:
@@ -17,6 +23,20 @@ def feature_list(schema: Schema) -> list[dict[str, Any]]:
     ]
 
 
+def fit_json(model: TreeModel, prepared: "FitInput", shares: np.ndarray, own: dict[str, Any]) -> dict[str, Any]:
+    """What `fit --json` has for every task, around the task's `own`."""
+    features = zip(feature_list(fitted_of(model).schema), shares.tolist(), strict=True)
+    return {
+        "task": prepared.task,
+        "target": prepared.recipe.target,
+        "n_rows": fitted_of(model).n_rows,
+        **own,
+        "features": [feature | {"importance": share} for feature, share in features],
+        "decisions": [dataclasses.asdict(note) for note in prepared.notes],
+        "parameters": model.get_params(),
+    }
+
+
 def describe(model: TreeModel) -> dict[str, Any]:
     """What `quickwood show` prints."""
     fitted = fitted_of(model)
@@ -25,7 +45,7 @@ def describe(model: TreeModel) -> dict[str, Any]:
         features[at]["levels"] = levels
     return {
         "estimator": type(model).__name__,
-        "task": "classification" if classes else "regression",
+        "task": fitted.task,
         "target": Recipe.of(model).target,
         "classes": classes[0] if len(classes) == 1 else classes or None,
         "n_rows": fitted.bags and fitted.n_rows,

@@ -1,20 +1,19 @@
 """The steps of `quickwood fit`: choose a forest, fit it here or on a cluster, and judge it."""
 
 import contextlib
-import dataclasses
-import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from quickwood.cli.notes import Note, kind_notes
-from quickwood.cli.options import Columns, Reading, Task, flag_of
+from quickwood.cli.configuring import configure
+from quickwood.cli.notes import Note
+from quickwood.cli.options import Task, flag_of
 from quickwood.cli.preparing import FitInput, prepare
-from quickwood.cli.summary import feature_list
+from quickwood.cli.summary import fit_json
+from quickwood.cli.tasks import Fitting
 from quickwood.estimators.base import fitted_of
 from quickwood.estimators.ensemble import Ensemble
 from quickwood.estimators.forests import RandomForestClassifier, RandomForestRegressor
-from quickwood.estimators.parameters import InvalidParameterError, check_parameters
 from quickwood.evaluation import Assessment, Evaluation, evaluate, validation
 from quickwood.evaluation.predictions import Predictions, fitted_out_of_bag
 from quickwood.evaluation.ranking import Ranking
@@ -31,37 +30,20 @@ class Outcome:
     basis: str | None = None  # if rows were held out by group or by time
     explanation: str | None = None
 
-    @property
-    def features(self) -> list[dict[str, Any]]:
-        return feature_list(fitted_of(self.model).schema)
-
     def to_json(self) -> dict[str, Any]:
-        features = zip(self.features, self.ranking.shares.tolist(), strict=True)
-        return {
-            "task": self.prepared.task,
-            "target": self.prepared.recipe.target,
-            "n_rows": len(self.prepared.y),
+        own = {
             "n_rows_without_target": self.prepared.n_without_target,
             "oob_score": self.out_of_bag.scores[0].value,
             "explanation": self.explanation,
             **self.evaluation.to_json(),
-            "features": [feature | {"importance": share} for feature, share in features],
-            "decisions": [dataclasses.asdict(note) for note in self.prepared.notes],
             "warnings": self.cautions,
-            "parameters": self.model.get_params(),
         }
+        return fit_json(self.model, self.prepared, self.ranking.shares, own)
 
 
-def train(
-    data: str,
-    target: str,
-    columns: Columns,
-    reading: Reading,
-    parameters: dict[str, Any],
-    tune: bool,
-    n_jobs: int | None,
-    scheduler: str | None,
-) -> Outcome:
+def train(request: Fitting) -> Outcome:
+    data, target, columns, reading = request.data, request.needed_target(), request.columns, request.reading
+    parameters, tune, n_jobs, scheduler = request.parameters, request.tune, request.n_jobs, request.scheduler
     stays_on_cluster = bool(scheduler) and Path(data).is_dir()
     with contextlib.ExitStack() as stack:
         if scheduler:
@@ -73,7 +55,7 @@ def train(
             prepared = prepare_folder(data, target, columns, reading, tune)
         else:
             prepared = prepare(data, target, columns, reading)
-        X, y, recipe = prepared.X, prepared.y, prepared.recipe
+        X, y = prepared.X, prepared.y
         model = _forest(prepared, parameters | {"n_jobs": n_jobs})
         if tune:
             _tune(model, prepared, parameters)
@@ -81,10 +63,7 @@ def train(
             dask.fit(model, X, y, client, **prepared.dependence)
         else:
             model.fit(X, y, **prepared.dependence)
-    recipe.attach(model)
-    if prepared.splitters:
-        model.split_columns_ = prepared.splitters
-    prepared.notes += kind_notes(fitted_of(model).schema)
+    prepared.finish(model)
     plain = fitted_out_of_bag(model, y)
     if stays_on_cluster:
         return _from_a_distance(model, prepared, plain)
@@ -108,14 +87,8 @@ def _from_a_distance(model: Ensemble, prepared: FitInput, plain: Predictions) ->
 
 def _forest(prepared: FitInput, parameters: dict[str, Any]) -> Ensemble:
     kind = RandomForestClassifier if prepared.task == Task.classification else RandomForestRegressor
-    model = kind(oob_score=True, verbose=int(sys.stderr.isatty()), **prepared.parameters)
-    for name, value in parameters.items():
-        if name not in model.get_params():
-            raise ValueError(f"{flag_of(name)} is for classification, but the task is {prepared.task}.")
-        try:
-            check_parameters(model.set_params(**{name: value}), [name])
-        except InvalidParameterError as error:
-            raise ValueError(f"{flag_of(name)} must be {str(error).partition(' must be ')[2]}") from error
+    model = kind(oob_score=True, **prepared.parameters)
+    configure(model, parameters, lambda _: f"is for classification, but the task is {prepared.task}.")
     return model
 
 

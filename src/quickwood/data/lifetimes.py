@@ -65,19 +65,29 @@ def as_column(given: Any, name: str, n_rows: int) -> Column:
     return given if isinstance(given, Column) else column_of(given, name, n_rows, False)
 
 
-def lifetimes_of(columns: dict[str, tuple[str, Column]], causes: np.ndarray | None = None) -> Lifetimes:
+def lifetimes_of(columns: dict[str, tuple[str, Column]], causes: Any = None, first_row: int = 0) -> Lifetimes:
     """From the columns for "event", "time" and perhaps "entry", each with what messages call it."""
-    columns = {role: (name, column.as_numbers()) for role, (name, column) in columns.items()}
-    for name, column in columns.values():
-        _refuse(column.is_missing(), f"{name} is missing", "Drop or fill those rows.")
-    times, (events, causes) = _durations(*columns["time"]), _events(*columns["event"], causes)
-    entries = _durations(*columns["entry"]) if "entry" in columns else np.empty(0)
+
+    def refuse(is_wrong: np.ndarray, fault: str, remedy: str) -> None:
+        if is_wrong.any():
+            first = first_row + is_wrong.argmax()
+            raise ValueError(f"{fault} in {is_wrong.sum():,} of the rows, first in row {first}. {remedy}")
+
+    found = {}
+    for role, (name, given) in columns.items():
+        refuse((column := given.as_numbers()).is_missing(), f"{name} is missing", "Drop or fill those rows.")
+        if role == "event":
+            events, causes = _events(name, column, causes)
+            continue
+        found[role] = values = _durations(name, column)
+        refuse(values < 0, f"{name} is negative", "Times count from 0.")
+        refuse(values == np.inf, f"{name} is infinite", "A row without an event has the time when it was last seen.")
+    times, entries = found["time"], found.get("entry", np.empty(0))
     if not entries.any():
         return Lifetimes(times, events, np.empty(0), causes)
-    entry, time = columns["entry"][0], columns["time"][0]
-    _refuse(entries > times, f"{entry} is after {time}", "A row enters before it exits, on the same clock.")
-    remedy = "A row is at risk only after its entry, so move those entries a little earlier."
-    _refuse((entries == times) & (entries > 0) & (events > 0), f"{entry} equals the {time} of an event", remedy)
+    entry, remedy = columns["entry"][0], "A row is at risk only after its entry, so move those a little earlier."
+    refuse(entries > times, f"{entry} is after the exit", "A row enters before its time, on the same clock.")
+    refuse((entries == times) & (entries > 0) & (events > 0), f"{entry} equals the time of an event", remedy)
     return Lifetimes(times, events, np.where(entries > 0, entries, -np.inf), causes)
 
 
@@ -103,19 +113,11 @@ def _fields_of(y: Any) -> dict[str, Any]:
     return {name: y[name] for name in names}
 
 
-def _refuse(is_wrong: np.ndarray, fault: str, remedy: str) -> None:
-    if is_wrong.any():
-        raise ValueError(f"{fault} in {is_wrong.sum():,} of the rows, first in row {is_wrong.argmax()}. {remedy}")
-
-
 def _durations(name: str, column: Column) -> np.ndarray:
     if column.kind != NUMBER:
         remedy = "Divide it by a unit" if column.kind == DURATION else "Give the time since each row's start in a unit"
         raise ValueError(f"{name} must hold numbers, but it holds {DESCRIPTIONS[column.kind]}. {remedy} such as a day.")
-    values = column.values.astype(np.float64)
-    _refuse(values < 0, f"{name} is negative", "Times count from 0.")
-    _refuse(values == np.inf, f"{name} is infinite", "A row without an event has the time when it was last seen.")
-    return values
+    return column.values.astype(np.float64)
 
 
 def _events(name: str, column: Column, known: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
@@ -140,7 +142,7 @@ def _meanings(name: str, levels: list[Any], names_causes: bool) -> list[Any]:
     if set(words) <= {*_NO_EVENT, *_EVENT} and not names_causes and (_CENSORED not in words or len(words) < 3):
         return [int(word in _EVENT) for word in words]
     if names_causes or _CENSORED in words:
-        return [0 if word in _NO_EVENT else str(level) for level, word in zip(levels, words, strict=True)]
+        return [0 if word in _NO_EVENT else str(level).strip() for level, word in zip(levels, words, strict=True)]
     unknown = [level for level, word in zip(levels, words, strict=True) if word not in {*_NO_EVENT, *_EVENT}]
     raise ValueError(
         f"{name} holds {listed(list(map(repr, unknown)), 4)}, which does not say whether there was an event. "

@@ -20,6 +20,7 @@ from quickwood.estimators.training import Training
 from quickwood.fitted.concordance import concordance
 from quickwood.fitted.model import Fitted
 from quickwood.fitted.survival import Curves, Survival, lifetimes_in, survival_of, training_matrix
+from quickwood.forest import Forest
 from quickwood.forest.hazards import codes_of
 from quickwood.grow.rules.log_rank import LOG_RANK, log_rank
 from quickwood.predict.curves import HAZARD, INCIDENCE, SURVIVAL, Steps, find_steps
@@ -160,6 +161,11 @@ class RandomSurvivalForest(FixedTrees, Ensemble):
 
     def _check_same_rows(self, earlier: Fitted, X: Any, y: Any) -> None:
         training_matrix(earlier, X, y)
+
+    def _new_fitted(self, training: Training, forest: Forest, hash_X: Any) -> Fitted:
+        """Training rows are to be recognised whether or not their entries are given."""
+        problem = dataclasses.replace(training.problem, targets=training.problem.targets[:, :1])
+        return super()._new_fitted(dataclasses.replace(training, problem=problem), forest, hash_X)
 
     def _new_parts(self, fitted: Fitted, training: Training, judge: Fitted, votes: OutOfBag | None) -> list[Any]:
         assert fitted.bags is not None
@@ -362,7 +368,7 @@ class RandomSurvivalForest(FixedTrees, Ensemble):
 def _check_events(lifetimes: Lifetimes, event_times: np.ndarray, earlier: Fitted | None) -> None:
     if not len(event_times):
         among = " that has weight" * bool(lifetimes.events.any())
-        raise ValueError(f"y has no events: every row{among} is censored, so there is nothing to learn.")
+        raise ValueError(f"There are no events: every row{among} is censored, so there is nothing to learn.")
     if lifetimes.causes.tolist() == [1, 2] and lifetimes.events.all():
         warn("event holds 1 and 2 but no 0, so they are two causes. If 1 means censored, as it may in R, subtract 1.")
     if earlier:

@@ -137,21 +137,25 @@ def honest_predictions(fitted: Fitted, X: Any, y: Any) -> Predictions:
     if (n_outputs := fitted.forest.n_outputs) > 1:
         raise ValueError(f"Only a model of one target can be evaluated, and this one has {n_outputs}.")
     matrix = fitted.encode(X)
-    if not _is_training_data(fitted, matrix):
+    if not is_training_data(fitted, matrix):
         found = from_values(fitted, y, fitted.predictor.values(matrix, fitted.n_threads), NEW)
-        _refuse_seen_rows(fitted, matrix, found)
+        refuse_seen_rows(fitted, matrix, found.truth[:, None])
         return found
     training_data(fitted, X, y)
+    refuse_unsampled(fitted)
+    return from_values(fitted, y, fitted.add_votes(OutOfBag(matrix, fitted.forest.width)).means(), OUT_OF_BAG)
+
+
+def refuse_unsampled(fitted: Fitted) -> None:
     if not fitted.has_samples:
         raise ValueError(
             "This is the training data, and the model has no out-of-bag rows in it, so any score would flatter. "
             "Pass rows that were held out, or fit a forest with bootstrap=True."
         )
-    return from_values(fitted, y, fitted.add_votes(OutOfBag(matrix, fitted.forest.width)).means(), OUT_OF_BAG)
 
 
-def _refuse_seen_rows(fitted: Fitted, matrix: Matrix, found: Predictions) -> None:
-    shares = (own.share_seen(matrix, found.truth[:, None], fitted.n_threads) for own in fitted.fingerprints)
+def refuse_seen_rows(fitted: Fitted, matrix: Matrix, targets: np.ndarray) -> None:
+    shares = (own.share_seen(matrix, targets, fitted.n_threads) for own in fitted.fingerprints)
     if (share := max(shares, default=0)) > _MOST_SEEN:
         amount = "These are training rows" if share > 0.95 else f"About {share:.0%} of these rows are training rows"
         raise ValueError(
@@ -213,7 +217,7 @@ def _class_places(known: list[Any], labels: np.ndarray) -> tuple[list[Any], np.n
     return list(places), lookup[numbers]
 
 
-def _is_training_data(fitted: Fitted, matrix: Matrix) -> bool:
+def is_training_data(fitted: Fitted, matrix: Matrix) -> bool:
     try:
         check_training(fitted, matrix)
     except ValueError:

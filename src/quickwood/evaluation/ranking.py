@@ -1,6 +1,7 @@
 """Which features matter, measured on rows that the trees did not see, in units of the target's variation."""
 
 import dataclasses
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -32,12 +33,21 @@ def rank_out_of_bag(judge: Any, X: Any, y: Any, found: Predictions) -> Ranking:
 
 
 def rank_by_permutation(fitted: Fitted, matrix: Matrix, found: Predictions) -> Ranking:
-    """On a sample of the rows, and of very many features only those that the trees use most."""
+    def skill(rows: np.ndarray, values: np.ndarray) -> float:
+        values = np.pad(values, ((0, 0), (0, len(found.classes) - values.shape[1]))) if found.classes else values[:, 0]
+        return dataclasses.replace(found, truth=found.truth[rows], values=values).skill
+
+    falls = falls_when_shuffled(fitted, matrix, skill)
+    return Ranking("rise in squared error when shuffled, as a share of the variation", falls)
+
+
+def falls_when_shuffled(fitted: Fitted, matrix: Matrix, skill: Callable[[np.ndarray, np.ndarray], float]) -> np.ndarray:
+    """In `skill(rows, values)`. On a sample of the rows, and of very many features only those most used."""
     random, schema, n_features = np.random.default_rng(0), fitted.schema, fitted.schema.n_features
     rows = random.permutation(matrix.shape[0])[: max(100, min(PERMUTED_ROWS, _MOST_CELLS // n_features))]
     chosen = matrix.rows(rows).dense()
     parts = [part for part in (chosen.values, chosen.remainders) if part is not None]
-    sample = dataclasses.replace(found, truth=found.truth[rows], values=found.values[rows])
+    before = skill(rows, fitted.predictor.values(chosen, fitted.n_threads))
     shares = np.full(n_features, np.nan)
     tried: Any = range(n_features)
     if n_features > MOST_PERMUTED:
@@ -47,9 +57,7 @@ def rank_by_permutation(fitted: Fitted, matrix: Matrix, found: Predictions) -> R
         originals, donors = [part[:, columns] for part in parts], random.permutation(len(rows))
         for part, original in zip(parts, originals, strict=True):
             part[:, columns] = original[donors]
-        values = fitted.predictor.values(chosen, fitted.n_threads)
-        values = np.pad(values, ((0, 0), (0, len(found.classes) - values.shape[1]))) if found.classes else values[:, 0]
-        shares[feature] = sample.skill - dataclasses.replace(sample, values=values).skill
+        shares[feature] = before - skill(rows, fitted.predictor.values(chosen, fitted.n_threads))
         for part, original in zip(parts, originals, strict=True):
             part[:, columns] = original
-    return Ranking("rise in squared error when shuffled, as a share of the variation", shares)
+    return shares

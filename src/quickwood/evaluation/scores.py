@@ -72,7 +72,11 @@ class Score:
             return f"{number:.2f}"
         if self.key.endswith("accuracy"):
             return f"{number:.1%}"
-        return f"{number:.3f}" if self.key in ("auc", "average_precision", "brier", "r2") else spell_number(number)
+        return (
+            f"{number:.3f}"
+            if self.key in ("auc", "average_precision", "brier", "r2", "concordance")
+            else spell_number(number)
+        )
 
 
 def spell_number(number: float) -> str:
@@ -182,17 +186,19 @@ class Evaluation:
         >>> list(assess(model, X, y).evaluation.to_json()["metrics"]["r2"])
         ['value', 'margin', 'baseline']
         """
-        return {
-            "scored_on": self.predictions.source,
-            "n_scored": len(self.predictions.rows),
-            "verdict": self.verdict,
-            "beats_baseline": self.beats_baseline,
-            "baseline": self.baseline,
-            "metrics": {
-                score.key: {part: asdict(score)[part] for part in ("value", "margin", "baseline")}
-                for score in self.scores
-            },
-        }
+        return scores_json(self, self.predictions.source, len(self.predictions.rows))
+
+
+def scores_json(evaluation: Any, source: str, n_rows: int) -> dict[str, Any]:
+    return {
+        "scored_on": source,
+        "n_scored": n_rows,
+        **{name: getattr(evaluation, name) for name in ("verdict", "beats_baseline", "baseline")},
+        "metrics": {
+            score.key: {part: asdict(score)[part] for part in ("value", "margin", "baseline")}
+            for score in evaluation.scores
+        },
+    }
 
 
 @documented

@@ -11,46 +11,47 @@ from quickwood.fitted.concordance import concordance
 from quickwood.support.docstrings import documented
 
 
-def _counts(lifetimes: Lifetimes) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The distinct times, the rows at risk at each, and those that then end, as (censored and each cause, times)."""
+def _life_table(lifetimes: Lifetimes, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """The distinct times, the weight at risk and each cause's hazard at each, and the share alive before and after."""
     times, places = np.unique(lifetimes.times, return_inverse=True)
     ended = np.zeros((len(lifetimes.causes) + 1, len(times)))
-    np.add.at(ended, (lifetimes.events, places), 1)
-    entered = np.sort(lifetimes.entries).searchsorted(times) if len(lifetimes.entries) else len(places)
-    return times, entered - np.sort(lifetimes.times).searchsorted(times), ended
+    np.add.at(ended, (lifetimes.events, places), weights)
+    net = ended.sum(axis=0)
+    if len(lifetimes.entries):
+        net -= np.bincount(times.searchsorted(lifetimes.entries, "right"), weights, len(times) + 1)[1:]
+    at_risk = np.maximum(net[::-1].cumsum()[::-1], np.maximum(ended[1:].sum(axis=0), 1e-300))
+    hazards = ended[1:] / at_risk
+    return times, at_risk, hazards, np.append(1, np.cumprod(1 - hazards.sum(axis=0)))
 
 
-def incidences(lifetimes: Lifetimes, times: np.ndarray) -> np.ndarray:
+def incidences(lifetimes: Lifetimes, times: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Aalen and Johansen's estimate, as (causes, times). Its sum over the causes is 1 less Kaplan and Meier's."""
-    distinct, at_risk, ended = _counts(lifetimes)
-    hazards = ended[1:] / np.maximum(at_risk, 1)
-    alive_before = np.append(1, np.cumprod(1 - hazards.sum(axis=0))[:-1])
-    return np.pad(np.cumsum(alive_before * hazards, axis=1), ((0, 0), (1, 0)))[:, distinct.searchsorted(times, "right")]
+    distinct, _, hazards, alive = _life_table(lifetimes, weights)
+    return np.pad(np.cumsum(alive[:-1] * hazards, axis=1), ((0, 0), (1, 0)))[:, distinct.searchsorted(times, "right")]
 
 
-def watching_weights(lifetimes: Lifetimes, times: np.ndarray) -> np.ndarray:
+def _watching_weights(lifetimes: Lifetimes, times: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """How many rows each stands for at each time, as (rows, times). 0 where it is not known what had happened.
 
     A row that had its event stands for the loss of Kaplan and Meier's curve that it caused, and those still at risk
     share what is left. Without delayed entry, that is the inverse of the chance to stay uncensored.
     """
-    distinct, at_risk, ended = _counts(lifetimes)
-    alive = np.append(1, np.cumprod(1 - ended[1:].sum(axis=0) / np.maximum(at_risk, 1)))
-    losses = (alive[:-1] / np.maximum(at_risk, 1))[distinct.searchsorted(lifetimes.times)] * (lifetimes.events > 0)
+    distinct, at_risk, _, alive = _life_table(lifetimes, weights)
     exits, has_event = lifetimes.times[:, None], lifetimes.events[:, None] > 0
+    losses = (alive[:-1] / at_risk)[distinct.searchsorted(exits)] * has_event
     is_watched = (exits > times) | ((exits == times) & ~has_event)
     if len(lifetimes.entries):
         is_watched &= lifetimes.entries[:, None] < times
-    shares = alive[distinct.searchsorted(times, "right")] / np.maximum(is_watched.sum(axis=0), 1)
-    return np.where(is_watched, shares, losses[:, None] * (exits <= times)) * len(exits)
+    shares = alive[distinct.searchsorted(times, "right")] / np.maximum(weights @ is_watched, 1e-300)
+    return np.where(is_watched, shares, losses * (exits <= times)) * weights.sum()
 
 
-def brier_losses(lifetimes: Lifetimes, chances: np.ndarray, times: np.ndarray) -> np.ndarray:
-    """Each row's weighted squared error at each time. `chances` are (rows, 1 or causes, times), of an event."""
+def brier_losses(lifetimes: Lifetimes, chances: np.ndarray, times: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Each row's squared error at each time, for a mean by `weights`. `chances` are (rows, 1 or causes, times)."""
     events = lifetimes.events[:, None] if chances.shape[1] > 1 else np.minimum(lifetimes.events, 1)[:, None]
     is_cause = events == np.arange(1, chances.shape[1] + 1)
     happened = is_cause[:, :, None] & (lifetimes.times[:, None] <= times)[:, None]
-    return ((chances - happened) ** 2).mean(axis=1) * watching_weights(lifetimes, times)
+    return ((chances - happened) ** 2).mean(axis=1) * _watching_weights(lifetimes, times, weights)
 
 
 @documented
@@ -113,4 +114,6 @@ def brier_scores(y: Any, curves: Any, times: Any) -> np.ndarray:
             f"y has {n_rows} rows and {n_causes} cause(s), and there are {len(times)} times, but curves has the "
             f"shape {given.shape}."
         )
-    return brier_losses(lifetimes, given if given.ndim == 3 else 1 - given[:, None], times).mean(axis=0)
+    return brier_losses(lifetimes, given if given.ndim == 3 else 1 - given[:, None], times, np.ones(n_rows)).mean(
+        axis=0
+    )

@@ -3,7 +3,8 @@
 import os
 from typing import Any
 
-from quickwood.estimators.base import TreeModel
+from quickwood.estimators.base import TreeModel, fitted_of
+from quickwood.estimators.wrapped import unwrap
 from quickwood.support.docstrings import documented
 from quickwood.support.extras import require
 
@@ -11,8 +12,10 @@ require("jinja2", "report")
 require("matplotlib", "report")
 
 from quickwood.evaluation import assess  # noqa: E402
+from quickwood.evaluation.survival_assessment import SurvivalAssessment  # noqa: E402
 from quickwood.evaluation.thresholds import Costs  # noqa: E402
 from quickwood.report.page import Report, render  # noqa: E402
+from quickwood.report.survival_page import render_survival  # noqa: E402
 
 __all__ = ["Report", "report"]
 
@@ -58,7 +61,13 @@ def report(
     """
     name = target or getattr(y, "name", None)
     costs = None if cost_fp is None and cost_fn is None else Costs(cost_fp, cost_fn, positive)  # type: ignore[arg-type]
-    page = render(assess(model, X, y), "the target" if name in (None, "") else str(name), costs)
+    inner = unwrap(model, X, y)
+    if (fitted := fitted_of(inner.model)).task == "survival":
+        if costs:
+            fitted.require_targets("A threshold of least cost")
+        page = render_survival(SurvivalAssessment(inner.model, inner.X, y), target or "time")
+    else:
+        page = render(assess(model, X, y), "the target" if name in (None, "") else str(name), costs)
     if path is not None:
         page.save(path)
     return page

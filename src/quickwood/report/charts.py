@@ -29,7 +29,7 @@ _STYLE = {
     "legend.fontsize": 8,
     "axes.prop_cycle": rcsetup.cycler(color=["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9"]),
 }
-_GUIDE: dict[str, Any] = {"color": "0.55", "linestyle": "--", "linewidth": 1}
+GUIDE: dict[str, Any] = {"color": "0.55", "linestyle": "--", "linewidth": 1}
 _MOST_POINTS, _MOST_DOTS, _MOST_LEVELS, _GRID_POINTS = 400, 1500, 10, 20
 _DEPENDENCE_ROWS = 1000
 
@@ -42,7 +42,7 @@ class Chart:
 
 
 @contextlib.contextmanager
-def _drawing(charts: list[Chart], title: str, caption: str = "", width: float = 3.6) -> Iterator[Any]:
+def drawing(charts: list[Chart], title: str, caption: str = "", width: float = 3.6) -> Iterator[Any]:
     """Gives axes, and adds what is drawn on them to `charts`. The user's Matplotlib settings play no part."""
     with style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
@@ -52,13 +52,13 @@ def _drawing(charts: list[Chart], title: str, caption: str = "", width: float = 
     charts.append(Chart(title, caption, f"data:image/svg+xml;base64,{base64.b64encode(image.getvalue()).decode()}"))
 
 
-def _legend(ax: Any, lines: list[Any], found: Predictions, classes: list[int]) -> None:
+def legend(ax: Any, lines: list[Any], of: list[Any]) -> None:
     """Below the axes, where it cannot be taken for data. The space keeps a name with a leading _ from being hidden."""
-    names = [f" {label(found.classes[place])}" for place in classes]
+    names = [f" {label(name)}" for name in of]
     ax.figure.legend(lines, names, loc="outside lower center", ncols=max(1, 45 // (max(map(len, names)) + 7)))
 
 
-def _in_percent(*axes: Any) -> None:
+def in_percent(*axes: Any) -> None:
     for axis in axes:
         axis.set_major_formatter(ticker.FuncFormatter(lambda share, _: f"{100 * share:z.4g}%"))
 
@@ -86,15 +86,15 @@ def class_charts(found: Predictions, classes: list[int]) -> list[Chart]:
             [curves.calibration(found, place) for place in classes],
         ),
     ):
-        with _drawing(charts, title, caption) as ax:
+        with drawing(charts, title, caption) as ax:
             marker, is_precision = "o" if title == "Calibration" else "", title.startswith("Precision")
             thinned = ([part[evenly_spread(len(part), _MOST_POINTS)] for part in line] for line in lines)
             drawn = [ax.plot(*line, marker=marker, markersize=4)[0] for line in thinned]
             if not is_precision or len(classes) == 1:
-                ax.plot([0, 1], [found.mean(pairs[0][0])] * 2 if is_precision else [0, 1], **_GUIDE)
+                ax.plot([0, 1], [found.mean(pairs[0][0])] * 2 if is_precision else [0, 1], **GUIDE)
             ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02), xlabel=axis_names[0], ylabel=axis_names[1])
-            _in_percent(ax.xaxis, ax.yaxis)
-            _legend(ax, drawn, found, classes)
+            in_percent(ax.xaxis, ax.yaxis)
+            legend(ax, drawn, [found.classes[place] for place in classes])
     return charts
 
 
@@ -107,13 +107,13 @@ def error_charts(found: Predictions) -> list[Chart]:
         ("Truth against prediction", "A perfect model would lie on the dashes.", found.truth, "True", 1),
         ("Residuals", "Above the dashes, the prediction was too low.", residuals, "True minus predicted", 0),
     ):
-        with _drawing(charts, title, caption + sample) as ax:
+        with drawing(charts, title, caption + sample) as ax:
             ax.plot(found.values[shown], heights[shown], ".", markersize=4, alpha=0.4, markeredgewidth=0)
             ends = np.array([found.values[shown].min(), found.values[shown].max()])
-            ax.plot(ends, slope * ends, **_GUIDE)
+            ax.plot(ends, slope * ends, **GUIDE)
             ax.set(xlabel="Predicted", ylabel=name)
             ax.locator_params(axis="x", nbins=4)
-    with _drawing(charts, "Size of the residuals", "The largest 1% are left out.") as ax:
+    with drawing(charts, "Size of the residuals", "The largest 1% are left out.") as ax:
         reach = np.quantile(np.abs(residuals), 0.99) or 1.0
         ax.hist(residuals, np.linspace(-reach, reach, 42), weights=found.weights)
         ax.set(xlabel="True minus predicted", ylabel="Rows")
@@ -124,22 +124,28 @@ def error_charts(found: Predictions) -> list[Chart]:
 def tree_curve(judged: Assessment) -> Chart:
     charts: list[Chart] = []
     curve = oob_curve(judged.judge, judged.X, judged.y)  # type: ignore[arg-type]
-    with _drawing(
+    with drawing(
         charts, "Out-of-bag error by number of trees", "Once it is flat, more trees will not help.", 5.4
     ) as ax:
         shown = evenly_spread(len(curve.errors), _MOST_POINTS)
         ax.plot(curve.n_trees[shown], curve.errors[shown], marker="o", markevery=[-1], markersize=4)
         ax.set(xlabel="Trees", ylabel="Wrong" if judged.predictions.classes else "Mean squared error", ylim=(0, None))
         if judged.predictions.classes:
-            _in_percent(ax.yaxis)
+            in_percent(ax.yaxis)
     return charts[0]
 
 
 def dependences(judged: Assessment, features: list[int], classes: list[int]) -> list[Chart]:
-    """Partial dependence, averaged over a sample of the rows. The charts share a scale, so that they compare."""
+    names, outputs = judged.predictions.classes, [place for place in classes if place < judged.fitted.forest.width]
+    return partial_dependences(
+        judged, features, outputs or [0], "Mean probability" if names else "Mean prediction", names
+    )
+
+
+def partial_dependences(judged: Any, features: list[int], outputs: list[int], title: str, names: Any) -> list[Chart]:
+    """Averaged over a sample of the rows. The charts share a scale, so that they compare. Outputs may have `names`."""
     charts: list[Chart] = []
-    model, found, schema = judged.model, judged.predictions, judged.fitted.schema
-    outputs = [place for place in classes if place < judged.fitted.forest.width] or [0]
+    model, schema = judged.model, judged.fitted.schema
     rows = np.sort(np.random.default_rng(0).permutation(judged.matrix.shape[0])[:_DEPENDENCE_ROWS])
     X = source_of(judged.X).rows(rows.tolist())
     results = [
@@ -151,14 +157,15 @@ def dependences(judged: Assessment, features: list[int], classes: list[int]) -> 
     ]
     extremes = [end(result.average[outputs]) for result in results for end in (np.min, np.max)]
     for result in results:
-        with _drawing(charts, result.feature_names[0], width=5.4) as ax:
+        with drawing(charts, result.feature_names[0], width=5.4) as ax:
             draw = _draw_levels if result.is_categorical[0] else _draw_curves
             lines, axis = draw(ax, result.grid_values[0], result.average[outputs].T)
             axis.set_data_interval(min(extremes), max(extremes))
-            axis.set_label_text("Mean probability" if found.classes else "Mean prediction")
-            if found.classes:
-                _in_percent(axis)
-                _legend(ax, lines, found, outputs)
+            axis.set_label_text(title)
+            if result.is_classifier:
+                in_percent(axis)
+            if names:
+                legend(ax, lines, [names[place] for place in outputs])
     return charts
 
 

@@ -12,15 +12,17 @@ import numpy as np
 import quickwood
 from quickwood.evaluation import Assessment, curves
 from quickwood.evaluation.coverage import interval_coverage, is_calibrated_on
+from quickwood.evaluation.ranking import Ranking
 from quickwood.evaluation.scores import spell_number
 from quickwood.evaluation.thresholds import Costs, threshold_advice
+from quickwood.fitted.model import Fitted
 from quickwood.inspection.cells import cell_text
 from quickwood.report import charts
 from quickwood.support.docstrings import documented
 from quickwood.support.files import replacing
 from quickwood.support.wording import printable, shortened
 
-_MOST_CLASSES, _MOST_CURVES, _MOST_BARS, _MOST_DEPENDENCES = 12, 6, 15, 4
+_MOST_CLASSES, _MOST_CURVES, _MOST_BARS, MOST_DEPENDENCES = 12, 6, 15, 4
 _WORST_ROWS, _WORST_ROW_FEATURES = 10, 4
 
 
@@ -89,34 +91,40 @@ def render(
     found, fitted, ranking = judged.predictions, judged.fitted, judged.ranking
     chosen, classes = costs and judged._at_least_cost(costs), curves.leading_classes(found, _MOST_CURVES)
     classes = [found.classes.index(chosen.positive)] if chosen and classes else classes
-    page = (
-        _environment()
-        .get_template("page.html")
-        .render(
-            target=target,
-            basis=judged.basis,
-            explanation=judged.explanation,
-            notes=notes,
-            version=quickwood.__version__,
-            estimator=fitted.name,
-            n_trees=fitted.forest.n_trees,
-            n_features=fitted.schema.n_features,
-            found=found,
-            evaluation=judged.evaluation,
-            doubts=judged.doubts,
-            cautions=judged.cautions,
-            measure=ranking.measure,
-            importances=[(fitted.schema.display_names[at], ranking.shares[at]) for at in ranking.leaders(_MOST_BARS)],
-            dependences=charts.dependences(judged, ranking.leaders(_MOST_DEPENDENCES), classes),
-            tree_curve=charts.tree_curve(judged) if judged.is_out_of_bag else None,
-            in_shell=row_numbers is not None,
-            wrapper=judged._outer and type(judged._wrapping.outer).__name__,
-            chosen=chosen,
-            **_worst_rows(judged, row_numbers),
-            **(_for_classes(judged, classes, costs) if found.classes else _for_numbers(judged)),
-        )
+    page = page_of(
+        "page.html",
+        fitted,
+        verdict=judged.evaluation.verdict,
+        is_good=judged.evaluation.beats_baseline,
+        target=target,
+        basis=judged.basis,
+        explanation=judged.explanation,
+        notes=notes,
+        found=found,
+        evaluation=judged.evaluation,
+        doubts=judged.doubts,
+        cautions=judged.cautions,
+        dependences=charts.dependences(judged, ranking.leaders(MOST_DEPENDENCES), classes),
+        tree_curve=charts.tree_curve(judged) if judged.is_out_of_bag else None,
+        in_shell=row_numbers is not None,
+        wrapper=judged._outer and type(judged._wrapping.outer).__name__,
+        chosen=chosen,
+        **importances(fitted, ranking),
+        **_worst_rows(judged, row_numbers),
+        **(_for_classes(judged, classes, costs) if found.classes else _for_numbers(judged)),
     )
     return Report(page, judged.evaluation.verdict, judged.cautions)
+
+
+def page_of(template: str, fitted: Fitted, **values: Any) -> str:
+    """The layout that every template extends needs a `verdict`, whether it `is_good`, and `cautions`."""
+    about = {"estimator": fitted.name, "n_trees": fitted.forest.n_trees, "n_features": fitted.schema.n_features}
+    return _environment().get_template(template).render(version=quickwood.__version__, **about, **values)
+
+
+def importances(fitted: Fitted, ranking: Ranking) -> dict[str, Any]:
+    shares = [(fitted.schema.display_names[at], ranking.shares[at]) for at in ranking.leaders(_MOST_BARS)]
+    return {"measure": ranking.measure, "importances": shares}
 
 
 def _environment() -> jinja2.Environment:
