@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from quickwood.estimators.forests import ExtraTreesRegressor as ExtraTreesRegressor
     from quickwood.estimators.forests import RandomForestClassifier as RandomForestClassifier
     from quickwood.estimators.forests import RandomForestRegressor as RandomForestRegressor
+    from quickwood.estimators.isolation import IsolationForest as IsolationForest
     from quickwood.estimators.quantile import QuantileForestRegressor as QuantileForestRegressor
     from quickwood.estimators.saving import load as load
     from quickwood.estimators.trees import DecisionTreeClassifier as DecisionTreeClassifier
@@ -25,6 +26,7 @@ _HOMES = {
     "DecisionTreeRegressor": "estimators.trees",
     "ExtraTreesClassifier": "estimators.forests",
     "ExtraTreesRegressor": "estimators.forests",
+    "IsolationForest": "estimators.isolation",
     "QuantileForestRegressor": "estimators.quantile",
     "RandomForestClassifier": "estimators.forests",
     "RandomForestRegressor": "estimators.forests",

@@ -82,7 +82,6 @@ _RULES: dict[str, list[Rule]] = {
     "bootstrap": [_BOOL],
     "replace": [_BOOL],
     "warm_start": [_BOOL],
-    "low_memory": [_BOOL],
     "sparse_output": [_BOOL],
     "oob_score": [_BOOL, ("a metric, a scorer", callable), ("a scorer's name", _is_scorer_name)],
     "n_jobs": [("an int other than 0", lambda v: isinstance(v, Integral) and v != 0), _NONE],
@@ -96,6 +95,14 @@ _RULES: dict[str, list[Rule]] = {
     "voting": [_one_of("soft", "hard")],
     "n_combined_features": [_whole(1)],
 }
+_RULES_BY_CRITERION: dict[str, dict[str, list[Rule]]] = {
+    "log_rank": {"n_estimators": [_whole(1, MOST_TREES)], "oob_score": [_BOOL], "low_memory": [_BOOL]},
+    "isolation": {
+        "n_estimators": [_whole(1, MOST_TREES)],
+        "max_samples": [_one_of("auto"), _whole(1), _fraction("in (0, 1]", lambda v: 0 < v <= 1)],
+        "contamination": [_one_of("auto"), _fraction("in (0, 0.5]", lambda v: 0 < v <= 0.5)],
+    },
+}
 
 
 def check_parameters(model: GrowsTrees, names: Collection[str] = ()) -> None:
@@ -105,6 +112,7 @@ def check_parameters(model: GrowsTrees, names: Collection[str] = ()) -> None:
         "criterion": [_one_of(*model._criteria)],
         "class_weight": [_DICT, _LIST, _one_of(*presets), _NONE],
     }
+    rules |= _RULES_BY_CRITERION.get(model._criteria[0], {})
     if getattr(type(model), "min_samples_leaf", None) == "auto":
         rules["min_samples_leaf"] = [*rules["min_samples_leaf"], _one_of("auto")]
     for name in names or rules.keys() & vars(model).keys():

@@ -38,6 +38,7 @@ ESTIMATORS = {
     "DecisionTreeRegressor": "quickwood",
     "ExtraTreesClassifier": "quickwood",
     "ExtraTreesRegressor": "quickwood",
+    "IsolationForest": "quickwood",
     "QuantileForestRegressor": "quickwood",
     "RandomForestClassifier": "quickwood",
     "RandomForestRegressor": "quickwood",

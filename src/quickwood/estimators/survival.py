@@ -122,13 +122,6 @@ class RandomSurvivalForest(FixedTrees, Ensemble):
             entry, source = named.column(named.names.index(entry), entry, False), named.without(entry)
         return super().fit(source, read_lifetimes(y, source.shape[0], entry), sample_weight, groups=groups)
 
-    def _check_parameters(self) -> None:
-        super()._check_parameters()
-        if self.n_estimators == "auto":
-            raise ValueError('n_estimators="auto" needs a squared error, which a survival forest lacks. Give a count.')
-        if callable(self.oob_score) or isinstance(self.oob_score, str):
-            raise ValueError("A survival forest's oob_score is True or False. Score oob_prediction_ by other metrics.")
-
     def _encode_targets(self, table: np.ndarray, weights: Any) -> tuple[np.ndarray, tuple[np.ndarray, ...], Any]:
         return table, (), weights
 

@@ -38,6 +38,11 @@ class Sampler(Struct):
     cumulative: Span[np.float64]  # of this tree's rates, scaled to end at `n_units`
     guide: Span[np.int32]  # for each whole number, the first unit whose cumulative rate is above it
     arrivals: Span[np.float64]
+    # Only for `small_samples`.
+    is_weighted: int
+    replaces: int
+    n_listed: int
+    listed: Span[np.int32]  # the distinct rows that were drawn
 
 
 @kernel

@@ -12,3 +12,4 @@ SAMPLE, FIRST_NODE, FIRST_LEVEL_PLAN = 0, 1, -2
 FIRST_SET_ASIDE, NEXT_STRATUM = -1, 1 << 40
 # Counters of a node's key. Draws of features count up from 0, combinations down, and features' random cuts up.
 FIRST_COMBINATION, CUT_PART, FIRST_CUT, LEVEL_ORDER = -2, (1 << 40) - 1, 1 << 40, 1 << 41
+GAP_SIDE = CUT_PART - 1  # in an isolation tree

@@ -27,7 +27,7 @@ def grow_forest(
 ) -> Forest:
     """One tree for each seed. `progress` is told how many more are finished."""
     prepared.routines  # noqa: B018 (compile here, where Ctrl-C is heard)
-    visits = prepared.most_entries * (prepared.settings.max_features + 2)
+    visits = prepared.most_entries * (1 if prepared.rule.split_node else prepared.settings.max_features + 2)
     n_threads = threads_that_pay(n_threads, visits * len(seeds) * _VISIT, _THREAD_START)
     # As many batches as fill every thread equally.
     rounds = -(-len(seeds) // (n_threads * max(1, _BATCH_VISITS // visits)))

@@ -8,6 +8,7 @@ from quickwood.native.routines import Flag
 REGRESSION = Flag("regression")  # groups are outputs, not classes
 DIVERGENCE = Flag("divergence")  # targets are not centred, and the bound is chi-squared
 EXPOSURES = Flag("exposures")  # weights are expected events, and labels are rates
+GIVEN_THRESHOLDS = Flag("given_thresholds")  # the draft has them, and not the rows beside each cut
 WHOLE_COLUMNS = Flag("whole_columns")  # the search needs a key for every entry, so zeros are never one entry
 SPLIT_VALUES = Flag("split_values")  # splits keep their values too
 REAL_WEIGHTS = Flag("real_weights")  # the rows' weights are not all whole numbers

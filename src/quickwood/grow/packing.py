@@ -20,7 +20,7 @@ from quickwood.forest.nodes import (
     new_link,
     threshold_keys,
 )
-from quickwood.grow.flags import MONOTONIC, RANDOM_CUTS, REGRESSION, SPLIT_VALUES
+from quickwood.grow.flags import GIVEN_THRESHOLDS, MONOTONIC, RANDOM_CUTS, REGRESSION, SPLIT_VALUES
 from quickwood.grow.rules.leaves import matrix_row, total_weight
 from quickwood.grow.rules.rule import describe
 from quickwood.grow.state import (
@@ -63,7 +63,7 @@ def new_record(output: Output, kind: int, size: int) -> tuple[Span[np.int32], in
 
 
 @kernel
-def _shorten(value: float) -> float:
+def shorten(value: float) -> float:
     """Round down to the 24 significant bits of a float32, whatever the exponent."""
     bits = bits_of(value)
     return from_bits((bits + select(bits < 0, ~_SHORT_MASK, 0)) & _SHORT_MASK)
@@ -72,6 +72,8 @@ def _shorten(value: float) -> float:
 @kernel
 def _threshold(draft: Draft, sample: Sample, cells: Cells, number: int) -> tuple[float, int]:
     """The midpoint of the values beside the cut. It is shortened to a float32 where that hardly moves it."""
+    if GIVEN_THRESHOLDS:
+        return draft.thresholds[number], 0
     split = draft.nodes + number * DRAFT_FIELDS
     if split[ROW_ABOVE] == ONLY_MISSING:
         return np.inf, 0
@@ -83,10 +85,10 @@ def _threshold(draft: Draft, sample: Sample, cells: Cells, number: int) -> tuple
         return low, (low_remainder + high_remainder) >> 1 if low == high else low_remainder
     # Between two float32 values, rounding down keeps every float32 on its side. Otherwise round up, so
     # that a query at the very midpoint still goes left.
-    were_short = (_shorten(low) == low) & (_shorten(high) == high) & (low_remainder == 0)
-    above = -_shorten(-middle)
+    were_short = (shorten(low) == low) & (shorten(high) == high) & (low_remainder == 0)
+    above = -shorten(-middle)
     hardly_moves = (above - middle <= (high * 0.5 - low * 0.5) * 0.125) & (above < high)
-    return select(were_short, _shorten(middle), select(hardly_moves, above, middle)), 0
+    return select(were_short, shorten(middle), select(hardly_moves, above, middle)), 0
 
 
 @kernel
@@ -184,7 +186,7 @@ def pack_tree(work: Growth) -> int:
             n_splits, n_leaves = n_splits + (feature >= 0), n_leaves + (feature == LEAF)
             if SPLIT_VALUES and feature != DROPPED:
                 _add_values(draft, work.sample, output, number, 0.0)
-        _fetch_values(draft, work.cells, splits, n_splits)
+        _fetch_values(draft, work.cells, splits, 0 if GIVEN_THRESHOLDS else n_splits)
         for at in range(n_leaves):
             node = nodes + NODE_WORDS * _place_of(draft, leaves[at])
             node[0], node[1] = 0, _pack_leaf(draft, work.sample, output, leaves[at], first_value)

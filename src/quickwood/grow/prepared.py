@@ -13,7 +13,7 @@ from quickwood.grow.columns.categories import order_levels
 from quickwood.grow.columns.combinations import combine, inverse_deviations, record_combination
 from quickwood.grow.columns.level_plans import plan_levels
 from quickwood.grow.columns.level_records import record_levels
-from quickwood.grow.columns.ranks import rank_columns
+from quickwood.grow.columns.ranks import Ranks, rank_columns
 from quickwood.grow.columns.ranks_by_row import add_copy_by_rows, outgrows_cache
 from quickwood.grow.columns.sparse import is_mostly_zero, rank_stored, search_sparse
 from quickwood.grow.features import restrict_features
@@ -69,7 +69,9 @@ class Prepared:
         self.most_entries = drawn * self.n_outputs
         self.most_leaves = min(drawn, 1 << min(settings.max_depth, 31), 2 * (settings.max_leaf_nodes or drawn))
         self.stored: state.Stored | None = None
-        if not self.has_levels and not self.is_combined and is_mostly_zero(problem.matrix):
+        if self.rule.split_node:
+            self.ranks = Ranks(used=np.zeros(1, np.int64))
+        elif not self.has_levels and not self.is_combined and is_mostly_zero(problem.matrix):
             rows = self.template.held["rows"][: self.template.size]
             self.ranks, self.stored = rank_stored(problem.matrix, rows, settings, n_threads)
         else:

@@ -36,6 +36,8 @@ class Problem:
     def without_weightless_rows(self) -> "Problem":
         """They then have no say in ranks, or in anything else."""
         plan, weights = self.sampling, self.weights
+        if weights is None and (plan is None or plan.units is None):
+            return self
         kept = np.ones(len(self.targets), bool) if weights is None else weights > 0
         if plan and plan.units is not None:
             kept &= plan.units >= 0

@@ -63,6 +63,7 @@ class Features(Struct):
     order: Span[np.int32]
     n_constant: int  # those known to be of no use in the node, which lead `order`
     weights: Span[np.float64]  # at most 1
+    stored_in: Span[np.int64]  # in isolation: the key of the last tree whose sparse rows have a value for it
 
 
 class Interactions(Struct):
@@ -109,6 +110,7 @@ class Draft(Struct):
     missing_left: Span[np.uint8]
     has_random_cuts: int
     cut_parts: Span[np.float64]  # how far each random cut lies from the value below it to the one above
+    thresholds: Span[np.float64]  # of a rule that splits by itself
     bounds: Span[np.float64]  # the least and the greatest value that constraints allow each node
     statistics: Span[np.float64]  # each node's values and impurity, where they must be known early
     is_described: int  # leaves take those, because a pruned one's entries are no longer in the rule's order

@@ -2,11 +2,12 @@
 
 import numpy as np
 
+from quickwood.forest.sampling import Sampler
 from quickwood.forest.streams import TREE
 from quickwood.grow.partition import add_leaf
 from quickwood.grow.rules.leaves import total_weight
 from quickwood.grow.splitting import may_split
-from quickwood.grow.state import CHILD, DRAFT_FIELDS, Growth, Sample
+from quickwood.grow.state import CHILD, DRAFT_FIELDS, Entries, Growth, Sample
 from quickwood.native.compress import store_selected
 from quickwood.native.lanes import LANES, count, lane_numbers
 from quickwood.native.memory import Span, call, is_raised, view
@@ -33,6 +34,14 @@ def _collect_entries(sample: Sample, drawn: Span[np.int32]) -> None:
     entries.size = size
 
 
+@kernel
+def _take_listed(entries: Entries, sampler: Sampler) -> None:
+    """With no pass over all the rows, and no targets."""
+    entries.size, entries.targets[0] = sampler.n_listed, 0.0
+    for at in range(sampler.n_listed):
+        entries.rows[at], entries.weights[at] = sampler.listed[at], sampler.counts[sampler.listed[at]]
+
+
 @routine
 def grow_depth_first(work: Growth) -> int:
     """A stack item is a node, its depth, and how many features its ancestors found constant."""
@@ -57,7 +66,10 @@ def _grow_tree(work: Growth) -> None:
     work.tree_key = random_bits(work.sampler.seed, TREE)
     if routines.draw_rows:
         call(routines.draw_rows, work.sampler)
-    _collect_entries(sample, work.sampler.counts)
+    if work.sampler.n_listed:
+        _take_listed(sample.entries, work.sampler)
+    else:
+        _collect_entries(sample, work.sampler.counts)
     if routines.weigh_entries:
         call(routines.weigh_entries, sample)
     sample.weight = total_weight(sample, 0, sample.entries.size)

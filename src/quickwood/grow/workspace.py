@@ -34,6 +34,8 @@ def new_workspace(prepared: Prepared, stop: np.ndarray) -> Growth:
     )
     if settings.feature_weights is not None:
         features.fill(weights=settings.feature_weights / settings.feature_weights.max())
+    if prepared.rule.split_node and prepared.cells.is_sparse:
+        features.fill(stored_in=np.zeros(prepared.n_features, np.int64))
     work = Growth(
         stop=stop,
         cells=prepared.cells,
@@ -75,7 +77,7 @@ def _sample(prepared: Prepared) -> state.Sample:
         is_balanced=prepared.settings.balance_each_sample,
         balanced=np.empty(prepared.n_rows * prepared.settings.balance_each_sample),
         parameters=np.array(prepared.rule.parameters, np.float64),
-        scratch=np.empty(size * prepared.rule.scratch_planes),
+        scratch=_padded(size * prepared.rule.scratch_planes, np.float64),
         by_group=np.empty(prepared.n_groups),
         spare_ints=_padded(size),
         spare_reals=_padded(n_targets, np.float64),
@@ -87,6 +89,8 @@ def _sample(prepared: Prepared) -> state.Sample:
 
 
 def _search(prepared: Prepared, amount: Any) -> search_state.Search:
+    if prepared.rule.split_node:  # it searches nothing, but its records of levels are sorted
+        return search_state.Search(sorter=_sorter(prepared)) if prepared.has_levels else search_state.Search()
     size, n_groups, shortcuts = prepared.most_entries, prepared.n_groups, prepared.shortcuts
     n_planes, n_labels = n_groups * (1 + prepared.is_regression) + 2, size * prepared.is_regression
     most_bins = min(shortcuts.most_bins, max(2 * PADDING, _MOST_TABLE_CELLS // n_planes // LANES * LANES))
@@ -95,7 +99,7 @@ def _search(prepared: Prepared, amount: Any) -> search_state.Search:
         weights = _padded(n_labels, amount)
         return {"group_starts": _padded(n_groups), "amounts": _padded(size, amount), "weights": weights}
 
-    node_planes, n_keys = planes(), max(size, int(prepared.problem.n_levels.max()))
+    node_planes = planes()
     is_condensed = prepared.stored is not None and prepared.rule.condenses_zeros
     counts = np.ones(size * (flags.COUNTED in prepared.variant) + PADDING, amount)
     node = search_state.Node(
@@ -120,9 +124,7 @@ def _search(prepared: Prepared, amount: Any) -> search_state.Search:
             is_open=_padded(most_bins),
             carry=np.empty(n_planes),
         ),
-        sorter=search_state.Sorter(
-            digits=_padded(MOST_DIGITS), **{name: _padded(n_keys) for name in ("keys", "order", "spare")}
-        ),
+        sorter=_sorter(prepared),
         most_compared_entries=shortcuts.most_compared_entries
         if amount is np.int32
         else shortcuts.most_compared_real_entries,
@@ -134,6 +136,12 @@ def _search(prepared: Prepared, amount: Any) -> search_state.Search:
     if prepared.rule.sorts_by_target:
         search.fill(medians=search_state.Medians.with_room(size + PADDING))
     return search
+
+
+def _sorter(prepared: Prepared) -> search_state.Sorter:
+    n_keys = max(prepared.most_entries, int(prepared.problem.n_levels.max()))
+    lists = {name: _padded(n_keys) for name in ("keys", "order", "spare")}
+    return search_state.Sorter(digits=_padded(MOST_DIGITS), **lists)
 
 
 def _row_weights(prepared: Prepared) -> dict[str, np.ndarray]:
@@ -191,6 +199,7 @@ def _draft(prepared: Prepared) -> state.Draft:
         missing_left=np.empty(n_nodes, np.uint8),
         has_random_cuts=prepared.settings.random_cuts,
         cut_parts=np.empty(n_nodes * prepared.settings.random_cuts),
+        thresholds=np.empty(n_nodes * (flags.GIVEN_THRESHOLDS in prepared.variant)),
         is_pruned=prepared.is_pruned,
         gains=np.empty(n_nodes * prepared.is_pruned),
         places=np.empty(n_nodes * prepared.is_pruned, np.int32),

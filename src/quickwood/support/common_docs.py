@@ -68,6 +68,7 @@ SETUPS |= {
         ("{classifier}", "{iris}", "RandomForestClassifier", "oob_score=True, "),
         ("{regressor}", "{diabetes}", "RandomForestRegressor", "oob_score=True, "),
         ("{quantile forest}", "{diabetes}", "QuantileForestRegressor", ""),
+        ("{isolation forest}", "{iris}", "IsolationForest", ""),
         ("{tree}", "{iris}", "DecisionTreeClassifier", "max_depth=2, "),
     )
 }

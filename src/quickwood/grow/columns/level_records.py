@@ -74,17 +74,15 @@ def _list_levels(search: Search, marks: Span[np.int32], output: Output, others_l
     return place
 
 
-@routine
-def record_levels(work: Growth) -> int:
-    """Describe the winning split by its levels. Absent ones follow the pool, or else the heavier child."""
+@kernel
+def describe_levels(work: Growth, others_left: int) -> None:
+    """The column holds the entries' codes, and `best` the keys that part them."""
     best, column, number = work.search.best, work.search.column, work.search.node.number
     split, missing_code = work.draft.nodes + number * DRAFT_FIELDS, work.levels.n_levels[best.feature]
-    others_left = best.heavier_left if best.pool < 0 else whole(best.pool <= best.cut)
-    gather_ranks(work, best.feature)
     if missing_code <= MASK_LEVELS:
         split[PAYLOAD], split[FORM] = _mask_of_split(best, column, others_left, missing_code), HAS_MASK
         work.draft.missing_left[number] = split[PAYLOAD] >> MISSING_BIT & 1 == 0
-        return 0
+        return
     if column.high == missing_code:
         entry = 0
         while column.keys[entry] != missing_code:
@@ -97,4 +95,12 @@ def record_levels(work: Growth) -> int:
     else:
         place = _list_levels(work.search, work.levels.level_counts, work.output, others_left, missing_code)
     split[PAYLOAD], split[FORM] = place, HAS_RECORD
+
+
+@routine
+def record_levels(work: Growth) -> int:
+    """Describe the winning split by its levels. Absent ones follow the pool, or else the heavier child."""
+    best = work.search.best
+    gather_ranks(work, best.feature)
+    describe_levels(work, best.heavier_left if best.pool < 0 else whole(best.pool <= best.cut))
     return 0

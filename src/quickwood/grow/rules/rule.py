@@ -12,7 +12,7 @@ from quickwood.grow.search.scoring import score_lanes
 from quickwood.grow.search.state import Node
 from quickwood.grow.state import Sample
 from quickwood.native.memory import Span
-from quickwood.native.routines import REAL_AMOUNTS, Flag, bind, expect, hook
+from quickwood.native.routines import REAL_AMOUNTS, Flag, Routine, bind, expect, hook
 
 
 @hook
@@ -30,11 +30,12 @@ class Rule:
     """Its functions are kernels, for the hooks of the same names. Whatever could be unsound is off unless asked for."""
 
     name: str
-    label: Callable[..., Any]
+    label: Callable[..., Any] | None
     describe: Callable[..., Any]
     score_lanes: Callable[..., Any] | None  # None if it has a search of its own
     open_bins: Callable[..., Any] = open_every_bin  # its bound
     search_keys: Callable[..., Any] = search_by_sums
+    split_node: Routine | None = None  # if it needs no labels, ranks or search. It gives thresholds as values.
     n_outputs: int | None = None  # if only the first targets make entries, and it reads the others by row
     width: int | None = None  # of a leaf, if that is not a value for each group
     parameters: tuple[float, ...] = ()
@@ -51,7 +52,7 @@ class Rule:
     condenses_zeros: bool = False  # only sums matter, so a sparse column's zeros may be one entry
 
     def __post_init__(self) -> None:
-        for has_real_weights in (False, True):
+        for has_real_weights in (False,) if self.split_node else (False, True):
             expect(self.switches(has_real_weights))  # so wheels carry its code
 
     def switches(self, has_real_weights: bool) -> dict[Flag, bool]:
@@ -61,6 +62,7 @@ class Rule:
             flags.REGRESSION: not self.has_classes,
             flags.DIVERGENCE: self.is_divergence,
             flags.EXPOSURES: self.weighs_by_exposure,
+            flags.GIVEN_THRESHOLDS: self.split_node is not None,
             flags.SPLIT_VALUES: self.describes_splits,
             flags.WHOLE_COLUMNS: not self.condenses_zeros,
             flags.REAL_WEIGHTS: has_real_weights,
