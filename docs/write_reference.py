@@ -14,7 +14,7 @@ from quickwood.support.docstrings import Entry, defaults_of, entries_of, section
 
 PAGE = Path(__file__).with_name("reference.md")
 MARK = "<!-- docs/write_reference.py writes the rest of this page from the docstrings. -->\n"
-PACKAGES = ("", ".inspection", ".proximity", ".convert", ".evaluation", ".report", ".tables", ".dask")
+PACKAGES = ("", ".causal", ".inspection", ".proximity", ".convert", ".evaluation", ".report", ".tables", ".dask")
 COMMON = entries_of(PARAMETERS)
 
 

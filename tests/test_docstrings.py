@@ -44,7 +44,9 @@ def test_every_attribute_is_documented(name):
     if reference.is_estimator(subject):
         X, y = load_iris(return_X_y=True)
         options = {"oob_score": True, "bootstrap": True} if "oob_score" in defaults_of(subject) else {}
-        held |= vars(subject(**options).fit(pd.DataFrame(X, columns=list("abcd")), y)).keys() - defaults_of(subject)
+        extras = {"treatment": [0, 1] * 75} if "treatment" in defaults_of(subject.fit) else {}
+        model = subject(**options).fit(pd.DataFrame(X, columns=list("abcd")), y, **extras)
+        held |= vars(model).keys() - defaults_of(subject)
     elif dataclasses.is_dataclass(subject):
         held |= {field.name for field in dataclasses.fields(subject)}
     assert {own for own in held if own[0] != "_"} == set(reference.entries(subject, "Attributes"))

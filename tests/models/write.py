@@ -13,6 +13,7 @@ import pandas as pd
 from sklearn import ensemble
 
 import quickwood
+from quickwood.causal import CausalForest
 from quickwood.convert import from_sklearn
 from quickwood.forest import nodes
 from quickwood.proximity import ForestImputer, UnsupervisedForest, proximity
@@ -51,7 +52,12 @@ def inputs_for(model, frame):
 def answers(model, frame):
     """All that the file must go on giving, by name."""
     X, found = inputs_for(model, frame), {"importances": model.feature_importances_}
+    if isinstance(model, CausalForest):
+        found |= {"predict": model.predict(X), "intervals": model.predict_interval(X), "oob": model.oob_prediction_}
+        return found | {"average": np.array(model.average_effect("overlap").interval())}
     found["apply"] = model.apply(X)
+    if getattr(model, "honest", False):
+        found["errors"] = model.predict(X, return_std=True)[1]
     if isinstance(model, UnsupervisedForest):  # it was fitted on these very rows
         found["proximity"] = proximity(model, X, oob=True).toarray()
     else:
@@ -134,6 +140,10 @@ def recipes(inputs):
         "strata": lambda: quickwood.RandomForestClassifier(
             24, max_samples={"low": 90, "high": 0.5}, feature_weights={"big": 3}, oob_score=True, **small
         ).fit(X, labels),
+        "honest": lambda: quickwood.RandomForestRegressor(8, honest=True, **small).fit(X, y, weights),
+        "causal": lambda: CausalForest(16, min_samples_leaf=2, **small).fit(
+            X, y * (X.index % 2), weights, treatment=X.index % 2, groups=np.arange(len(X)) // 4
+        ),
         "from_sklearn": lambda: from_sklearn(ensemble.RandomForestClassifier(3, **small).fit(numbers, labels)),
     }
 

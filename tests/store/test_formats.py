@@ -16,6 +16,7 @@ from quickwood.structure import Structure
 
 FILES = sorted([*HERE.glob("format-*/*.qw"), *HERE.glob("format-*/*.pickle")])
 ROUNDED = ("importances", "intervals", "quantiles", "oob_quantiles", "proximity")  # the rest must have the same bits
+ROUNDED += ("errors", "average")
 
 
 def read(path):

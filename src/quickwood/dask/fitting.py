@@ -144,6 +144,11 @@ def _check_options(model: Ensemble) -> None:
             "A quantile forest keeps the leaf of every training row, so X must fit on one worker. "
             "Fit on a sample of X, or give the workers more memory."
         )
+    if getattr(model, "honest", False):
+        raise ValueError(
+            "An honest tree draws half of the rows, and parts them where it grows, so X must fit on one worker. "
+            "Fit on a sample of X, or give the workers more memory."
+        )
     if (earlier := model._earlier()) and earlier.schema.ids:
         raise ValueError(
             f"A warm start gives the ids in column {earlier.schema.name_of(min(earlier.schema.ids))!r} their codes "

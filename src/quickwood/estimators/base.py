@@ -97,6 +97,7 @@ class TreeModel(BaseEstimator):
     _is_forest: ClassVar[bool] = False
     _reads_calendars: ClassVar[bool] = True
     _parts: ClassVar[dict[str, type]] = {}  # those that its `Fitted` can hold, by their names in a file
+    _refusal: ClassVar[str] = ""  # why the tools that read leaves as predictions do not take it
     _caches: ClassVar[tuple[str, ...]] = ("_mapped_file", "_in_use", "_trees")  # never saved
 
     # The task's side of fitting, in `quickwood.estimators.tasks`.
@@ -225,7 +226,7 @@ class TreeModel(BaseEstimator):
         saving.unpickle(self, state)
 
 
-def fitted_of(model: TreeModel | Fitted) -> Fitted:
+def fitted_of(model: TreeModel | Fitted, any_kind: bool = False) -> Fitted:
     """What a fitted quickwood estimator has learnt, or an error that says what `model` is instead."""
     if isinstance(model, Fitted):
         return model
@@ -234,4 +235,6 @@ def fitted_of(model: TreeModel | Fitted) -> Fitted:
             f"Expected a quickwood forest or tree, got {type(model).__module__}.{type(model).__name__}. Pass the "
             "last step of a pipeline, and turn scikit-learn's models into ours with quickwood.convert.from_sklearn."
         )
+    if model._refusal and not any_kind:
+        raise TypeError(f"This tool does not take a {type(model).__name__}: {model._refusal}")
     return model._current()

@@ -22,6 +22,7 @@ from quickwood.fitted.timeline import Timeline
 from quickwood.fitted.training_data import training_data
 from quickwood.forest import Forest, join
 from quickwood.forest.bags import Bags
+from quickwood.forest.sampling import in_pairs
 from quickwood.grow.batches import tree_seeds
 from quickwood.predict.out_of_bag import OutOfBag
 from quickwood.structure import Structure
@@ -191,7 +192,8 @@ class Ensemble(TreeList):
         new_run = (max(0, sizes[-1] - n_earlier), problem.sampling)
         bags = Bags(len(problem.targets), (*(earlier.bags.runs if earlier and earlier.bags else ()), new_run))
         backend = new_backend(problem, training.settings, self._n_threads())
-        forest, votes = self._grow(training, backend, tree_seeds(seed, sizes[-1]), sizes, bags)
+        seeds, is_honest = tree_seeds(seed, sizes[-1]), problem.sampling and problem.sampling.is_honest
+        forest, votes = self._grow(training, backend, in_pairs(seeds) if is_honest else seeds, sizes, bags)
         runs = tuple((end - first, sampling) for first, end, sampling in bags.between(0, forest.n_trees))
         fitted = self._new_fitted(training, forest, backend.hash_rows)
         fitted, results = dataclasses.replace(fitted, bags=Bags(bags.n_rows, runs), seed=seed), {}

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, NoReturn
 import numpy as np
 
 from quickwood.estimators.ensemble import Ensemble
+from quickwood.estimators.honest import Honest, HonestRegressor
 from quickwood.estimators.tasks import Classifier, Regressor
 from quickwood.estimators.training import Training
 from quickwood.estimators.trees import DecisionTreeClassifier, DecisionTreeRegressor
@@ -137,7 +138,8 @@ class ForestRegressor(Regressor, Ensemble):
 
 
 @documented
-class RandomForestClassifier(ForestClassifier):
+@dataclass(repr=False, eq=False, kw_only=True)
+class RandomForestClassifier(ForestClassifier, Honest):
     """Breiman's random forest for classes: each tree draws a sample of the rows, and tries every cut of a few features.
 
     Examples
@@ -149,7 +151,8 @@ class RandomForestClassifier(ForestClassifier):
 
 
 @documented
-class RandomForestRegressor(ForestRegressor):
+@dataclass(repr=False, eq=False, kw_only=True)
+class RandomForestRegressor(ForestRegressor, HonestRegressor):
     """Breiman's random forest for numbers: each tree draws a sample of the rows, and tries every cut of its features.
 
     Examples
@@ -162,7 +165,7 @@ class RandomForestRegressor(ForestRegressor):
 
 @documented
 @dataclass(repr=False, eq=False, kw_only=True)
-class ExtraTreesClassifier(ForestClassifier):
+class ExtraTreesClassifier(ForestClassifier, Honest):
     """Like `RandomForestClassifier`, but each feature gets one random cut, and every tree takes every row.
 
     Examples
@@ -179,7 +182,7 @@ class ExtraTreesClassifier(ForestClassifier):
 
 @documented
 @dataclass(repr=False, eq=False, kw_only=True)
-class ExtraTreesRegressor(ForestRegressor):
+class ExtraTreesRegressor(ForestRegressor, HonestRegressor):
     """Like `RandomForestRegressor`, but each feature gets one random cut, and every tree takes every row.
 
     Examples

@@ -79,6 +79,7 @@ _RULES: dict[str, list[Rule]] = {
     "max_leaf_nodes": [_whole(2), _NONE],
     "min_impurity_decrease": [_number(0, math.inf)],
     "ccp_alpha": [_number(0, math.inf)],
+    "honest": [_BOOL],
     "bootstrap": [_BOOL],
     "replace": [_BOOL],
     "warm_start": [_BOOL],
@@ -105,6 +106,8 @@ def check_parameters(model: GrowsTrees, names: Collection[str] = ()) -> None:
     }
     if getattr(type(model), "min_samples_leaf", None) == "auto":
         rules["min_samples_leaf"] = [*rules["min_samples_leaf"], _one_of("auto")]
+    if getattr(type(model), "max_features", None) == "auto":
+        rules["max_features"] = [*rules["max_features"], _one_of("auto")]
     for name in names or rules.keys() & vars(model).keys():
         value = getattr(model, name)
         if not any(test(value) for _, test in rules[name]):
@@ -131,6 +134,8 @@ def seed_of(random_state: Any) -> int:
 
 
 def resolve_max_features(given: Any, n_columns: int) -> int:
+    if given == "auto":
+        return min(n_columns, math.ceil(math.sqrt(n_columns)) + 20)
     if isinstance(given, str):
         return max(1, math.isqrt(n_columns) if given == "sqrt" else n_columns.bit_length() - 1)
     if given is None:

@@ -28,6 +28,7 @@ class Drawing(NamedTuple):
     max_samples: Any = None  # a dict has the classes' numbers for keys
     replace: bool = True
     is_balanced: bool = False  # each tree weighs its sample by class
+    is_honest: bool = False  # needs `replace` off
 
 
 def by_class_number(max_samples: Any, classes: tuple[np.ndarray, ...]) -> Any:
@@ -45,9 +46,10 @@ def by_class_number(max_samples: Any, classes: tuple[np.ndarray, ...]) -> Any:
 
 def with_sampling(problem: Problem, drawing: Drawing, groups: np.ndarray | None = None) -> Problem:
     """The problem with a plan in place of its weights, and with those weights that the trees must still apply."""
-    if groups is None and not isinstance(drawing.max_samples, dict | str):
-        return _by_weights(problem, *drawing)
-    n_rows, weights, (max_samples, replace, is_balanced) = len(problem.targets), problem.weights, drawing
+    n_rows, weights, (max_samples, replace, is_balanced, is_honest) = len(problem.targets), problem.weights, drawing
+    if groups is None and not is_honest and not isinstance(max_samples, dict | str):
+        return _by_weights(problem, max_samples, replace, is_balanced)
+    noun = "rows" if groups is None else "groups"
     members = np.arange(n_rows) if groups is None else groups
     is_drawable = np.bincount(members, weights) > 0
     order = np.flatnonzero(is_drawable)
@@ -55,7 +57,13 @@ def with_sampling(problem: Problem, drawing: Drawing, groups: np.ndarray | None 
         classes = _classes_of_units(problem, members)[order]
         order, plan = order[np.argsort(classes, kind="stable")], _by_class(problem, drawing, np.bincount(classes))
     else:
-        plan = Sampling(n_rows, _n_draws(max_samples, replace, len(order), len(order), problem, "groups"), replace)
+        asked = 0.5 if is_honest and max_samples is None else max_samples
+        plan = Sampling(n_rows, _n_draws(asked, replace, len(order), len(order), problem, noun), replace)
+    if is_honest and plan.n_draws < 2:
+        raise ValueError(
+            f"An honest tree needs at least 2 {noun}, one for its splits and one for its leaves, but each draws 1 "
+            f"sample of the {len(order)}. Give more {noun}, or raise max_samples."
+        )
     numbers = np.full(len(is_drawable), -1, np.int32)
     numbers[order] = np.arange(len(order))
     # A tree adds up whole weights in 32 bits. This bound on their sum fails less than once in 1e12 trees.
@@ -64,7 +72,9 @@ def with_sampling(problem: Problem, drawing: Drawing, groups: np.ndarray | None 
     ] > MOST_DRAWS:
         weights = np.full(n_rows, 0.5) * (1 if weights is None else weights)
     is_reweighted = is_balanced or weights is not None
-    plan = dataclasses.replace(plan, units=numbers[members], is_reweighted=is_reweighted, has_groups=groups is not None)
+    plan = dataclasses.replace(plan, is_reweighted=is_reweighted, has_groups=groups is not None, is_honest=is_honest)
+    if groups is not None or plan.strata is not None or not is_drawable.all():
+        plan = dataclasses.replace(plan, units=numbers[members])
     return dataclasses.replace(problem, weights=weights, sampling=plan)
 
 
@@ -82,7 +92,7 @@ def _classes_of_units(problem: Problem, members: np.ndarray) -> np.ndarray:
 
 def _by_class(problem: Problem, drawing: Drawing, sizes: np.ndarray) -> Sampling:
     """For units in order of class, with this many of each."""
-    max_samples, replace, _ = drawing
+    max_samples, replace = drawing.max_samples, drawing.replace
     present, strata = np.flatnonzero(sizes).tolist(), []
     for number in present:
         size = int(sizes[number] if isinstance(max_samples, dict) else sizes[present].min())

@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 _FITTED_KEY = "quickwood_fitted"
 # All that a file can name, and the public module of each.
 ESTIMATORS = {
+    "CausalForest": "quickwood.causal",
     "DecisionTreeClassifier": "quickwood",
     "DecisionTreeRegressor": "quickwood",
     "ExtraTreesClassifier": "quickwood",

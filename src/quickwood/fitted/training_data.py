@@ -72,7 +72,7 @@ def _trees_to_check(fitted: Fitted) -> Iterator[tuple[int, Sampling | None]]:
 def _check_tree(
     tree: Forest, sampling: Sampling | None, matrix: Matrix, targets: np.ndarray | None, n_threads: int
 ) -> None:
-    draws = sampling.counts(int(tree.seeds[0])) if sampling else np.ones(matrix.shape[0])
+    draws = sampling.counts(int(tree.seeds[0]), in_leaves=True) if sampling else np.ones(matrix.shape[0])
     structure, rows = Structure(tree), np.flatnonzero(draws)
     nodes = Predictor(tree).leaves(matrix, n_threads)[rows, 0]
     counts = np.bincount(nodes, minlength=structure.size)[structure.is_leaf]

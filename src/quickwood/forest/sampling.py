@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from quickwood.forest.streams import FIRST_SET_ASIDE, NEXT_STRATUM, SAMPLE, TREE
+from quickwood.forest.streams import FIRST_SET_ASIDE, NEXT_STRATUM, ROLES, SAMPLE, TREE
 from quickwood.native.lanes import LANES, count, select
 from quickwood.native.memory import Span, Struct
 from quickwood.native.moves import load, store
@@ -38,6 +38,8 @@ class Sampler(Struct):
     cumulative: Span[np.float64]  # of this tree's rates, scaled to end at `n_units`
     guide: Span[np.int32]  # for each whole number, the first unit whose cumulative rate is above it
     arrivals: Span[np.float64]
+    is_honest: int  # then two seeds that differ only in their lowest bit draw the same units
+    filling: Span[np.int32]  # the result of `part_rows`
 
 
 @kernel
@@ -104,7 +106,7 @@ def _draw_without_replacement(sampler: Sampler, key: int) -> None:
 
 @routine
 def draw_rows(sampler: Sampler) -> int:
-    key, sampler.first = random_bits(random_bits(sampler.seed, TREE), SAMPLE), 0
+    key, sampler.first = random_bits(random_bits(sampler.seed & ~sampler.is_honest, TREE), SAMPLE), 0
     for stratum in range(sampler.n_strata):
         sampler.n_units, sampler.n_draws = sampler.strata[2 * stratum], sampler.strata[2 * stratum + 1]
         if WITHOUT_REPLACEMENT:
@@ -115,6 +117,29 @@ def draw_rows(sampler: Sampler) -> int:
     for row in range(sampler.n_rows if sampler.has_units else 0):
         sampler.counts[row] = sampler.unit_counts[sampler.units[row]]
     return 0
+
+
+@routine
+def part_rows(sampler: Sampler) -> int:
+    """After `draw_rows` without replacement, move the rows of a random half of the units from `counts` to `filling`."""
+    key, n_left, marks = random_bits(random_bits(sampler.seed, TREE), ROLES), 0, sampler.unit_counts
+    for unit in range(sampler.first):
+        n_left += marks[unit]
+    n_wanted = (n_left + 1) >> 1
+    for unit in range(sampler.first):
+        fills = marks[unit] & (below(random_bits(key, unit), n_left) < n_wanted)
+        n_left, n_wanted = n_left - marks[unit], n_wanted - fills
+        marks[unit] += fills
+    for row in range(sampler.n_rows):
+        mark = marks[sampler.units[row] if sampler.has_units else row]
+        sampler.counts[row], sampler.filling[row] = mark & 1, mark >> 1
+    return 0
+
+
+def in_pairs(seeds: np.ndarray) -> np.ndarray:
+    """Seeds with which each pair of honest trees draws the same units, and so makes a *little bag*."""
+    places = np.arange(len(seeds))
+    return seeds[places & ~1] & ~1 | places & 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,6 +155,7 @@ class Sampling:
     is_reweighted: bool = False  # trees weigh the rows that they draw by more than their counts
     strata: np.ndarray | None = None  # int64, (strata, 2): runs of units, and their shares of `n_draws`
     has_groups: bool = False  # rows of one unit are not independent
+    is_honest: bool = False  # half of a tree's units choose its splits, and the others fill its leaves
 
     is_random: ClassVar[bool] = True  # otherwise a sampler has its counts already
 
@@ -180,15 +206,20 @@ class Sampling:
             sampler.fill(unit_counts=counts)
         else:  # the unit -1 finds a zero
             sampler.fill(has_units=True, units=self.units, unit_counts=(np.zeros(1 + n_units + LANES, np.int32), 1))
+        if self.is_honest:
+            sampler.fill(is_honest=True, filling=np.empty_like(counts))
         if not self.replace:
             sampler.fill(arrivals=np.empty(n_units + LANES))
         elif self.rates is not None:
             sampler.fill(cumulative=np.empty(n_units), guide=np.empty(n_units + 1, np.int32))
         return sampler
 
-    def counts(self, seed: int) -> np.ndarray:
-        """How often the tree with this seed drew each row."""
+    def counts(self, seed: int, in_leaves: bool = False) -> np.ndarray:
+        """How often the tree with this seed drew each row or, `in_leaves`, how often its leaves count the row."""
         sampler = self.sampler()
         sampler.seed = seed
         draw_rows(sampler, self.variant)
+        if in_leaves and self.is_honest:
+            part_rows(sampler)
+            return sampler.held["filling"][: self.n_rows]
         return sampler.held["counts"][: self.n_rows]

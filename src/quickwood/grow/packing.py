@@ -70,7 +70,7 @@ def _shorten(value: float) -> float:
 
 
 @kernel
-def _threshold(draft: Draft, sample: Sample, cells: Cells, number: int) -> tuple[float, int]:
+def threshold_of(draft: Draft, sample: Sample, cells: Cells, number: int) -> tuple[float, int]:
     """The midpoint of the values beside the cut. It is shortened to a float32 where that hardly moves it."""
     split = draft.nodes + number * DRAFT_FIELDS
     if split[ROW_ABOVE] == ONLY_MISSING:
@@ -103,7 +103,7 @@ def _pack_split(work: Growth, number: int, offset: int) -> tuple[int, int]:
         record, place = new_record(output, MASKED, MASKED_WORDS)
         record[MASK] = split[PAYLOAD]
     else:
-        threshold, remainder = _threshold(work.draft, work.sample, work.cells, number)
+        threshold, remainder = threshold_of(work.draft, work.sample, work.cells, number)
         if link >> 32 == 0 and remainder == 0 and np.float32(threshold) == threshold:
             return link, first_lane(threshold_keys(reals(threshold)))
         record, place = new_record(output, WIDE, WIDE_WORDS)

@@ -69,7 +69,7 @@ def add_children(draft: Draft, node: Node, n_left: int) -> None:
 
 
 @kernel
-def _divide_entries(sample: Sample, node: Node, best: Best) -> int:
+def divide_entries(sample: Sample, node: Node, best: Best) -> int:
     entries, start, size, spare = sample.entries, node.start, node.size, sample.spare_ints
     n_left = partition(entries.rows + start, spare, best.keys, size, best.cut)
     partition(entries.weights + start, spare, best.keys, size, best.cut)
@@ -91,6 +91,6 @@ def apply_split(work: Growth) -> None:
         call(routines.record_combination, work)
     if draft.is_pruned:
         draft.gains[node.number] = best.gain
-    add_children(draft, node, _divide_entries(work.sample, node, best))
+    add_children(draft, node, divide_entries(work.sample, node, best))
     if routines.describe_children:
         call(routines.describe_children, work)

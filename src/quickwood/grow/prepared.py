@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from quickwood.forest import class_starts
-from quickwood.forest.sampling import draw_rows
+from quickwood.forest.sampling import draw_rows, part_rows
 from quickwood.grow import flags, shortcuts, state
 from quickwood.grow.columns.categories import order_levels
 from quickwood.grow.columns.combinations import combine, inverse_deviations, record_combination
@@ -17,6 +17,7 @@ from quickwood.grow.columns.ranks import rank_columns
 from quickwood.grow.columns.ranks_by_row import add_copy_by_rows, outgrows_cache
 from quickwood.grow.columns.sparse import is_mostly_zero, rank_stored, search_sparse
 from quickwood.grow.features import restrict_features
+from quickwood.grow.honesty import fill_leaves
 from quickwood.grow.packing import pack_tree
 from quickwood.grow.problem import Problem, Settings
 from quickwood.grow.pruning import grow_best_first, prune
@@ -148,8 +149,12 @@ class Prepared:
         return self.has_real_weights and self.problem.sampling is not None
 
     @property
+    def is_honest(self) -> bool:
+        return bool(self.problem.sampling and self.problem.sampling.is_honest)
+
+    @property
     def is_pruned(self) -> bool:
-        return bool(self.settings.max_leaf_nodes or self.settings.ccp_alpha)
+        return bool(self.settings.max_leaf_nodes or self.settings.ccp_alpha or self.is_honest)
 
     @property
     def splits_pairs(self) -> bool:
@@ -178,7 +183,8 @@ class Prepared:
             preview_features: self.most_previewed,
             search_sparse: self.stored is not None,
             describe_children: self.rule.describes_splits or settings.monotonic is not None,
-            prune: self.is_pruned,
+            prune: settings.max_leaf_nodes or settings.ccp_alpha,
+            **dict.fromkeys([part_rows, fill_leaves], self.is_honest),
         }
         needed = [(routine, self.variant) for routine, is_on in is_needed.items() if is_on]
         needed += [(draw_rows, plan.variant)] if plan and plan.is_random else []

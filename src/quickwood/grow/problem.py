@@ -71,6 +71,7 @@ class Settings:
     min_samples_split: int = 2
     min_samples_leaf: int = 1
     min_weight_fraction_leaf: float = 0.0
+    min_child_share: float = 0.0  # of its parent's weight, as the rule weighs it
     min_impurity_decrease: float = 0.0
     max_leaf_nodes: int | None = None
     ccp_alpha: float = 0.0

@@ -57,6 +57,22 @@ def _outermost_leaf(nodes: Span[np.int32], number: int, side: int) -> Span[np.in
     return node
 
 
+@kernel
+def renumber(draft: Draft) -> None:
+    """Drop the nodes that the root no longer leads to, and give the others their places."""
+    renumbered, n_kept = draft.places, 0
+    for number in range(draft.size):
+        renumbered[number] = DROPPED if number else 0
+    for number in range(draft.size):
+        node = draft.nodes + number * DRAFT_FIELDS
+        if renumbered[number] == DROPPED:
+            node[FEATURE] = DROPPED
+            continue
+        renumbered[number], n_kept = n_kept, n_kept + 1
+        if node[FEATURE] != LEAF:
+            renumbered[node[CHILD]] = renumbered[node[CHILD] + 1] = 0
+
+
 @routine
 def prune(work: Growth) -> int:
     """From the leaves up, keep a split only if its subtree gains more than `ccp_alpha` for each split in it."""
@@ -71,15 +87,5 @@ def prune(work: Growth) -> int:
             start, end = _outermost_leaf(draft.nodes, number, 0)[START], _outermost_leaf(draft.nodes, number, 1)[END]
             node[FEATURE], node[START], node[END] = LEAF, start, end
         worth[number] = 0.0
-    renumbered, n_kept = draft.places, 0
-    for number in range(draft.size):
-        renumbered[number] = DROPPED if number else 0
-    for number in range(draft.size):
-        node = draft.nodes + number * DRAFT_FIELDS
-        if renumbered[number] == DROPPED:
-            node[FEATURE] = DROPPED
-            continue
-        renumbered[number], n_kept = n_kept, n_kept + 1
-        if node[FEATURE] != LEAF:
-            renumbered[node[CHILD]] = renumbered[node[CHILD] + 1] = 0
+    renumber(draft)
     return 0

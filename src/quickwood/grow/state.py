@@ -82,6 +82,7 @@ class Limits(Struct):
     max_depth: int
     min_split: int  # in entries
     min_weight_fraction: float
+    min_child_share: float
     min_decrease: float
     max_leaves: int
     ccp_alpha: float
@@ -197,6 +198,7 @@ class Routines(Struct):
     """Each slot is named after its routine. A stage that is not needed has 0, and is never compiled."""
 
     draw_rows: Slot[Sampler]
+    part_rows: Slot[Sampler]
     weigh_entries: Slot[Sample]
     plan_levels: Slot["Growth"]
     grow_depth_first: Slot["Growth"]
@@ -213,6 +215,7 @@ class Routines(Struct):
     record_combination: Slot["Growth"]
     describe_children: Slot["Growth"]
     prune: Slot["Growth"]
+    fill_leaves: Slot["Growth"]
     pack_tree: Slot["Growth"]
 
 

@@ -16,7 +16,7 @@ from quickwood.native.routines import kernel, routine
 
 
 @kernel
-def _collect_entries(sample: Sample, drawn: Span[np.int32]) -> None:
+def collect_entries(sample: Sample, drawn: Span[np.int32]) -> None:
     """Keep the template's entries whose row is in the tree's sample."""
     template, entries, size = sample.template, sample.entries, 0
     counts = view(drawn, np.uint8)
@@ -57,7 +57,9 @@ def _grow_tree(work: Growth) -> None:
     work.tree_key = random_bits(work.sampler.seed, TREE)
     if routines.draw_rows:
         call(routines.draw_rows, work.sampler)
-    _collect_entries(sample, work.sampler.counts)
+    if routines.part_rows:
+        call(routines.part_rows, work.sampler)
+    collect_entries(sample, work.sampler.counts)
     if routines.weigh_entries:
         call(routines.weigh_entries, sample)
     sample.weight = total_weight(sample, 0, sample.entries.size)
@@ -72,6 +74,8 @@ def _grow_tree(work: Growth) -> None:
     call(routines.grow_best_first or routines.grow_depth_first, work)
     if routines.prune:
         call(routines.prune, work)
+    if routines.fill_leaves:
+        call(routines.fill_leaves, work)
     call(routines.pack_tree, work)
 
 

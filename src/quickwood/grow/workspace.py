@@ -104,6 +104,7 @@ def _search(prepared: Prepared, amount: Any) -> search_state.Search:
         totals=_padded(n_planes, np.float64),
         labels=_padded(n_labels, np.float64),
         minima=np.empty(n_groups),
+        counts=counts,
         **node_planes,
     )
     search = search_state.Search(
@@ -160,6 +161,7 @@ def _limits(prepared: Prepared) -> state.Limits:
         max_depth=min(settings.max_depth, NO_LIMIT),
         min_split=max(min(settings.min_samples_split, NO_LIMIT), 2 * min_leaf) * prepared.n_outputs,
         min_weight_fraction=settings.min_weight_fraction_leaf,
+        min_child_share=settings.min_child_share,
         min_decrease=settings.min_impurity_decrease,
         max_leaves=min(settings.max_leaf_nodes or NO_LIMIT, NO_LIMIT),
         ccp_alpha=settings.ccp_alpha,

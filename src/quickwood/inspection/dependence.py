@@ -9,6 +9,7 @@ import numpy as np
 
 from quickwood.data.matrix import Matrix
 from quickwood.estimators.base import TreeModel, fitted_of
+from quickwood.fitted.effects import Study, solve
 from quickwood.forest.nodes import trees_of
 from quickwood.inspection import plots
 from quickwood.inspection.dependence_kernel import ON_GRID, POINTS, Halting, Sweep, halt_at_grid_features, sweep_rows
@@ -130,7 +131,7 @@ def partial_dependence(
     Returns
     -------
     PartialDependence
-        Of `predict_proba`, or of a regressor's mean.
+        Of `predict_proba`, of a regressor's mean, or of a causal forest's effect.
 
     Examples
     --------
@@ -139,8 +140,8 @@ def partial_dependence(
     >>> partial_dependence(model, X, [2, 3], grid={2: [1, 4, 6], 3: [0.2, 2]}).average.shape
     (3, 3, 2)
     """
-    fitted = fitted_of(model)
-    schema, predictor = fitted.schema, fitted.predictor
+    fitted = fitted_of(model, any_kind=True)
+    schema, predictor, study = fitted.schema, fitted.predictor, fitted.part(Study)
     numbers = schema.feature_numbers(features)
     if len(numbers) not in (1, 2) or len(set(numbers)) < len(numbers):
         raise ValueError(f"features must be one feature or two different ones, got {features!r}.")
@@ -161,25 +162,29 @@ def partial_dependence(
     shape = tuple(map(len, grids))
     if np.prod(shape) > MOST_POINTS:
         raise ValueError(f"The grid has {np.prod(shape)} points, but the limit is {MOST_POINTS}. Make it coarser.")
-    run = _Sweeps(predictor, matrix, Points(schema, numbers, grids), individual)
+    run = _Sweeps(predictor, matrix, Points(schema, numbers, grids), individual, study and study.unit)
     with progress_bar(matrix.shape[0] * len(run.points.order), "point", progress) as advance:
         average = run.average(fitted.n_threads, advance)
     return PartialDependence(
         [schema.display_names[at] for at in numbers],
         grids,
         [at in schema.levels for at in numbers],
-        output_names(fitted),
+        ["effect"] if study else output_names(fitted),
         bool(predictor.forest.n_classes),
         average.reshape(-1, *shape),
-        None if run.curves is None else run.curves.reshape(predictor.width, -1, *shape),
+        None if run.curves is None else run.curves.reshape(run.width, -1, *shape),
     )
 
 
 class _Sweeps:
     """Runs `sweep_rows` on threads. Blocks of rows do not depend on the threads, so neither do the sums."""
 
-    def __init__(self, predictor: Predictor, matrix: Matrix, points: Points, individual: bool) -> None:
+    def __init__(
+        self, predictor: Predictor, matrix: Matrix, points: Points, individual: bool, unit: float | None
+    ) -> None:
+        """With a `unit`, the leaves are a causal forest's, and each row's mean leaf gives an effect."""
         self.predictor, self.matrix, self.points = predictor, matrix, points
+        self.unit, self.width = unit, 1 if unit else predictor.width
         forest, (n_rows, n_features) = predictor.forest, matrix.shape
         self.groups = np.zeros(n_features, np.int32)
         self.groups[points.columns] = ON_GRID
@@ -189,11 +194,11 @@ class _Sweeps:
         most_rows = max(_BLOCK_CELLS // (min(POINTS, len(points.order) + LANES) * forest.width), TILE // 2)
         self.block_rows = max(1, min(most_rows, 8 * _BLOCK_CELLS // n_features, max(64, -(-n_rows // _FEWEST_BLOCKS))))
         self.n_blocks = -(-n_rows // self.block_rows)
-        self.curves = np.empty((forest.width, n_rows, len(points.order))) if individual else None
+        self.curves = np.empty((self.width, n_rows, len(points.order))) if individual else None
 
     def average(self, n_threads: int, advance: Callable[[int], None]) -> np.ndarray:
         """(outputs, points). The blocks' sums are held for a bounded number of tasks, and then added in order."""
-        totals = np.zeros((self.predictor.width, len(self.points.order)))
+        totals = np.zeros((self.width, len(self.points.order)))
         n_tasks = self.n_blocks * -(-len(self.points.order) // POINTS)
         step = max(1, _MOST_BLOCK_SUMS // (POINTS * self.predictor.width))
         for first in range(0, n_tasks, step):
@@ -218,6 +223,8 @@ class _Sweeps:
                 sums = np.zeros((end - first, self.predictor.width, -(-len(places) // LANES) * LANES))
                 job.fill(first_row=first, end_row=end, sums=sums, stride=sums.shape[2])
                 sweep_rows(job, variant)
+                if self.unit:
+                    sums = solve(sums.swapaxes(1, 2))[:, None] * (self.unit * n_trees)
                 results[task] = places, sums.sum(axis=0)[:, : len(places)] / n_trees
                 if self.curves is not None:
                     self.curves[:, first:end, places] = sums[:, :, : len(places)].transpose(1, 0, 2) / n_trees

@@ -14,14 +14,14 @@ _MOST_BAG_BYTES = 1 << 26
 class OutOfBag:
     """Running sums, to which trees are added in order."""
 
-    def __init__(self, matrix: Matrix, width: int) -> None:
-        self.matrix, self.n_trees = matrix, 0
+    def __init__(self, matrix: Matrix, width: int, has_spread: bool = True) -> None:
+        self.matrix, self.n_trees, self.has_spread = matrix, 0, has_spread
         self.sums, self.n_votes = np.zeros((matrix.shape[0], width)), np.zeros(matrix.shape[0], np.int32)
         self.moments: Moments | None = None  # in regression, once a tree has been added
 
     def add_up_to(self, stop: int, forest: Forest, bags: Bags, hard_votes: bool, n_threads: int) -> None:
         """Add the trees of `forest` that come before `stop` and have not been added yet."""
-        if self.moments is None and not forest.n_classes:
+        if self.has_spread and self.moments is None and not forest.n_classes:
             self.moments = Moments(len(self.sums), units_of(forest.trees(0, stop).values))
         step = max(1, self._most_trees(forest))
         for start in range(self.n_trees, stop, step):

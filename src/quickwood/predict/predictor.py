@@ -164,6 +164,19 @@ class Predictor:
 
         self._run(matrix, n_threads, task, spread=moments is not None)
 
+    def gather_by(
+        self,
+        gather: Routine,
+        matrix: Matrix,
+        fields: Callable[[slice], dict[str, Any]],
+        in_bag: np.ndarray | None,
+        n_threads: int,
+    ) -> None:
+        """Hand each row's leaves, in the order of the trees, to another routine, whose own `fields` these are."""
+        skipped = np.zeros(matrix.shape[0] // 8 + 2 * SPARE_BYTES, np.uint8) if in_bag is None else in_bag
+        bag = {"is_out_of_bag": True, "skipped": skipped, "skipped_stride": 0 if in_bag is None else in_bag.shape[1]}
+        self._run(matrix, n_threads, lambda rows, walk: walk(**bag, **fields(rows)), gather)
+
     def _run(
         self,
         matrix: Matrix,

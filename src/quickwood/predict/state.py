@@ -79,6 +79,15 @@ class Tile(Struct):
     skips: int  # `Walk.skipped` applies
 
 
+class Pairing(Struct):
+    """What `little_bags.LittleBags` holds."""
+
+    n_terms: int
+    origins: Span[np.float64]
+    slopes: Span[np.float64]
+    sums: Span[np.float64]
+
+
 class Stages(Struct):
     """Each is compiled only if a call uses it, and only for the flags that it reads."""
 
@@ -121,3 +130,4 @@ class Walk(Struct):
     leaves: Span[np.int64]  # (rows, trees)
     moments: Span[np.float64]  # (rows, width, MOMENT_FIELDS)
     per_unit: Span[np.float64]  # for each output, the reciprocal of the moments' unit
+    pairing: Pairing

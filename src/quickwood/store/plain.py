@@ -178,9 +178,11 @@ def _sampling_from(plain: dict[str, Any], arrays: list[_Table]) -> Sampling:
     places = [plain[name] for name in _PLAN_ARRAYS]
     require(all(at is None or is_whole(at, 0, len(arrays) - 1) for at in places), "a sample lacks its arrays")
     units, rates, chances = tables = [None if at is None else arrays[at] for at in places]
-    plain = plain | {"strata": None if plain["strata"] is None else np.array(plain["strata"], np.int64)}
+    plain = {"is_honest": False} | plain
+    plain |= {"strata": None if plain["strata"] is None else np.array(plain["strata"], np.int64)}
     plan = _built(Sampling, plain | {name: own and own.array for name, own in zip(_PLAN_ARRAYS, tables, strict=True)})
     require(is_whole(plan.n_rows, 1, MOST_ENTRIES), "a sample has an impossible number of rows")
+    require(not (plan.is_honest and plan.replace), "an honest sample is drawn with replacement")
     if units:
         fits = units.array.dtype == np.int32 and len(units.array) == plan.n_rows
         require(fits and units.least >= -1 and 0 <= units.most < plan.n_rows, "a sample has impossible units")

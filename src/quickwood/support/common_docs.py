@@ -49,6 +49,13 @@ SETUPS = {
     "{cluster}": """\
 >>> from distributed import LocalCluster
 >>> cluster = LocalCluster(processes=False, protocol="tcp", host="127.0.0.1", dashboard_address=None)""",
+    "{causal forest}": """\
+>>> import numpy as np
+>>> from quickwood.causal import CausalForest
+>>> random = np.random.default_rng(0)
+>>> X, treated = random.random((1000, 3)), random.random(1000) < 0.5
+>>> y = X[:, 1] + 2 * treated * (X[:, 0] > 0.5) + random.normal(size=1000)
+>>> model = CausalForest(200, random_state=0).fit(X, y, treatment=treated)""",
     "{pets.csv}": """\
 >>> from pathlib import Path
 >>> _ = Path("pets.csv").write_text("Kind;Weight\\ncat;4,5\\ndog;21,25\\ndog;9,5\\n")""",

@@ -2,7 +2,8 @@
 
 from quickwood.grow.rules.absolute_error import ABSOLUTE_ERROR
 from quickwood.grow.rules.divergence import ENTROPY, POISSON
+from quickwood.grow.rules.effects import EFFECT
 from quickwood.grow.rules.squares import GINI, SQUARED_ERROR
 
-RULES = {rule.name: rule for rule in (GINI, ENTROPY, SQUARED_ERROR, POISSON, ABSOLUTE_ERROR)}
+RULES = {rule.name: rule for rule in (GINI, ENTROPY, SQUARED_ERROR, POISSON, ABSOLUTE_ERROR, EFFECT)}
 RULES |= {"log_loss": ENTROPY, "friedman_mse": SQUARED_ERROR}

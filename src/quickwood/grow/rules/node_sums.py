@@ -144,7 +144,7 @@ def label_node(work: Growth) -> int:
     if not label(sample, node):
         return 0
     least = work.limits.min_weight_fraction * sample.weight * node.weight_scale * node.n_outputs
-    node.min_weight = larger(least, 0.5 / _GRID)
+    node.min_weight = larger(larger(least, work.limits.min_child_share * node.weight), 0.5 / _GRID)
     if MONOTONIC:
         node.least_value, node.most_value = work.draft.bounds[2 * node.number], work.draft.bounds[2 * node.number + 1]
     return 1

@@ -21,6 +21,7 @@ class Node(Struct):
     totals: Span[np.float64]  # for each plane
     amounts: Span[Amount]  # for each entry: its weight, or in regression its weighted, centred label
     weights: Span[Amount]  # for each entry, in regression
+    counts: Span[Amount]  # for each entry: 1, unless the rule counts in a way of its own
     labels: Span[np.float64]  # room for a rule that labels the entries anew
     minima: Span[np.float64]  # of each output's labels
     weight: float
