@@ -60,6 +60,8 @@ def answers(model, frame):
         found["errors"] = model.predict(X, return_std=True)[1]
     if isinstance(model, UnsupervisedForest):  # it was fitted on these very rows
         found["proximity"] = proximity(model, X, oob=True).toarray()
+    elif hasattr(model, "transform"):
+        found["transform"] = model.transform(X).indices
     else:
         found["predict"] = model.predict(X)
     if hasattr(model, "predict_proba"):
@@ -144,6 +146,7 @@ def recipes(inputs):
         "causal": lambda: CausalForest(16, min_samples_leaf=2, **small).fit(
             X, y * (X.index % 2), weights, treatment=X.index % 2, groups=np.arange(len(X)) // 4
         ),
+        "embedding": lambda: quickwood.RandomTreesEmbedding(3, **small).fit(X),
         "from_sklearn": lambda: from_sklearn(ensemble.RandomForestClassifier(3, **small).fit(numbers, labels)),
     }
 

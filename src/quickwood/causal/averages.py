@@ -109,7 +109,7 @@ class Averages:
         )
 
     def scores(self, on: Any, options: tuple[str, ...], what: str) -> tuple[np.ndarray, np.ndarray]:
-        """Numbers whose mean, given X, is the effect if the effects or the propensities are right, and their weights."""
+        """Numbers whose mean given X is the effect, if the effects or the propensities are right; and their weights."""
         self._check_overlap(on, options, what)
         centred = self._is_treated - self._chances if self.has_arms else self.study.instruments
         weights = self.weights * (np.abs(self.strengths) if on == "overlap" else 1)

@@ -19,6 +19,7 @@ from quickwood.estimators.ensemble import Ensemble
 from quickwood.estimators.forests import ForestClassifier, ForestRegressor
 from quickwood.estimators.quantile import QuantileForestRegressor
 from quickwood.estimators.training import Training
+from quickwood.fitted.effects import Study
 from quickwood.grow.problem import Problem
 from quickwood.support.docstrings import documented
 
@@ -75,6 +76,11 @@ def fit(
     >>> len(model)
     10
     """
+    if Study in getattr(model, "_parts", {}).values():
+        raise TypeError(
+            "A causal forest grows on the out-of-bag residuals of other forests, which need all the rows in one place. "
+            "Fit it on one machine. quickwood.dask.predict takes it."
+        )
     if not isinstance(model, ForestClassifier | ForestRegressor):
         raise TypeError(f"A cluster fits quickwood's supervised forests, and {type(model).__name__} is not one.")
     model._check_parameters()

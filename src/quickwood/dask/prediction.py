@@ -15,7 +15,7 @@ from distributed import get_client
 from quickwood.dask.blocks import in_whole_rows
 from quickwood.dask.cluster import SameVersion, Sized, check_versions
 from quickwood.estimators.base import TreeModel, fitted_of
-from quickwood.estimators.ensemble import Ensemble
+from quickwood.fitted.effects import Study
 from quickwood.fitted.model import Fitted
 from quickwood.support.docstrings import documented
 
@@ -55,12 +55,14 @@ def predict(model: TreeModel, X: Any, method: str = "predict", **options: Any) -
         raise TypeError(f"X must be a two-dimensional Dask frame or array, got {type(X).__name__}. Use model.{method}.")
     if method not in (methods := [name for name in _METHODS if hasattr(model, name)]):
         raise ValueError(f"method must be one of {methods} for {type(model).__name__}, got {method!r}.")
-    fitted = fitted_of(model)
+    if options.get("return_std"):
+        raise ValueError("return_std gives two results, and a Dask collection holds one. Use X.map_partitions.")
+    fitted = fitted_of(model, any_kind=True)
     with contextlib.suppress(ValueError):  # without a client, Dask's local schedulers do the work
         check_versions(get_client())
     model = copy.copy(model)  # a later fit must not change what is still to be computed
-    if isinstance(model, Ensemble):
-        model.n_jobs = 1  # a task owns one of the worker's threads
+    if model._is_forest:
+        vars(model).update(n_jobs=1)  # a task owns one of the worker's threads
     # One row of missing values shows the result's shape, and raises at once what every partition would.
     is_frame, example = isinstance(X, dd.DataFrame), getattr(model, method)(_blank_row(X), **options)
     empty = _as_one(example)[:0]
@@ -145,7 +147,7 @@ def _over_array(run: Any, shared: Any, X: Any, empty: np.ndarray) -> Any:
 
 
 def _names(fitted: Fitted, method: str, options: dict[str, Any], empty: np.ndarray) -> list[Any] | None:
-    if empty.ndim != 2 or fitted.forest.n_outputs > 1:
+    if empty.ndim != 2 or (fitted.forest.n_outputs > 1 and Study not in fitted.parts):
         return None
     if method in _BY_CLASS:
         return fitted.classes[0].tolist()

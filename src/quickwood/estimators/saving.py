@@ -42,6 +42,7 @@ ESTIMATORS = {
     "QuantileForestRegressor": "quickwood",
     "RandomForestClassifier": "quickwood",
     "RandomForestRegressor": "quickwood",
+    "RandomTreesEmbedding": "quickwood",
     "UnsupervisedForest": "quickwood.proximity",
 }
 
