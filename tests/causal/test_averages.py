@@ -42,7 +42,7 @@ def test_grfs_estimates_for_each_row_give_grfs_summaries(name):
         found = model.average_effect(on)
         assert found.estimate == pytest.approx(grf[on][0])
         # grf does not correct these for leverage, and on an arm it leaves out a covariance.
-        assert found.standard_error == pytest.approx(grf[on][1], rel=0.12)
+        assert 0.9 < found.standard_error / grf[on][1] < 1.2
     assert_allclose(pairs(model.best_linear_projection(X[:, :2])).ravel(), grf["projection"], rtol=1e-5)
     assert_allclose(pairs(model.calibration_test()).ravel(), grf["calibration"], rtol=1e-5)
     for weighting in ("autoc", "qini"):

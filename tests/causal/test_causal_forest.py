@@ -135,7 +135,7 @@ def test_frames_with_categories_dates_gaps_and_named_columns():
             "chance": 0.5,
         }
     )
-    effect = 2 * frame.kind.isin(["b", "e"]) + 2 * frame.age.isna() + 2 * (frame.day.dt.weekday > 4)
+    effect = 2 * frame.kind.isin(["b", "e"]) + 2 * frame.age.isna() + 2 * (frame.day.dt.day_of_week > 4)
     y = effect * frame.treated + rng.normal(size=size)
     model = forest().fit(frame, y, treatment="treated", groups="school", propensity="chance")
     assert list(model.feature_names_in_) == ["kind", "town", "age", "day"] and model.feature_importances_.argmin() == 1

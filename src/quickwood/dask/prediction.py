@@ -62,7 +62,7 @@ def predict(model: TreeModel, X: Any, method: str = "predict", **options: Any) -
         check_versions(get_client())
     model = copy.copy(model)  # a later fit must not change what is still to be computed
     if model._is_forest:
-        vars(model).update(n_jobs=1)  # a task owns one of the worker's threads
+        model.set_params(n_jobs=1)  # a task owns one of the worker's threads
     # One row of missing values shows the result's shape, and raises at once what every partition would.
     is_frame, example = isinstance(X, dd.DataFrame), getattr(model, method)(_blank_row(X), **options)
     empty = _as_one(example)[:0]
