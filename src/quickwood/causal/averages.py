@@ -50,7 +50,7 @@ class Averages:
 
     @cached_property
     def _is_treated(self) -> np.ndarray:
-        return self.study.instruments + self.study.propensities > 0.5
+        return self.study.is_high
 
     @cached_property
     def _chances(self) -> np.ndarray:
@@ -66,7 +66,7 @@ class Averages:
         return typical * np.maximum(self.study.strengths / typical, _CLIPPED)
 
     @cached_property
-    def _faults(self) -> dict[str, str]:
+    def faults(self) -> dict[str, str]:
         """Why each of some populations has no average to trust."""
         study, faults = self.study, {}
         if self.has_arms:
@@ -93,7 +93,7 @@ class Averages:
     @property
     def populations(self) -> list[str]:
         """Those whose average can be trusted."""
-        return [on for on in POPULATIONS if on not in self._faults and (self.has_arms or on in ("all", "overlap"))]
+        return [on for on in POPULATIONS if on not in self.faults and (self.has_arms or on in ("all", "overlap"))]
 
     def _check_overlap(self, on: Any, options: tuple[str, ...], what: str) -> None:
         if not (isinstance(on, str) and on in options):
@@ -101,11 +101,11 @@ class Averages:
         if on in self.populations:
             return
         others = " or ".join(f'on="{own}"' for own in self.populations if own in options)
-        if on not in self._faults:
+        if on not in self.faults:
             raise ValueError(f'on="{on}" needs a treatment of two values, and no instrument. Use {others}.')
         remedy = f"Use {others}, or a subset" if others else "Use a subset"
         raise PoorOverlapError(
-            f"{what} over {POPULATIONS[on]} cannot be trusted: {self._faults[on]}. {remedy} of the rows that overlap."
+            f"{what} over {POPULATIONS[on]} cannot be trusted: {self.faults[on]}. {remedy} of the rows that overlap."
         )
 
     def scores(self, on: Any, options: tuple[str, ...], what: str) -> tuple[np.ndarray, np.ndarray]:

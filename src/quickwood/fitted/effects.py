@@ -47,6 +47,11 @@ class Study:
     effects: np.ndarray  # NaN where the trees that left a row out cannot tell
     errors: np.ndarray
 
+    @property
+    def is_high(self) -> np.ndarray:
+        """Which rows had the higher of two instruments."""
+        return self.instruments + self.propensities > 0.5
+
     def check(self, fitted: Fitted) -> None:
         arrays = [getattr(self, own.name) for own in dataclasses.fields(self) if own.type is np.ndarray]
         if any(own.dtype != np.float64 or own.shape != (fitted.n_rows,) for own in arrays):

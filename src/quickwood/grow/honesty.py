@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from quickwood.data.matrix import read_dense
 from quickwood.forest.nodes import KIND, MASK, MASKED, MISSING_LEFT, RECORD_FEATURE, REMAINDER, THRESHOLD, WIDE
 from quickwood.forest.records import record_goes_left
 from quickwood.grow.flags import SPLIT_VALUES
@@ -25,6 +26,7 @@ from quickwood.grow.state import (
     Growth,
 )
 from quickwood.grow.tree_loop import collect_entries
+from quickwood.native.lanes import magnitude
 from quickwood.native.memory import Span, call, is_raised, view
 from quickwood.native.routines import kernel, routine
 
@@ -49,8 +51,15 @@ def _send_down(work: Growth, number: int, start: int, end: int) -> int:
     """Divide these entries by the node's split. Return how many go left."""
     sample, node, best, record = work.sample, work.search.node, work.search.best, _as_record(work, number)
     node.start, node.size, best.keys, best.cut = start, end - start, work.keys, 0
+    cells, keys, rows, feature = work.cells, work.keys, sample.entries.rows + start, record[RECORD_FEATURE]
+    is_plain = record[KIND] == WIDE and not cells.is_sparse
+    threshold = view(record + THRESHOLD, np.float64)[0] if is_plain else np.nan
     for at in range(end - start):
-        work.keys[at] = 1 - record_goes_left(record, work.cells, matrix_row(sample, sample.entries.rows[start + at]))
+        # Most rows are settled without a branch that could not be predicted.
+        value = read_dense(cells, rows[at], feature) if is_plain else np.nan
+        keys[at] = value > threshold
+        if not magnitude(value - threshold) > 0:
+            keys[at] = 1 - record_goes_left(record, cells, matrix_row(sample, rows[at]))
     return divide_entries(sample, node, best)
 
 
