@@ -96,7 +96,7 @@ class CausalForest(TreeModel):
     _parts: ClassVar = {"study": Study}
     _refusal = (
         "its effects are ratios of the trees' means, and no row's true effect is known. Use its own methods, its "
-        "feature_importances_, and partial_dependence."
+        "feature_importances_, partial_dependence or report."
     )
 
     def _encode_targets(self, table: np.ndarray, weights: np.ndarray | None) -> tuple[np.ndarray, tuple[()], Any]:

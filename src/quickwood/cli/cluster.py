@@ -70,7 +70,7 @@ def prepare_folder(folder: str, target: str, columns: Columns, reading: Reading,
     source, empty = _open(folder, unsupported | given(reading))
     target = find_column(empty, target)
     left_out = {target, *(find_column(empty, name) for name in columns.drop or ())}
-    splitters = find_splitters(empty, target, columns)
+    splitters = find_splitters(empty, [target], columns)
     features = [name for name in empty.column_names if name not in (*left_out, splitters.get("groups"))]
     fetched = _lazy_frame(source, list({target, *splitters.values()})).compute()
     targets, labelled = fetched[target], pa.Table.from_pandas(fetched.dropna(subset=[target]), preserve_index=False)
@@ -102,7 +102,7 @@ def folder_results(
 ) -> Iterator[tuple[pa.Table, dict[str, Any]]]:
     """For each partition in order: the kept columns, and the result of each of the model's methods in `calls`."""
     source, empty = _open(folder, Recipe.of(model).reading | given(reading))
-    names = {find_column(empty, str(name)): name for name in fitted_of(model).schema.names or ()}
+    names = {find_column(empty, str(name)): name for name in fitted_of(model, any_kind=True).schema.names or ()}
     X = _lazy_frame(source, list(names) or empty.column_names).rename(columns=names)
     lazy = [predict(model, X, method, **options).to_delayed() for method, options in calls.items()]
     kept_names = list(dict.fromkeys(find_column(empty, name) for name in keep))

@@ -34,6 +34,7 @@ def _in(panel: str, text: str, *flags: str, metavar: str | None = None) -> Any:
 _reading, _columns = functools.partial(_in, "Reading the file"), functools.partial(_in, "Columns")
 _forest, _sampling = functools.partial(_in, "The forest"), functools.partial(_in, "Each tree's rows")
 _decision = functools.partial(_in, "Flagging one of two classes")
+_effects = functools.partial(_in, "Who a treatment helps")
 
 
 @dataclass(frozen=True)
@@ -54,11 +55,19 @@ class Reading:
 class Task(StrEnum):
     classification = "classification"
     regression = "regression"
+    survival = "survival"
+    causal = "causal"
 
 
 @dataclass(frozen=True)
 class Columns:
-    task: Annotated[Task | None, _columns("classification or regression. By default, inferred.", metavar="TASK")] = None
+    task: Annotated[Task | None, _columns(f"{', '.join(Task)}. By default, inferred.", metavar="TASK")] = None
+    event: Annotated[str | None, _columns("Whether the target's time ended in an event.", metavar="COL")] = None
+    entry: Annotated[str | None, _columns("With --event: when watching began, if after 0.", metavar="COL")] = None
+    treatment: Annotated[str | None, _effects("Estimate this column's effect on the target.", metavar="COL")] = None
+    treated: Annotated[str | None, _effects("The value of the treatment that counts as 1.", metavar="VALUE")] = None
+    instrument: Annotated[str | None, _effects("What sways the treatment alone, as by lot.", metavar="COL")] = None
+    propensity: Annotated[str | None, _effects("A known chance of treatment, such as 0.5.", metavar="COL|P")] = None
     drop: Annotated[list[str] | None, _columns("Leave a column out. Repeatable.", metavar="COL")] = None
     categorical: Annotated[list[str] | None, _columns("Use as categories. Repeatable.", metavar="COL")] = None
     numeric: Annotated[list[str] | None, _columns("Use as numbers. Repeatable.", metavar="COL")] = None
@@ -106,6 +115,9 @@ class Parameters:
     ccp_alpha: Annotated[float | None, _forest("Cost-complexity pruning.", metavar="X")] = None
     max_samples: Annotated[_Size, _sampling("Rows for each tree: a count, a share or balanced.", metavar="N")] = None
     replace: Annotated[bool | None, _sampling("Draw rows with replacement (yes).", "--replace/--no-replace")] = None
+    honest: Annotated[bool | None, _sampling("Split on half of them, and fill leaves with the rest.", "--honest")] = (
+        None
+    )
     criterion: Annotated[
         str | None, _forest("gini, entropy; squared_error, absolute_error, poisson.", metavar="NAME")
     ] = None

@@ -73,6 +73,4 @@ class Study:
 
 
 def study_of(fitted: Fitted) -> Study:
-    if (study := fitted.part(Study)) is None:
-        raise ValueError("The forest does not hold the estimates of a causal forest. Fit it again.")
-    return study
+    return fitted.needed(Study, "the estimates of a causal forest")

@@ -157,6 +157,10 @@ class Prepared:
         return bool(self.settings.max_leaf_nodes or self.settings.ccp_alpha or self.is_honest)
 
     @property
+    def describes_early(self) -> bool:
+        return self.rule.describes_splits or (self.is_pruned and self.rule.sorts_by_target)
+
+    @property
     def splits_pairs(self) -> bool:
         """Whether two entries are always best split by the first feature drawn that parts them.
 
@@ -182,7 +186,7 @@ class Prepared:
             **dict.fromkeys([combine, record_combination], self.is_combined),
             preview_features: self.most_previewed,
             search_sparse: self.stored is not None,
-            describe_children: self.rule.describes_splits or settings.monotonic is not None,
+            describe_children: self.describes_early or settings.monotonic is not None,
             prune: settings.max_leaf_nodes or settings.ccp_alpha,
             **dict.fromkeys([part_rows, fill_leaves], self.is_honest),
         }

@@ -101,4 +101,14 @@ def _describe(sample: Sample, start: int, end: int, weight: float, means: Span[n
     return 0.0
 
 
-EFFECT = Rule("effect", _label, _describe, _score, open_by_bound, n_outputs=1, width=N_MEANS, reweighs=True)
+EFFECT = Rule(
+    "effect",
+    _label,
+    _describe,
+    _score,
+    open_by_bound,
+    n_outputs=1,
+    width=N_MEANS,
+    reweighs=True,
+    weighs_by_exposure=True,
+)
