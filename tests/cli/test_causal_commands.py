@@ -47,7 +47,7 @@ def test_from_a_file_to_its_answers(run):
 
 
 def test_it_says_when_effects_do_not_differ_and_when_overlap_is_poor(run):
-    study(gain=0, chance=0).to_csv("study.csv", index=False)
+    study(gain=0, chance=0, size=1600).to_csv("study.csv", index=False)
     printed = run(*FIT, "--drop", "school", "-o", "model.qw")
     assert "no clear sign" in printed and "For whom" not in printed and "“drug” counts as 1" in printed
     assert "average effect on the overlap is" in printed and "no average over all rows to trust" in printed

@@ -25,6 +25,7 @@ from distributed import Client, LocalCluster, Worker, WorkerPlugin
 
 import quickwood
 from quickwood import ExtraTreesClassifier, QuantileForestRegressor, RandomForestClassifier, RandomForestRegressor
+from quickwood.causal import CausalForest
 from quickwood.dask import cluster, connect, fit, predict, predict_proba, replicated
 from quickwood.dask.blocks import fingerprint
 from quickwood.forest import PARTS, STARTS
@@ -478,3 +479,19 @@ def test_a_survival_forest_equals_a_local_one(client, table):
         fit(model, lazy, lazy_y, client, replicate=False)
     with pytest.raises(ValueError, match="needs times"):
         predict(remote, lazy, "predict_survival_function")
+
+
+def test_an_honest_forest_equals_a_local_one_and_a_causal_forest_predicts(client, table):
+    X, y, model = table[FEATURES], table["amount"], RandomForestRegressor(8, honest=True, random_state=0)
+    lazy, lazy_y = dd.from_pandas(X, 3), dd.from_pandas(y, 3)
+    local, remote = clone(model).fit(X, y), fit(model, lazy, lazy_y, client)
+    np.testing.assert_array_equal(remote.predict(X, return_std=True), local.predict(X, return_std=True))
+    with pytest.raises(ValueError, match="must fit on one worker"):
+        fit(model, lazy, lazy_y, client, replicate=False)
+    with pytest.raises(ValueError, match="return_std gives two results"):
+        predict(remote, lazy, return_std=True)
+    causal = CausalForest(8, random_state=0).fit(X, y, treatment=table["weight"])
+    bounds = predict(causal, lazy, "predict_interval").compute()
+    np.testing.assert_array_equal(bounds[["lower", "upper"]], causal.predict_interval(X))
+    with pytest.raises(TypeError, match="Fit it on one machine"):
+        fit(causal, lazy, lazy_y, client)

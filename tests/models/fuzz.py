@@ -68,7 +68,8 @@ def use(model, frame):
         structure.terms(node)
     X = inputs_for(model, frame)
     try:
-        model.decision_path(X)
+        if hasattr(model, "decision_path"):
+            model.decision_path(X)
         if isinstance(X, np.ndarray):
             model.predict(sparse.csr_array(X * (X > 0)))
         answers(model, frame)

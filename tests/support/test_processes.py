@@ -16,6 +16,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from quickwood import RandomForestRegressor
+from quickwood.causal import CausalForest
 from quickwood.support import parallel
 
 RNG = np.random.default_rng(0)
@@ -165,3 +166,15 @@ def test_a_checked_kernel_stops_at_a_stray_access(tmp_path):
     process = python(stray, NUMBA_BOUNDSCHECK="1", NUMBA_CACHE_DIR=str(tmp_path))
     assert "out of bounds" in process.communicate(timeout=300)[0]
     assert process.returncode != 0
+
+
+@posix_only
+def test_ctrl_c_stops_a_causal_fit():
+    cells = np.random.default_rng(0).random((20_000, 4))
+    model = CausalForest(2, n_jobs=2).fit(cells[:200, 2:], cells[:200, 0], treatment=cells[:200, 1])
+    before = model.oob_prediction_
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()
+    with pytest.raises(KeyboardInterrupt):
+        model.set_params(n_estimators=10**6).fit(cells[:, 2:], cells[:, 0], treatment=cells[:, 1])
+    assert model.oob_prediction_ is before
