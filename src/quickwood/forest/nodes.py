@@ -123,17 +123,20 @@ class Trees(Struct):
     masked: Span[np.int32]  # the features with few enough levels for a mask
 
 
+def trees_on(n_levels: np.ndarray, **fields: Any) -> Trees:
+    """For features with these counts of levels."""
+    masked = np.flatnonzero((n_levels > 0) & (n_levels <= MASK_LEVELS)).astype(np.int32)
+    size = len(n_levels)
+    return Trees(n_features=size, links=links_for(size), n_masked=len(masked), masked=masked, **fields)
+
+
 def trees_of(forest: Forest) -> Trees:
-    masked = np.flatnonzero((forest.n_levels > 0) & (forest.n_levels <= MASK_LEVELS)).astype(np.int32)
-    return Trees(
+    return trees_on(
+        forest.n_levels,
         n_trees=forest.n_trees,
-        n_features=forest.n_features,
         width=forest.width,
-        links=links_for(forest.n_features),
         has_pure_leaves=len(forest.n_classes) == 1,
         nodes=forest.nodes.view(np.uint32),
-        n_masked=len(masked),
-        masked=masked,
         **{name: getattr(forest, name) for name in ("values", "records", *STARTS)},
     )
 

@@ -51,7 +51,7 @@ def grow_forest(
 
 def _grow_batch(prepared: Prepared, work: Growth, first: int, end: int, most_trees: int) -> None:
     """How many values and records trees need cannot be known in advance. If room runs out, start again."""
-    work.next_tree, work.end_tree = first, end
+    work.first_tree, work.next_tree, work.end_tree = first, first, end
     while not grow_trees(work, prepared.variant):
         used, factor = work.output, 1.5 * (end - first) / (work.next_tree + 1 - first)
         values_room = max(used.values_room, int(used.n_values * factor))

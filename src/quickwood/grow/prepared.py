@@ -13,9 +13,9 @@ from quickwood.grow.columns.categories import order_levels
 from quickwood.grow.columns.combinations import combine, inverse_deviations, record_combination
 from quickwood.grow.columns.level_plans import plan_levels
 from quickwood.grow.columns.level_records import record_levels
-from quickwood.grow.columns.ranks import rank_columns
+from quickwood.grow.columns.ranks import Ranks, rank_columns
 from quickwood.grow.columns.ranks_by_row import add_copy_by_rows, outgrows_cache
-from quickwood.grow.columns.sparse import is_mostly_zero, rank_stored, search_sparse
+from quickwood.grow.columns.sparse import is_mostly_zero, laid_out_again, rank_stored, search_sparse
 from quickwood.grow.features import restrict_features
 from quickwood.grow.packing import pack_tree
 from quickwood.grow.problem import Problem, Settings
@@ -51,8 +51,9 @@ class Prepared:
     It can be pickled, so that other processes grow trees without ranking again.
     """
 
-    def __init__(self, problem: Problem, settings: Settings, n_threads: int) -> None:
-        self.problem, self.settings = problem, settings = problem.without_weightless_rows(), settings
+    def __init__(self, problem: Problem, settings: Settings, n_threads: int, ranked: "Prepared | None" = None) -> None:
+        """`ranked` lends its ranks of the same matrix. The problem's sampling must then draw no weightless row."""
+        self.problem, self.settings = problem, settings = problem if ranked else problem.without_weightless_rows(), settings
         self.shortcuts, self.rule = shortcuts.SHORTCUTS, settings.rule
         if not self.shortcuts.bounds_bins:
             self.rule = dataclasses.replace(self.rule, open_bins=open_every_bin)
@@ -69,8 +70,12 @@ class Prepared:
         self.most_entries = drawn * self.n_outputs
         self.most_leaves = min(drawn, 1 << min(settings.max_depth, 31), 2 * (settings.max_leaf_nodes or drawn))
         self.stored: state.Stored | None = None
-        if not self.has_levels and not self.is_combined and is_mostly_zero(problem.matrix):
-            rows = self.template.held["rows"][: self.template.size]
+        rows = self.template.held["rows"][: self.template.size]
+        if ranked:
+            self.ranks: Ranks = ranked.ranks
+            if ranked.stored is not None:
+                self.stored = laid_out_again(ranked.stored, ranked.template, rows, settings)
+        elif not self.has_levels and not self.is_combined and is_mostly_zero(problem.matrix):
             self.ranks, self.stored = rank_stored(problem.matrix, rows, settings, n_threads)
         else:
             self.ranks = rank_columns(problem.matrix, problem.n_levels, settings.random_cuts, n_threads)
@@ -78,7 +83,9 @@ class Prepared:
         self.scales = inverse_deviations(problem.matrix, problem.influences) if self.is_combined else np.empty(0)
         self.variant = self._variant()
         self.most_previewed = self._most_previewed()
-        if self.most_previewed or (
+        if ranked:  # its ranks are shared, and must stay as they are
+            self.most_previewed *= self.ranks.row_width > 0
+        elif self.most_previewed or (
             self.stored is None and self.shortcuts.copies_by_rows and outgrows_cache(self.ranks)
         ):
             add_copy_by_rows(self.ranks, n_threads)

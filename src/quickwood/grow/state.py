@@ -219,6 +219,7 @@ class Routines(Struct):
 class Growth(Struct):
     stop: Span[np.int64]
     seeds: Span[np.int64]
+    first_tree: int  # of the output
     next_tree: int
     end_tree: int
     tree_sizes: Span[np.int64]  # each tree's counts of nodes, values and records, which all threads share

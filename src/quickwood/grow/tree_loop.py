@@ -77,10 +77,11 @@ def _grow_tree(work: Growth) -> None:
 
 @routine
 def grow_trees(work: Growth) -> int:
-    """Grow the trees from `work.next_tree` on, into an empty output. Return 0, short of `end_tree`, if it overflows."""
+    """Grow the trees from `work.next_tree` on. Return 0, short of `end_tree`, if the output overflows."""
     output = work.output
-    output.n_nodes = output.n_leaves = output.n_values = output.n_records = 0
-    output.top_count = output.top_weight = output.top_impurity = 0
+    if work.next_tree == work.first_tree:
+        output.n_nodes = output.n_leaves = output.n_values = output.n_records = 0
+        output.top_count = output.top_weight = output.top_impurity = 0
     while work.next_tree < work.end_tree and not is_raised(work.stop):
         n_nodes, n_values = output.n_nodes, output.n_values
         _grow_tree(work)

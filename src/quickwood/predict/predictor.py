@@ -10,7 +10,7 @@ import numpy as np
 from quickwood.data.matrix import EXACT_IN_FLOAT32, Matrix
 from quickwood.forest import Forest
 from quickwood.forest.bags import SPARE_BYTES
-from quickwood.forest.nodes import MASK_LEVELS, trees_of
+from quickwood.forest.nodes import MASK_LEVELS, Trees, trees_of
 from quickwood.native.routines import Routine, Variant, compile_together, variant_of
 from quickwood.predict.rounding import for_rounded_input
 from quickwood.predict.spines import spines_of
@@ -24,7 +24,7 @@ from quickwood.support.parallel import Tasks, run_workers, threads_that_pay
 
 # A block's keys should stay in the cache. But each block reads every tree, so large forests want larger blocks.
 _FEWEST_BLOCK_KEYS, _MOST_BLOCK_KEYS = 1 << 17, 1 << 20
-_MOST_BLOCK_ROWS = 1 << 15
+_MOST_BLOCK_ROWS, _MOST_KEPT_KEYS = 1 << 15, 1 << 26
 _FEWEST_COLUMN_ROWS = 48
 _FEW_ROWS, _FEW_CELLS = 128, 1 << 13
 _STEPS_PER_CLASS = 16  # with fewer for each row, looking for a settled class costs more than it saves
@@ -39,6 +39,24 @@ def _stages(variant: Variant, head_start: Routine | None, gather: Routine) -> St
     used = {name: stage for name, stage in stages.items() if stage}
     compile_together((stage, variant) for stage in (walk_rows, *used.values()))
     return Stages(**{name: stage.address(variant) for name, stage in used.items()})
+
+
+def walk_of_changing_tree(trees: Trees, matrix: Matrix, stop: np.ndarray) -> tuple[Walk, int]:
+    """A walk of every row, and the address of the walker for it. It assumes nothing of the one tree that it is given.
+
+    If memory allows, dense rows are one block, and so need to be encoded only once.
+    """
+    (n_rows, n_features), is_sparse = matrix.shape, matrix.is_sparse
+    variant = variant_of({MASKS: trees.n_masked, RECORDS: True, SPARSE: is_sparse})
+    is_whole = not is_sparse and n_rows * n_features <= _MOST_KEPT_KEYS
+    block_rows = n_rows if is_whole else max(1, min(TILE, _MOST_BLOCK_KEYS // n_features))
+    head_start = None if is_sparse or block_rows < _FEWEST_COLUMN_ROWS else start_below_crown
+    walk = new_walk(trees, matrix, block_rows, stop, by_columns=head_start is not None)
+    walk.fill(end_row=n_rows, stages=_stages(variant, head_start, gather_values))
+    if is_sparse:  # with no spine, and pairs start at the root
+        spines = Spines(ends=np.zeros(1, np.int64), starts=np.zeros(n_features + 1, np.int64))
+        walk.fill(spines=spines, exits=np.empty(block_rows, np.int64))
+    return walk, walk_rows.address(variant)
 
 
 class Predictor:

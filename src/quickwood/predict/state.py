@@ -103,6 +103,7 @@ class Walk(Struct):
     block: int  # the first of the rows that are encoded
     block_end: int
     next_block: int
+    is_encoded: int  # the one block's keys are there from an earlier walk
     keys: Span[np.uint32]
     row_stride: int  # one of the two strides is 1
     column_stride: int

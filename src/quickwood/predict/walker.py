@@ -90,7 +90,8 @@ def walk_rows(walk: Walk) -> int:
     width = walk.trees.width
     for block in range(walk.first_row, walk.end_row, walk.block_rows):
         walk.next_block = block
-        call(walk.stages.encode, walk)
+        if not walk.is_encoded:
+            call(walk.stages.encode, walk)
         sums = walk.sums + (block - walk.first_row) * width
         n_sums = 0 if walk.wants_leaves or walk.is_out_of_bag else (walk.block_end - block) * width
         for at in range(n_sums):

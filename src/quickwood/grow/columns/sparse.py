@@ -1,5 +1,7 @@
 """The search for mostly-zero data. It reads stored values only: all of a group's zeros are one entry."""
 
+from typing import Any
+
 import numpy as np
 from scipy import sparse
 
@@ -11,7 +13,7 @@ from quickwood.grow.flags import COUNTED, REAL_NODE_WEIGHTS, REGRESSION, WHOLE_C
 from quickwood.grow.problem import Settings
 from quickwood.grow.search.state import MISSING_KEY, Column, Node
 from quickwood.grow.splitting import try_column
-from quickwood.grow.state import PADDING, Growth, Stored
+from quickwood.grow.state import PADDING, Entries, Growth, Stored
 from quickwood.native.lanes import LANES, larger, smaller
 from quickwood.native.memory import Span
 from quickwood.native.moves import load, store
@@ -54,11 +56,24 @@ def rank_stored(matrix: Matrix, rows: np.ndarray, settings: Settings, n_threads:
     del words, shifted
     by_row.eliminate_zeros()
     by_row.data += zero_rank
+    return ranks, _laid_out(by_row, zero_rank, int(ranks.held["missing_ranks"][0]), settings)
+
+
+def laid_out_again(stored: Stored, template: Entries, rows: np.ndarray, settings: Settings) -> Stored:
+    """The same ranks, which follow `template`, for other entries."""
+    held, places = stored.held, np.empty(template.size, np.int32)
+    places[template.held["rows"][: template.size]] = np.arange(template.size)
+    shape = template.size, len(held["column_starts"]) - 1
+    by_row = sparse.csr_array((held["row_ranks"], held["row_features"], held["row_starts"]), shape)
+    return _laid_out(by_row[places[rows]], stored.zero_rank, stored.missing_rank, settings)
+
+
+def _laid_out(by_row: Any, zero_rank: int, missing_rank: int, settings: Settings) -> Stored:
     by_column = by_row.tocsc()
-    return ranks, Stored(
+    return Stored(
         zero_rank=zero_rank,
-        missing_rank=int(ranks.held["missing_ranks"][0]),
-        copy_below=_copy_below(np.diff(by_column.indptr), len(rows), settings.max_features),
+        missing_rank=missing_rank,
+        copy_below=_copy_below(np.diff(by_column.indptr), by_row.shape[0], settings.max_features),
         row_starts=by_row.indptr.astype(np.int64),
         row_features=by_row.indices.astype(np.int32, copy=False),
         row_ranks=by_row.data,
