@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING
 from quickwood.support.lazy import import_executors, on_first_use
 
 if TYPE_CHECKING:
+    from quickwood.auto.estimators import AutoForestClassifier as AutoForestClassifier
+    from quickwood.auto.estimators import AutoForestRegressor as AutoForestRegressor
     from quickwood.data.schema import UnseenLevelWarning as UnseenLevelWarning
     from quickwood.estimators.forests import ExtraTreesClassifier as ExtraTreesClassifier
     from quickwood.estimators.forests import ExtraTreesRegressor as ExtraTreesRegressor
@@ -19,6 +21,8 @@ __version__ = "0.1.0"
 
 # Imported on first use, so that the command line answers --help, or a bad path, at once.
 _HOMES = {
+    "AutoForestClassifier": "auto.estimators",
+    "AutoForestRegressor": "auto.estimators",
     "DecisionTreeClassifier": "estimators.trees",
     "DecisionTreeRegressor": "estimators.trees",
     "ExtraTreesClassifier": "estimators.forests",

@@ -1,16 +1,14 @@
 """Grows a boosted chain: each tree is fitted to what the earlier ones have left over."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from quickwood.forest import STARTS, Forest
 from quickwood.forest.nodes import trees_on
-from quickwood.forest.sampling import Sampling
 from quickwood.grow.collecting import Collector
-from quickwood.grow.prepared import Prepared
-from quickwood.grow.problem import Settings
+from quickwood.grow.prepared import Prepared, Variation
 from quickwood.grow.state import Growth
 from quickwood.grow.tree_loop import grow_trees
 from quickwood.grow.workspace import new_output, new_workspace
@@ -83,20 +81,16 @@ def _boost(job: _Boosting) -> int:
 class Stretch:
     """Some more trees for a chain. It holds all that they need beyond the ranks, so it can be grown anywhere."""
 
-    settings: Settings
-    sampling: Sampling
-    weights: np.ndarray | None
+    variation: Variation  # its targets are the chain's sums so far, which the residuals replace
     seeds: np.ndarray
-    scores: np.ndarray  # (rows, width): the chain's sum so far
     rate: float  # the share of each tree's step that is taken
     limit: float  # on the size of a residual, in regression
 
 
 def grow_stretch(ranked: Prepared, stretch: Stretch, stop: np.ndarray) -> tuple[Forest, np.ndarray] | None:
     """The trees, and the scores after them. None if `stop` was raised."""
-    whole, seeds, width = ranked.problem, stretch.seeds, stretch.scores.shape[1]
-    problem = replace(whole, targets=stretch.scores, n_classes=(), weights=stretch.weights, sampling=stretch.sampling)
-    prepared = Prepared(problem, stretch.settings, 1, ranked)
+    prepared, whole, seeds = ranked.varied(stretch.variation), ranked.problem, stretch.seeds
+    scores, width = prepared.problem.targets, prepared.width
     work, sizes = new_workspace(prepared, stop), np.zeros((len(seeds), 3), np.int64)
     job = _Boosting(n_trees=len(seeds), rate=stretch.rate, limit=stretch.limit, has_classes=bool(whole.n_classes))
     job.fill(truth=whole.targets[:, 0].astype(np.float64), grow_trees=grow_trees.address(prepared.variant))
@@ -109,8 +103,8 @@ def grow_stretch(ranked: Prepared, stretch: Stretch, stop: np.ndarray) -> tuple[
         held |= {name: np.zeros(2, np.int64) for name in STARTS}
         trees = trees_on(whole.n_levels, n_trees=1, width=width, nodes=output.held["nodes"].view(np.uint32), **held)
         walk, walk_rows = walk_of_changing_tree(trees, whole.matrix, stop)
-        walk.fill(sums=np.empty_like(stretch.scores))
-        job.fill(work=work, walk=walk, walk_rows=walk_rows, scores=stretch.scores.copy())
+        walk.fill(sums=np.empty(scores.shape))
+        job.fill(work=work, walk=walk, walk_rows=walk_rows, scores=scores.copy())
         if _boost(job):
             break
         records_room = 2 * job.work.output.n_records * len(seeds) // job.work.end_tree

@@ -7,6 +7,7 @@ import numpy as np
 from dask.utils import format_bytes
 from distributed.system import MEMORY_LIMIT
 
+from quickwood.auto.estimators import AutoForest
 from quickwood.dask.blocks import is_lazy
 from quickwood.dask.cluster import Cluster, checked_cluster
 from quickwood.dask.footprint import Footprint, encoded_bytes, rounded_down
@@ -142,6 +143,11 @@ def _check_options(model: Ensemble) -> None:
     if isinstance(model, QuantileForestRegressor):
         raise ValueError(
             "A quantile forest keeps the leaf of every training row, so X must fit on one worker. "
+            "Fit on a sample of X, or give the workers more memory."
+        )
+    if isinstance(model, AutoForest):
+        raise ValueError(
+            "A self-tuning forest passes over all the rows after each boosted tree, so X must fit on one worker. "
             "Fit on a sample of X, or give the workers more memory."
         )
     if (earlier := model._earlier()) and earlier.schema.ids:

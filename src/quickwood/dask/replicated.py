@@ -11,8 +11,9 @@ from quickwood.dask.cluster import Cluster, checked_cluster
 from quickwood.estimators.backends import ThreadBackend
 from quickwood.forest import Forest, join
 from quickwood.grow.batches import grow_forest
-from quickwood.grow.prepared import Prepared
+from quickwood.grow.prepared import Prepared, Variation
 from quickwood.grow.problem import Problem, Settings
+from quickwood.predict.workspace import NEVER
 
 _BATCHES_PER_THREAD = 32  # so that the last batch, or one that is lost, is a small part of the fit
 _MOST_BATCH_ROWS = 1 << 22  # rows times trees: some seconds of work, and a modest result
@@ -28,34 +29,50 @@ class ReplicatedBackend(ThreadBackend):
         self.copies: Any = None
         self.keepers: list[Any] = []
 
-    def grow(self, seeds: np.ndarray, progress: Callable[[int], None]) -> Forest:
+    def grow(self, seeds: np.ndarray, progress: Callable[[int], None], variation: Variation | None = None) -> Forest:
         n_for_size = math.ceil(len(seeds) * self.prepared.most_entries / _MOST_BATCH_ROWS)
-        batches = np.array_split(seeds, min(len(seeds), max(n_for_size, _BATCHES_PER_THREAD * self.cluster.n_threads)))
-        grown: list[Any] = [None] * len(batches)
+        n_for_threads = self.cluster.n_threads * (1 if variation else _BATCHES_PER_THREAD)  # each prepares it anew
+        batches = [(own, variation) for own in np.array_split(seeds, min(len(seeds), max(n_for_size, n_for_threads)))]
+        return join(self.map(_grow_trees, batches, lambda forest: progress(forest.n_trees)), self.n_threads)
+
+    def map(self, function: Callable[..., Any], items: list[Any], report: Callable[[Any], Any] = id) -> list[Any]:
+        """`report` is given each result as it comes."""
+        results: list[Any] = [None] * len(items)
         # Dask runs a dead worker's tasks again, but it cannot remake data whose last copy died with it.
         for sends_left in reversed(range(_MOST_SENDS)):
             try:
-                self._grow_missing(batches, grown, progress)
+                self._run_missing(function, items, results, report)
                 break
             except (CancelledError, OSError) as error:
                 self.cluster, self.copies = checked_cluster(self.cluster.client), None
                 if not sends_left:
                     raise RuntimeError(f"Workers lost the data {_MOST_SENDS} times. See their logs.") from error
-        return join(grown, self.n_threads)
+        return results
 
-    def _grow_missing(self, batches: list[np.ndarray], grown: list[Any], progress: Callable[[int], None]) -> None:
+    def _run_missing(self, function: Callable[..., Any], items: list[Any], results: list[Any], report: Any) -> None:
         if self.copies is None:
             self.copies, self.keepers = self.cluster.send(self.prepared)
-        missing = [number for number, forest in enumerate(grown) if forest is None]
-        tasks = self.cluster.spread(_grow_trees, self.copies, [batches[number] for number in missing])
+        missing = [number for number, result in enumerate(results) if result is None]
+        tasks = self.cluster.spread(_on_worker, self.copies, [_Job(function, items[number]) for number in missing])
         try:
-            for at, forest in self.cluster.results(tasks):
-                grown[missing[at]] = forest
-                progress(forest.n_trees)
+            for at, result in self.cluster.results(tasks):
+                results[missing[at]] = result
+                report(result)
         except BaseException:
             self.keepers.clear()  # a traceback that is kept must not keep the copies
             raise
 
 
-def _grow_trees(prepared: Prepared, seeds: np.ndarray) -> Forest:
-    return grow_forest(prepared, seeds, n_threads=1)  # a task owns one of the worker's threads
+class _Job:
+    """Dask would look inside a tuple or a dataclass."""
+
+    def __init__(self, function: Callable[..., Any], item: Any) -> None:
+        self.function, self.item = function, item
+
+
+def _on_worker(prepared: Prepared, job: _Job) -> Any:
+    return job.function(prepared, job.item, NEVER)
+
+
+def _grow_trees(prepared: Prepared, batch: tuple[np.ndarray, Variation | None], _: np.ndarray) -> Forest:
+    return grow_forest(prepared.varied(batch[1]), batch[0], n_threads=1)  # a task owns one of the worker's threads

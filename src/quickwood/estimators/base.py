@@ -22,7 +22,6 @@ from quickwood.fitted.model import Fitted
 from quickwood.forest import Forest
 from quickwood.grow.problem import Problem
 from quickwood.store.container import mapped_file_of
-from quickwood.structure import impurity_importances
 from quickwood.support.docstrings import documented
 from quickwood.support.parallel import thread_count
 
@@ -188,8 +187,7 @@ class TreeModel(BaseEstimator):
     @property
     def feature_importances_(self) -> np.ndarray:
         """The share of the decrease in impurity that each feature brings, on the training data."""
-        fitted = self._current()
-        return fitted.schema.by_feature(impurity_importances(fitted.forest, fitted.n_threads))
+        return self._current().importances()
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_fitted" in vars(self)

@@ -192,9 +192,8 @@ class Ensemble(TreeList):
         bags = Bags(len(problem.targets), (*(earlier.bags.runs if earlier and earlier.bags else ()), new_run))
         backend = new_backend(problem, training.settings, self._n_threads())
         forest, votes = self._grow(training, backend, tree_seeds(seed, sizes[-1]), sizes, bags)
-        runs = tuple((end - first, sampling) for first, end, sampling in bags.between(0, forest.n_trees))
         fitted = self._new_fitted(training, forest, backend.hash_rows)
-        fitted, results = dataclasses.replace(fitted, bags=Bags(bags.n_rows, runs), seed=seed), {}
+        fitted, results = dataclasses.replace(fitted, bags=bags.of_trees(0, forest.n_trees), seed=seed), {}
         del backend  # its ranks are large
         judge, targets = fitted, problem.targets
         if self.oob_score:

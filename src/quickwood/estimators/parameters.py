@@ -93,6 +93,7 @@ _RULES: dict[str, list[Rule]] = {
     "categorical_features": [_LIST, _one_of("from_dtype"), _NONE],
     "voting": [_one_of("soft", "hard")],
     "n_combined_features": [_whole(1)],
+    "effort": [_whole(1, 3)],
 }
 
 
@@ -101,6 +102,7 @@ def check_parameters(model: GrowsTrees, names: Collection[str] = ()) -> None:
     presets = ("balanced", "balanced_subsample") if model._is_forest else ("balanced",)
     rules = _RULES | {
         "criterion": [_one_of(*model._criteria)],
+        "scoring": [_one_of(*getattr(model, "_losses", ()))],
         "class_weight": [_DICT, _LIST, _one_of(*presets), _NONE],
     }
     if getattr(type(model), "min_samples_leaf", None) == "auto":

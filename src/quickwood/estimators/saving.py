@@ -34,6 +34,8 @@ if TYPE_CHECKING:
 _FITTED_KEY = "quickwood_fitted"
 # All that a file can name, and the public module of each.
 ESTIMATORS = {
+    "AutoForestClassifier": "quickwood",
+    "AutoForestRegressor": "quickwood",
     "DecisionTreeClassifier": "quickwood",
     "DecisionTreeRegressor": "quickwood",
     "ExtraTreesClassifier": "quickwood",

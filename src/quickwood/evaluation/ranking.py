@@ -10,7 +10,6 @@ from quickwood.data.matrix import Matrix
 from quickwood.evaluation.predictions import Predictions
 from quickwood.fitted.model import Fitted
 from quickwood.inspection import unbiased_importance
-from quickwood.structure import impurity_importances
 
 MOST_PERMUTED, PERMUTED_ROWS = 40, 5000
 _MOST_CELLS = 1 << 24
@@ -41,7 +40,7 @@ def rank_by_permutation(fitted: Fitted, matrix: Matrix, found: Predictions) -> R
     shares = np.full(n_features, np.nan)
     tried: Any = range(n_features)
     if n_features > MOST_PERMUTED:
-        tried = np.argsort(-schema.by_feature(impurity_importances(fitted.forest, fitted.n_threads)))[:MOST_PERMUTED]
+        tried = np.argsort(-fitted.importances())[:MOST_PERMUTED]
     for feature in tried:
         columns = schema.columns_of(feature)
         originals, donors = [part[:, columns] for part in parts], random.permutation(len(rows))

@@ -171,8 +171,10 @@ class IntervalCalibration:
         reach_of = self.reach(coverage)
 
         def fill(matrix: Matrix, bounds: np.ndarray, n_threads: int) -> None:
-            values, moments = fitted.predictor.values_and_moments(matrix, n_threads)
-            centres, spreads = moments.centres_and_spreads(fitted.forest.n_trees)
+            values, moments = fitted.bagged.predictor.values_and_moments(matrix, n_threads)
+            centres, spreads = moments.centres_and_spreads(fitted.bagged.forest.n_trees)
+            if fitted.bagged is not fitted:
+                values = centres = fitted.predictor.values(matrix, n_threads)
             reach = reach_of(spreads)
             # `values`, which `predict` gives, differ from the centres by rounding alone.
             bounds[..., 0], bounds[..., 1] = np.minimum(centres - reach, values), np.maximum(centres + reach, values)

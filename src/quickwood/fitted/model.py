@@ -11,10 +11,12 @@ from quickwood.data.matrix import Matrix
 from quickwood.data.schema import Schema
 from quickwood.data.sources import source_of
 from quickwood.fitted.fingerprint import Fingerprint
+from quickwood.fitted.mixture import Mixture
 from quickwood.forest import Forest
 from quickwood.forest.bags import Bags
 from quickwood.predict.out_of_bag import OutOfBag
 from quickwood.predict.predictor import Predictor
+from quickwood.structure import impurity_importances
 from quickwood.support.parallel import thread_count
 
 
@@ -74,6 +76,21 @@ class Fitted:
         """The walker of the forest as it votes."""
         return Predictor(self.forest.with_hard_votes() if self.voting == "hard" else self.forest)
 
+    @cached_property
+    def _plain_member(self) -> "Fitted":
+        return self.part(Mixture).plain(self)  # type: ignore[union-attr]
+
+    @property
+    def bagged(self) -> "Fitted":
+        """The trees that are alike and independent: all of them, or a mixture's plain forest."""
+        return self._plain_member if Mixture in self.parts else self
+
+    def importances(self) -> np.ndarray:
+        """Each feature's share of the decrease in impurity."""
+        mixture = self.part(Mixture)
+        shares = mixture.importances(self) if mixture else impurity_importances(self.forest, self.n_threads)
+        return self.schema.by_feature(shares)
+
     def encode(self, X: Any) -> Matrix:
         return self.schema.encode(X, self.name, self.n_threads)
 
@@ -125,5 +142,8 @@ class Fitted:
     def add_votes(self, sums: OutOfBag) -> OutOfBag:
         """Bring the training rows' out-of-bag sums up to the last tree."""
         assert self.bags is not None
-        sums.add_up_to(self.forest.n_trees, self.forest, self.bags, self.voting == "hard", self.n_threads)
+        if mixture := self.part(Mixture):
+            mixture.add_votes(self, sums)
+        else:
+            sums.add_up_to(self.forest.n_trees, self.forest, self.bags, self.voting == "hard", self.n_threads)
         return sums

@@ -55,6 +55,9 @@ class Bags:
                 yield max(first, start), min(first + n_trees, stop), sampling
             first += n_trees
 
+    def of_trees(self, start: int, stop: int) -> "Bags":
+        return Bags(self.n_rows, tuple((end - first, sampling) for first, end, sampling in self.between(start, stop)))
+
     def in_bag(self, seeds: np.ndarray, start: int, stop: int, n_threads: int) -> np.ndarray:
         """A row of bits for each of these trees, the lowest bit first: 1 where the tree drew the row."""
         bits = np.zeros((stop - start, -(-self.n_rows // LANES) * 2 + SPARE_BYTES), np.uint8)

@@ -14,6 +14,7 @@ A link of 0 stops the fast walk. The payload then says why:
     RECORD + place   a split that needs more than 8 bytes, and its place in the tree's records
 """
 
+import dataclasses
 from typing import Any
 
 import numpy as np
@@ -139,6 +140,19 @@ def trees_of(forest: Forest) -> Trees:
         nodes=forest.nodes.view(np.uint32),
         **{name: getattr(forest, name) for name in ("values", "records", *STARTS)},
     )
+
+
+def without_pure_leaves(forest: Forest) -> Forest:
+    """The same trees of one output, in which every leaf has a row of values. Each tree's first rows are the classes'."""
+    if not forest.n_classes:
+        return forest
+    nodes, width, starts = forest.nodes.copy(), forest.width, forest.value_starts
+    is_leaf = (nodes[:, 0] == 0) & (nodes[:, 1] >= LEAST_CLASS)
+    payloads = nodes[is_leaf, 1]
+    nodes[is_leaf, 1] = np.where(payloads < 0, -1 - payloads, payloads + width)
+    values = np.insert(forest.values, starts[:-1].repeat(width), np.tile(np.eye(width), (forest.n_trees, 1)), axis=0)
+    tables = {"values": values, "impurities": np.zeros(len(values), np.uint8)}
+    return dataclasses.replace(forest, nodes=nodes, value_starts=starts + width * np.arange(len(starts)), **tables)
 
 
 @kernel

@@ -20,7 +20,8 @@ PARTS = {
     "records": "record_starts",
 }
 STARTS = ("node_starts", "value_starts", "record_starts")
-CLASS_CRITERIA, MEDIAN_CRITERION = ("gini", "entropy"), "absolute_error"
+LOG_ODDS = "log_odds"
+CLASS_CRITERIA, MEDIAN_CRITERION = ("gini", "entropy", LOG_ODDS), "absolute_error"
 _BYTES_PER_THREAD = 1 << 21
 
 
@@ -70,6 +71,11 @@ class Forest:
     def holds_medians(self) -> bool:
         """They cannot be derived from the leaves, so then every node has a row of `values`."""
         return self.criterion == MEDIAN_CRITERION
+
+    @property
+    def holds_log_odds(self) -> bool:
+        """Then `predict.log_odds` turns the trees' mean into shares. Each leaf's values sum to 0."""
+        return self.criterion == LOG_ODDS
 
     @property
     def output_sizes(self) -> np.ndarray:

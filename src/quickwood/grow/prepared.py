@@ -2,12 +2,12 @@
 
 import dataclasses
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from quickwood.forest import class_starts
-from quickwood.forest.sampling import draw_rows
+from quickwood.forest.sampling import Sampling, draw_rows
 from quickwood.grow import flags, shortcuts, state
 from quickwood.grow.columns.categories import order_levels
 from quickwood.grow.columns.combinations import combine, inverse_deviations, record_combination
@@ -45,6 +45,15 @@ def _fields_of(struct: Struct) -> dict[str, Any]:
     return struct.held | {name: value for name, value in numbers.items() if value or name in struct.held}
 
 
+class Variation(NamedTuple):
+    """Other trees for the same rows and ranks. The sampling must draw no weightless row."""
+
+    settings: Settings
+    sampling: Sampling
+    weights: np.ndarray | None
+    targets: np.ndarray | None = None  # numbers, in place of the problem's targets
+
+
 class Prepared:
     """What all threads share. It is only read, so any number of batches can be grown from it.
 
@@ -52,8 +61,11 @@ class Prepared:
     """
 
     def __init__(self, problem: Problem, settings: Settings, n_threads: int, ranked: "Prepared | None" = None) -> None:
-        """`ranked` lends its ranks of the same matrix. The problem's sampling must then draw no weightless row."""
-        self.problem, self.settings = problem, settings = problem if ranked else problem.without_weightless_rows(), settings
+        """`ranked` lends its ranks of the same matrix."""
+        self.problem, self.settings = problem, settings = (
+            problem if ranked else problem.without_weightless_rows(),
+            settings,
+        )
         self.shortcuts, self.rule = shortcuts.SHORTCUTS, settings.rule
         if not self.shortcuts.bounds_bins:
             self.rule = dataclasses.replace(self.rule, open_bins=open_every_bin)
@@ -89,6 +101,14 @@ class Prepared:
             self.stored is None and self.shortcuts.copies_by_rows and outgrows_cache(self.ranks)
         ):
             add_copy_by_rows(self.ranks, n_threads)
+
+    def varied(self, variation: Variation | None) -> "Prepared":
+        if variation is None:
+            return self
+        problem = dataclasses.replace(self.problem, sampling=variation.sampling, weights=variation.weights)
+        if variation.targets is not None:
+            problem = dataclasses.replace(problem, targets=variation.targets, n_classes=())
+        return Prepared(problem, variation.settings, 1, self)
 
     def __getstate__(self) -> dict[str, Any]:
         plain = {name: value for name, value in vars(self).items() if name not in ("cells", "variant", "routines")}

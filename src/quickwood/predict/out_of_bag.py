@@ -35,6 +35,11 @@ class OutOfBag:
     def _add(self, forest: Forest, in_bag: np.ndarray, n_threads: int) -> None:
         Predictor(forest).add_out_of_bag(self.matrix, in_bag, self.sums, self.n_votes, n_threads, self.moments)
 
+    def filled_means(self) -> np.ndarray:
+        """A row that was in every tree's bag gets the mean of all the votes."""
+        overall = self.sums.sum(axis=0) / max(1, self.n_votes.sum())
+        return np.where(self.n_votes[:, None] > 0, self.means(), overall)
+
     def means(self) -> np.ndarray:
         """NaN for a row that was in every tree's bag."""
         return self.sums / np.where(self.n_votes > 0, self.n_votes, np.nan)[:, None]

@@ -12,6 +12,7 @@ from quickwood.forest import Forest
 from quickwood.forest.bags import SPARE_BYTES
 from quickwood.forest.nodes import MASK_LEVELS, Trees, trees_of
 from quickwood.native.routines import Routine, Variant, compile_together, variant_of
+from quickwood.predict.log_odds import shares_of
 from quickwood.predict.rounding import for_rounded_input
 from quickwood.predict.spines import spines_of
 from quickwood.predict.spread import Moments, units_of
@@ -69,23 +70,30 @@ class Predictor:
         self.variant = variant_of({MASKS: self.trees.n_masked, RECORDS: len(forest.records)})
         depth = (len(forest.nodes) // forest.n_trees).bit_length()
         self._row_seconds = forest.n_trees * depth * _STEP + forest.n_features * _CELL
-        self._stops_early = len(forest.n_classes) == 1 and forest.n_trees * depth > _STEPS_PER_CLASS * self.width
+        has_votes = len(forest.n_classes) == 1 and not forest.holds_log_odds
+        self._stops_early = has_votes and forest.n_trees * depth > _STEPS_PER_CLASS * self.width
+        self._link = shares_of if forest.holds_log_odds else np.ndarray.copy
         # At most this many rows are quickest through `few_values`.
         limits = _FEW_CELLS // max(forest.n_features, self.width), int(_LEAST_SHARED / self._row_seconds)
         self.few_rows = max(1, min(_FEWEST_COLUMN_ROWS if self._is_sifted else _FEW_ROWS, *limits))
         self._local = threading.local()
 
     def values(self, matrix: Matrix, n_threads: int) -> np.ndarray:
-        """The mean of the trees' values, as (rows, width)."""
+        """The mean of the trees' values, as (rows, width). Log-odds become shares."""
         values = np.empty((matrix.shape[0], self.width))
         self.fill_values(matrix, values, n_threads)
         return values
 
     def fill_values(self, matrix: Matrix, values: np.ndarray, n_threads: int) -> None:
+        def task(rows: slice, walk: Callable[..., None]) -> None:
+            walk(sums=values[rows])
+            if self.forest.holds_log_odds:
+                values[rows] = shares_of(values[rows])
+
         if self._is_few(matrix):
             values[:] = self.few_values(matrix.values)
         else:
-            self._run(matrix, n_threads, lambda rows, walk: walk(sums=values[rows]))
+            self._run(matrix, n_threads, task)
 
     def fill_reduced(
         self, matrix: Matrix, results: np.ndarray, reduce: Callable[[np.ndarray], np.ndarray], n_threads: int
@@ -146,7 +154,7 @@ class Predictor:
         walk.end_row = n_rows = len(rows)
         inputs[:n_rows] = rows
         walk_rows(walk, self.variant)
-        return sums[:n_rows].copy()
+        return self._link(sums[:n_rows])
 
     def leaves(self, matrix: Matrix, n_threads: int) -> np.ndarray:
         """The number, within its tree, of the leaf that each row reaches, as (rows, trees)."""
