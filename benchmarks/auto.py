@@ -13,7 +13,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from sklearn.metrics import roc_auc_score
-from timing import geometric_mean
 
 RESULTS = Path(__file__).with_name("auto.csv")
 KEY = ["task", "split", "library"]

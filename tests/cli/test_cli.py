@@ -103,7 +103,20 @@ def test_a_text_id_is_left_out_unless_it_is_asked_for(run):
 
 def test_tune_leaves_given_parameters_alone(run):
     result = run("fit", PENGUINS, "--target", "body_mass_g", "--trees", 30, "--tune", "--max-features", 2, "--json")
-    assert result["parameters"]["max_features"] == 2 and result["parameters"]["min_samples_leaf"] > 1
+    members = result["tuning"].splitlines()[1:]
+    assert result["parameters"]["max_features"] == 2 and all(", 2 features per node" in line for line in members)
+    assert all("30 bagged" in line or "chains" in line for line in members) and result["oob_score"] > 0.8
+
+
+def test_a_tuned_model_serves_every_command(run, capsys):
+    fit = "fit", PENGUINS, "--target", "sex"
+    assert "leaf size 4" in run(*fit, "--tune", "--effort", 1, "--min-samples-leaf", 4, "-o", "tuned.qw")
+    assert "moves the log-odds" in run("explain", "tuned.qw", PENGUINS)
+    assert run("evaluate", "tuned.qw", PENGUINS, "--json")["n_rows"] == FRAME.sex.count()
+    assert len(read(run("predict", "tuned.qw", PENGUINS, "--interval", 0.9))) == len(FRAME)
+    assert run("show", "tuned.qw", "--json")["estimator"] == "AutoForestClassifier"
+    for flags, reason in (("--effort", 1), "needs --tune"), (("--tune", "--voting", "hard"), "for a plain forest"):
+        assert status_of(*fit, *flags) != 0 and reason in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("flags", [("--group", "customer"), ("--time", "day"), ("--time", "day", "--drop", "day")])

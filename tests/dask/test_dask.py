@@ -461,3 +461,14 @@ def test_groups_times_and_dates_work_on_a_cluster(client, replicate):
     assert model.oob_score_ == pytest.approx(local.oob_score_, abs=0 if replicate else 0.05)
     assert np.array_equal(model.estimators_samples_[0], local.estimators_samples_[0])
     assert np.abs(model.predict(X) - local.predict(X)).mean() <= (0 if replicate else 0.1)
+
+
+@pytest.mark.parametrize("kind", [quickwood.AutoForestClassifier, quickwood.AutoForestRegressor])
+def test_a_self_tuning_forest_is_the_same_on_a_cluster(client, table, kind):
+    X, y, model = table[["size", "late", "colour"]], np.arange(N_ROWS) * 3 // N_ROWS, kind(effort=1, random_state=0)
+    here, there = clone(model).fit(X, y), fit(clone(model), dd.from_pandas(X, 3), y, client)
+    assert "chains" in there.summary_
+    for part in PARTS:
+        np.testing.assert_array_equal(*(getattr(own._current().forest, part) for own in (here, there)))
+    with pytest.raises(ValueError, match="X must fit on one worker"):
+        fit(model, dd.from_pandas(X, 3), y, client, replicate=False)

@@ -7,6 +7,8 @@ import quickwood
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 ESTIMATORS = [
+    quickwood.AutoForestClassifier(effort=1),
+    quickwood.AutoForestRegressor(effort=1),
     quickwood.RandomForestClassifier(5),
     quickwood.RandomForestRegressor(5),
     quickwood.ExtraTreesClassifier(5),

@@ -8,7 +8,7 @@ from sklearn import metrics
 
 import quickwood
 from quickwood import DecisionTreeClassifier, ExtraTreesClassifier, RandomForestClassifier, RandomForestRegressor
-from quickwood.evaluation import Predictions, assess, curves, evaluate, validation
+from quickwood.evaluation import Predictions, assess, curves, evaluate
 from quickwood.evaluation.coverage import interval_coverage
 
 
@@ -136,13 +136,6 @@ def test_ids_leaks_and_duplicates_are_named():
     assert leak.startswith("“refund” alone predicts") and line.startswith("“line” looks like an id")
     X, y = np.tile(X, (2, 1)), np.tile(y > 0, 2)
     assert "600 rows (50%) repeat" in assess(forest().fit(X, y), X, y).doubts[0]
-
-
-def test_tuning_prefers_large_leaves_for_noise_and_respects_what_is_fixed():
-    X, y = noisy()
-    assert validation.tune(forest(RandomForestRegressor), X, y)["min_samples_leaf"] >= 10
-    assert validation.tune(forest(RandomForestRegressor), X, X[:, 0], ["max_features"]) == {"min_samples_leaf": 1}
-    assert validation.tune(forest(RandomForestRegressor), X, y, ["max_features", "min_samples_leaf"]) == {}
 
 
 def test_threshold_advice_does_what_it_says():

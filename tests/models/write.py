@@ -134,6 +134,8 @@ def recipes(inputs):
         "strata": lambda: quickwood.RandomForestClassifier(
             24, max_samples={"low": 90, "high": 0.5}, feature_weights={"big": 3}, oob_score=True, **small
         ).fit(X, labels),
+        "auto_classifier": lambda: quickwood.AutoForestClassifier(effort=1, n_estimators=12, **small).fit(X, labels),
+        "auto_regressor": lambda: quickwood.AutoForestRegressor(effort=1, n_estimators=12, **small).fit(X, y, weights),
         "from_sklearn": lambda: from_sklearn(ensemble.RandomForestClassifier(3, **small).fit(numbers, labels)),
     }
 

@@ -27,7 +27,7 @@ def read(path):
 def test_a_committed_model_answers_as_it_did(path):
     found = answers(read(path), frame_of(np.load(path.parent / "inputs.npz")))
     for name, expected in np.load(path.with_suffix(".npz")).items():
-        if name in ROUNDED:
+        if name in ROUNDED or (path.stem, name) == ("auto_classifier", "predict_proba"):  # it takes exponentials
             np.testing.assert_allclose(found[name], expected, rtol=1e-12, atol=1e-14, err_msg=name)
         else:
             np.testing.assert_array_equal(found[name], expected, err_msg=name, strict=True)

@@ -1,11 +1,12 @@
 """Joins a mixture's members into one `Forest`, whose trees are averaged like any other's."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from quickwood.auto.members import Boosted, Member
-from quickwood.auto.search import Blend, Choice
+from quickwood.auto.search import Blend
 from quickwood.fitted.mixture import Mixture
 from quickwood.forest import Forest, join
 from quickwood.forest.bags import Bags
@@ -15,7 +16,7 @@ from quickwood.support.wording import counted
 
 
 def assembled(
-    blend: Blend, choice: Choice, has_weight: np.ndarray, origin: float, unit: float
+    blend: Blend, gain: float, has_weight: np.ndarray, origin: float, unit: float, targets_hash: int
 ) -> tuple[Forest, Bags, Mixture]:
     """It uses up the members. `has_weight` marks their rows among all, and `origin` and `unit` undo standardising."""
     members, weights = blend.members[::-1], blend.weights[::-1]  # the latest bags are then the plain forest's
@@ -23,7 +24,7 @@ def assembled(
     sizes = np.array([sum(forest.n_trees for forest, _ in own) for own in runs], np.int64)
     plans = {plan: _among_all(plan, has_weight) for own in runs for _, plan in own}
     bags = Bags(len(has_weight), tuple((forest.n_trees, plans[plan]) for own in runs for forest, plan in own))
-    task = {"criterion": LOG_ODDS, "n_classes": ground.problem.n_classes} if ground.n_classes else {}
+    task: dict[str, Any] = {"criterion": LOG_ODDS, "n_classes": ground.problem.n_classes} if ground.n_classes else {}
     forests = []
     for own, factor in zip(runs, weights * unit * sizes.sum() / sizes, strict=True):
         while own:
@@ -32,8 +33,7 @@ def assembled(
             forests.append(replace(forest, values=values, impurities=np.zeros(len(values), np.uint8), **task))
     spreads = weights * [np.sqrt(member.scores.var(axis=0).sum()) for member in members]
     shares = spreads / spreads.sum() if spreads.any() else weights / weights.sum()
-    gain = 1 - choice.error / choice.plain_error if choice.plain_error > 0 else 0.0
-    mixture = Mixture(list(map(_description, members)), sizes, shares, ground.loss.reported, float(gain))
+    mixture = Mixture(list(map(_description, members)), sizes, shares, ground.loss.reported, float(gain), targets_hash)
     return join(forests, ground.backend.n_threads), bags, mixture
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, ClassVar, NoReturn, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from quickwood.estimators.ensemble import Ensemble
 from quickwood.estimators.forests import ForestClassifier, ForestRegressor
 from quickwood.estimators.parameters import seed_of
 from quickwood.estimators.training import Training
-from quickwood.fitted.mixture import Mixture
+from quickwood.fitted.mixture import Mixture, ordered_hash
 from quickwood.fitted.model import Fitted
 from quickwood.forest.packed import LOG_ODDS
 from quickwood.predict.out_of_bag import OutOfBag
@@ -49,8 +49,10 @@ class AutoForest(Ensemble):
     oob_score_ : float
         The accuracy or R² of the training rows, out of bag. With `time`, it is that of the last quarter of the rows,
         by trees that were grown on the rest.
-    estimators_ : list of trees
-        Only if it has fallen back on a plain forest. One tree of a mixture predicts nothing by itself.
+    estimators_ : tuple of trees
+        Of a regressor. Their leaves are scaled, so that only the mean of them all is a prediction.
+    estimators_samples_ : list of arrays
+        The rows that each tree drew. For a boosted tree, all the rows of its chain.
     """
 
     effort: int
@@ -60,7 +62,7 @@ class AutoForest(Ensemble):
     _losses: ClassVar[dict[str, Any]]
 
     def _keep(self, parameters: dict[str, Any]) -> None:
-        vars(self).update({name: parameters[name] for name in parameters.keys() - {"self"}})
+        self.__dict__.update({name: parameters[name] for name in parameters.keys() - {"self"}})
 
     def _check_out_of_bag(self, training: Training) -> None:
         if (n_outputs := training.problem.targets.shape[1]) > 1:
@@ -117,7 +119,9 @@ class AutoForest(Ensemble):
         usage: dict[str, Any] = {"seed": seed, "n_jobs": self._n_threads()}
 
         def as_fitted(blend: Any, counts: np.ndarray | None) -> Fitted:
-            forest, bags, mixture = assembled(blend, choice, rows, origin, unit)
+            forest, bags, mixture = assembled(
+                blend, choice.gain, rows, origin, unit, ordered_hash(training.problem.targets)
+            )
             own = Fitted(type(self).__name__, forest, training.schema, training.classes, bags, weights=counts, **usage)
             return own.with_parts(mixture)
 
@@ -137,13 +141,12 @@ class AutoForest(Ensemble):
             raise ValueError("The trees hold log-odds, but are no mixture.")
         return super()._attributes_of(fitted) | {"summary_": mixture.summary() if mixture else _UNTUNED}
 
-    @property
-    def estimator(self) -> Any:
-        """An unfitted tree of the plain forest."""
-        return self._tree_class(max_features=self.max_features, max_depth=self.max_depth)
-
-    def _replace_trees(self, fitted: Fitted, trees: list[Any]) -> NoReturn:
-        raise ValueError(f"The trees of {type(self).__name__} are chosen together, so estimators_ cannot be changed.")
+    @property  # type: ignore[misc]
+    def estimators_(self) -> Any:
+        """The trees, which were chosen together and so cannot be changed."""
+        if self._current().forest.holds_log_odds:
+            raise AttributeError(f"The trees of {type(self).__name__} hold log-odds, so none is a classifier alone.")
+        return tuple(super().estimators_)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -183,7 +186,7 @@ class AutoForestClassifier(AutoForest, ForestClassifier):
     """
 
     _losses = FOR_CLASSES
-    _criteria = ("gini", LOG_ODDS)
+    _criteria: ClassVar[Any] = ("gini", LOG_ODDS)
     _parts: ClassVar = ForestClassifier._parts | {"mixture": Mixture}
 
     def __init__(
@@ -224,7 +227,7 @@ class AutoForestRegressor(AutoForest, ForestRegressor):
     """
 
     _losses = FOR_NUMBERS
-    _criteria = ("squared_error",)
+    _criteria: ClassVar[Any] = ("squared_error",)
     _parts: ClassVar = ForestRegressor._parts | {"mixture": Mixture}
 
     def __init__(

@@ -57,6 +57,11 @@ class Bagged(Member):
     def has_room(self) -> bool:
         return self.size < self.ground.effort.most_trees and len(self.parts[0].nodes) < _MOST_NODES
 
+    @property
+    def n_votes(self) -> float:
+        """How many of its trees have left a judged row out, on average."""
+        return float(np.average(self.votes.n_votes[self.ground.judged], weights=self.ground.loss.weights))
+
     def grow_to(self, size: int) -> None:
         ground, n_threads = self.ground, self.ground.backend.n_threads
         seeds = ground.seeds(self.number, size)[self.size :]
@@ -113,7 +118,7 @@ class Boosted(Member):
     def take(self, grown: list[tuple[Forest, np.ndarray]], if_better: bool) -> float:
         """Add what has come of the `stretches`, and return the share of the loss that it saves."""
         are_out = [plan.units[:, None] < 0 for plan in self.plans]
-        means = sum(sums * is_out for (_, sums), is_out in zip(grown, are_out, strict=True)) / sum(are_out)
+        means: Any = sum(sums * is_out for (_, sums), is_out in zip(grown, are_out, strict=True)) / sum(are_out)
         scores = self._for_each_class(means)
         loss = self.ground.loss.of(scores[self.ground.judged])
         gain = 1 - loss / self.least if self.least else 0.0

@@ -13,7 +13,6 @@ from quickwood.predict.log_odds import shares_of
 
 _LEAST_PLAIN_WEIGHT = 0.02  # the plain forest always stays, since intervals and proximities come from its trees
 _PLAIN_TREES = 100  # by default
-_OUT_OF_BAG = 0.368  # the share of a forest's trees that vote on a training row
 
 
 @dataclass(frozen=True)
@@ -37,23 +36,33 @@ class Blend:
 class Choice:
     blend: Blend
     base: Blend  # the one whose residuals the later members were grown on
-    error: float
-    plain_error: float
+    gain: float  # the share of a plain forest's error that it saves
 
 
 def choose(ground: Ground, n_trees: int | None) -> Choice:
     """`n_trees` fixes the size of each forest."""
-    effort, loss = ground.effort, ground.loss
+    effort = ground.effort
     base = _extended(ground, Blend([], np.empty(0), ground.prior), (PLAIN, *effort.kinds), 1, n_trees)
     kinds = effort.on_residuals_of_classes if ground.n_classes else effort.on_residuals_of_numbers
     blend = _extended(ground, base, kinds, 2 + len(effort.kinds), n_trees) if kinds else base
-    scores, plain = blend.scores(ground.judged), blend.members[0]
+    return Choice(blend, base, _gain(ground, blend))
+
+
+def _gain(ground: Ground, blend: Blend) -> float:
+    """Only some of a forest's trees vote on a row out of bag. That noise is taken off both sides."""
+    loss, scores, plain = ground.loss, blend.scores(ground.judged), blend.members[0]
     assert isinstance(plain, Bagged)
-    # Only some trees vote on a row out of bag, which must not count against the plain forest.
+
+    def error_of(own: np.ndarray) -> float:
+        return loss.error(shares_of(own) if ground.n_classes else own)
+
+    error = error_of(scores)
+    for member, weight in zip(blend.members, blend.weights, strict=True):
+        if isinstance(member, Bagged):
+            error -= _noise(error_of, scores, member, weight) * (1 - member.n_votes / member.size)
     values = plain.scores[ground.judged] + (1 / ground.n_classes if ground.n_classes else 0)
-    n_votes = np.average(plain.votes.n_votes[ground.judged], weights=loss.weights)
-    plain_error = loss.error(values) - _noise(loss.error, values, plain, 1) * (1 - n_votes / _PLAIN_TREES)
-    return Choice(blend, base, loss.error(shares_of(scores) if ground.n_classes else scores), plain_error)
+    plain_error = loss.error(values) - _noise(loss.error, values, plain, 1) * (1 - plain.n_votes / _PLAIN_TREES)
+    return min(1.0, 1 - error / plain_error) if plain_error > 0 else 0.0
 
 
 def _extended(ground: Ground, base: Blend, kinds: Sequence[Kind], first_number: int, n_trees: int | None) -> Blend:
@@ -79,14 +88,15 @@ def _extended(ground: Ground, base: Blend, kinds: Sequence[Kind], first_number: 
 
 
 def _reweighed(ground: Ground, blend: Blend) -> Blend:
-    """The offset is any multiple of the prior. Numbers that are judged on later rows get none, as it would be drift."""
-    unit = ground.prior if ground.n_classes else np.ones(1) * ground.weights.all()
+    """The offset is any multiple of the prior. In numbers that are judged on later rows it is drift, and is dropped."""
+    unit = ground.prior if ground.n_classes else np.ones(1)
     scores = [member.scores[ground.judged] for member in blend.members]
     members = np.stack(np.broadcast_arrays(*scores, unit, -unit))
     floors, multiple = np.zeros(len(members)), blend.offset @ unit / (unit @ unit or 1)
     floors[0] = _LEAST_PLAIN_WEIGHT
     weights = best_weights(ground.loss, members, floors, np.r_[blend.weights, multiple, -multiple])
-    return Blend(blend.members, weights[:-2], (weights[-2] - weights[-1]) * unit)
+    is_kept = bool(ground.n_classes or ground.weights.all())
+    return Blend(blend.members, weights[:-2], (weights[-2] - weights[-1]) * unit * is_kept)
 
 
 def _noise(loss: Callable[[np.ndarray], float], scores: np.ndarray, forest: Bagged, weight: float) -> float:
@@ -98,7 +108,7 @@ def _noise(loss: Callable[[np.ndarray], float], scores: np.ndarray, forest: Bagg
 def _doubling_pays(ground: Ground, blend: Blend, forest: Bagged) -> bool:
     """It would halve the noise on new rows, on which all the trees vote."""
     scores, weight = blend.scores(ground.judged), blend.weights[blend.members.index(forest)]
-    gain = _noise(ground.loss.of, scores, forest, weight) * _OUT_OF_BAG / 2
+    gain = _noise(ground.loss.of, scores, forest, weight) * forest.n_votes / forest.size / 2
     return gain > ground.effort.least_gain * ground.loss.of(scores)
 
 

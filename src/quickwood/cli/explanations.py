@@ -51,7 +51,8 @@ def print_reasons(model: TreeModel, X: pa.Table, numbers: list[int], top: int) -
     results, cells = fitted.values(X), explained.data
     effects, bases = explained.values.reshape(*cells.shape, -1), explained.base_values.reshape(results.shape)
     spell = "{:z.1%}".format if fitted.classes else spell_number
-    display.say("Each line is how far a feature moves the prediction from the average (its SHAP value).")
+    moved, step = ("log-odds", "{:z.2f}".format) if explained.are_log_odds else ("prediction", spell)
+    display.say(f"Each line is how far a feature moves the {moved} from the average (its SHAP value).")
     for row, number in enumerate(numbers):
         output = int(results[row].argmax())
         own, result = effects[row, :, output], spell(results[row, output])
@@ -66,8 +67,8 @@ def print_reasons(model: TreeModel, X: pa.Table, numbers: list[int], top: int) -
         display.table(
             ["", "", ""],
             [
-                ["(average)", "", spell(bases[row, output])],
-                *([name, cell, "+" * bool(effect > 0) + spell(effect)] for name, cell, effect in lines),
+                ["(average)", "", step(bases[row, output])],
+                *([name, cell, "+" * bool(effect > 0) + step(effect)] for name, cell, effect in lines),
             ],
             "llr",
         )

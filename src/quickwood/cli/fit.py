@@ -25,7 +25,7 @@ def fit(
     parameters: Parameters,
     reading: Reading,
     output: Annotated[Path | None, typer.Option("--output", "-o", metavar="MODEL", help="Save the model.")] = None,
-    tune: Annotated[bool, typer.Option("--tune", help="Pick the leaf size and the features per node.")] = False,
+    tune: Annotated[bool, typer.Option("--tune", help="Choose and mix kinds of tree, for more accuracy.")] = False,
     as_json: AsJson = False,
     n_jobs: Jobs = None,
     scheduler: Scheduler = None,
@@ -54,6 +54,8 @@ def _print(outcome: "Outcome") -> None:
     display.say("Fitted {} to {} and {}.".format(*sizes), "bold")
     for note in prepared.notes:
         display.say(f"- {note.text}", hint=note.flag)
+    for line in getattr(model, "summary_", "").splitlines():
+        display.say(line)
     if outcome.basis:
         title = f"Score on {outcome.basis} ({counted(len(found.rows), 'row')})"
     else:

@@ -91,6 +91,8 @@ class Parameters:
     class_weight: Annotated[str | None, _sampling("balanced or balanced_subsample.", metavar="NAME")] = None
     voting: Annotated[str | None, _forest("soft averages the leaves; hard counts votes.", metavar="NAME")] = None
     n_combined_features: Annotated[int | None, _forest("Split on sums of this many features.", metavar="N")] = None
+    effort: Annotated[int | None, _forest("For --tune: 1 is quick, 3 thorough (2).", metavar="N")] = None
+    scoring: Annotated[str | None, _forest("The loss that --tune minimises.", metavar="NAME")] = None
     random_state: Annotated[int, _sampling("The seed (0).", "--random-state", "--seed", metavar="N")] = 0
 
 

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from quickwood.cli.notes import Note, kind_notes
+from quickwood.auto.estimators import AutoForestClassifier, AutoForestRegressor
+from quickwood.cli.notes import kind_notes
 from quickwood.cli.options import Columns, Reading, Task, flag_of
 from quickwood.cli.preparing import FitInput, prepare
 from quickwood.cli.summary import feature_list
@@ -15,7 +16,7 @@ from quickwood.estimators.base import fitted_of
 from quickwood.estimators.ensemble import Ensemble
 from quickwood.estimators.forests import RandomForestClassifier, RandomForestRegressor
 from quickwood.estimators.parameters import InvalidParameterError, check_parameters
-from quickwood.evaluation import Assessment, Evaluation, evaluate, validation
+from quickwood.evaluation import Assessment, Evaluation, evaluate
 from quickwood.evaluation.predictions import Predictions, fitted_out_of_bag
 from quickwood.evaluation.ranking import Ranking
 
@@ -48,6 +49,7 @@ class Outcome:
             "features": [feature | {"importance": share} for feature, share in features],
             "decisions": [dataclasses.asdict(note) for note in self.prepared.notes],
             "warnings": self.cautions,
+            "tuning": getattr(self.model, "summary_", None),
             "parameters": self.model.get_params(),
         }
 
@@ -74,9 +76,7 @@ def train(
         else:
             prepared = prepare(data, target, columns, reading)
         X, y, recipe = prepared.X, prepared.y, prepared.recipe
-        model = _forest(prepared, parameters | {"n_jobs": n_jobs})
-        if tune:
-            _tune(model, prepared, parameters)
+        model = _forest(prepared, parameters | {"n_jobs": n_jobs}, tune)
         if scheduler:
             dask.fit(model, X, y, client, **prepared.dependence)
         else:
@@ -106,12 +106,15 @@ def _from_a_distance(model: Ensemble, prepared: FitInput, plain: Predictions) ->
     return Outcome(model, prepared, evaluation, ranking, cautions * ("time" in prepared.splitters), evaluation)
 
 
-def _forest(prepared: FitInput, parameters: dict[str, Any]) -> Ensemble:
-    kind = RandomForestClassifier if prepared.task == Task.classification else RandomForestRegressor
-    model = kind(oob_score=True, verbose=int(sys.stderr.isatty()), **prepared.parameters)
+def _forest(prepared: FitInput, parameters: dict[str, Any], tune: bool) -> Ensemble:
+    has_classes = prepared.task == Task.classification
+    model: Ensemble = (RandomForestClassifier if has_classes else RandomForestRegressor)(oob_score=True)
+    if tune:
+        model = (AutoForestClassifier if has_classes else AutoForestRegressor)()
+    model.set_params(verbose=int(sys.stderr.isatty()), **prepared.parameters)
     for name, value in parameters.items():
         if name not in model.get_params():
-            raise ValueError(f"{flag_of(name)} is for classification, but the task is {prepared.task}.")
+            raise ValueError(f"{flag_of(name)} {_why_unknown(name, tune)}")
         try:
             check_parameters(model.set_params(**{name: value}), [name])
         except InvalidParameterError as error:
@@ -119,10 +122,7 @@ def _forest(prepared: FitInput, parameters: dict[str, Any]) -> Ensemble:
     return model
 
 
-def _tune(model: Ensemble, prepared: FitInput, fixed: dict[str, Any]) -> None:
-    best = validation.tune(model, prepared.X, prepared.y, fixed, **prepared.dependence)
-    model.set_params(**best)
-    nouns = {"min_samples_leaf": "leaf size", "max_features": "features per node"}
-    prepared.notes += [
-        Note(f"Tuned by out-of-bag loss: {nouns[name]} {value}.", f"{flag_of(name)} N") for name, value in best.items()
-    ]
+def _why_unknown(name: str, tune: bool) -> str:
+    if name in (AutoForestClassifier if tune else RandomForestClassifier)().get_params():
+        return "is for classification, but the task is regression."
+    return "is for a plain forest, and --tune chooses its own kinds of tree. Drop one." if tune else "needs --tune."

@@ -9,6 +9,7 @@ import quickwood
 from quickwood.convert.exportable import checked_parts, exportable, schema_json
 from quickwood.convert.onnx_trees import tree_attributes
 from quickwood.estimators.base import TreeModel
+from quickwood.predict.log_odds import steepness
 from quickwood.support.docstrings import documented
 from quickwood.support.extras import require
 
@@ -40,6 +41,10 @@ def to_onnx(model: TreeModel) -> Any:
     graph = _Graph(onnx, forest.n_features)
     trees = graph.add("TreeEnsemble", ["X"], ["sums"], domain="ai.onnx.ml", n_targets=forest.width)
     graph.add("Div", ["sums", graph.constant("n_trees", np.array(float(forest.n_trees)))], ["means"])
+    if forest.holds_log_odds:
+        graph.model.graph.node[-1].output[:] = ["log_odds"]
+        graph.add("Mul", ["log_odds", graph.constant("steepness", np.array(steepness(forest.width)))], ["scores"])
+        graph.add("Softmax", ["scores"], ["means"], axis=1)
     if forest.n_classes:
         _add_classes(graph, fitted.classes)
     else:

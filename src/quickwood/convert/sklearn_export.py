@@ -51,6 +51,11 @@ def to_sklearn(model: TreeModel, X: Any = None) -> BaseEstimator:
     array([0, 0])
     """
     forest = (fitted := exportable(model, "scikit-learn")).predictor.forest
+    if forest.holds_log_odds:
+        raise ValueError(
+            f"scikit-learn's forests average shares, but the trees of {fitted.name} hold log-odds. "
+            "Export it with to_onnx or to_treelite."
+        )
     trees: list[Tree] = []
     for part in checked_parts(fitted, fitted.forest, "scikit-learn"):
         _refuse_levels(fitted, part)

@@ -8,6 +8,7 @@ import json
 import math
 import struct
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ import numpy as np
 from quickwood.convert.exportable import checked_parts, exportable, left_within_trees, schema_json
 from quickwood.estimators.base import TreeModel
 from quickwood.forest import Forest
+from quickwood.predict.log_odds import steepness
 from quickwood.structure import LEVELS, THRESHOLD, Structure
 from quickwood.structure.level_sets import LevelSets, level_sets
 from quickwood.support.docstrings import documented
@@ -52,6 +54,8 @@ def treelite_pieces(model: TreeModel) -> Iterator[bytes]:
     """The content of a Treelite file, a tree at a time."""
     fitted = exportable(model, "Treelite")
     forest, n_members = fitted.predictor.forest, 0
+    if forest.holds_log_odds:
+        forest = replace(forest, values=forest.values * steepness(forest.width))
     yield _header(forest, schema_json(fitted.schema))
     for part in checked_parts(fitted, forest, "Treelite"):
         sets = level_sets(part)
@@ -72,6 +76,7 @@ def _header(forest: Forest, schema: dict[str, Any]) -> bytes:
     n_classes = forest.output_sizes.astype(np.int32)
     shape, is_classifier = np.array([len(n_classes), n_classes.max()], np.int32), n_classes.max() > 1
     task, postprocessor = (_CLASSIFIER, b"identity_multiclass") if is_classifier else (_REGRESSOR, b"identity")
+    postprocessor = b"softmax" if forest.holds_log_odds else postprocessor
     targets, classes = (np.full(forest.n_trees, -1 if size > 1 else 0, np.int32) for size in shape)  # -1 is all
     return b"".join(
         [

@@ -15,6 +15,7 @@ from quickwood.evaluation.predictions import HELD_OUT, OUT_OF_BAG, Predictions, 
 from quickwood.evaluation.ranking import Ranking, rank_by_permutation, rank_out_of_bag
 from quickwood.evaluation.scores import Evaluation, evaluate
 from quickwood.evaluation.splits import Split, noticed_split
+from quickwood.fitted.mixture import Mixture
 from quickwood.fitted.model import Fitted
 from quickwood.fitted.timeline import dependence_told
 from quickwood.support.docstrings import documented
@@ -148,9 +149,9 @@ class Assessment:
 
     @cached_property
     def ranking(self) -> Ranking:
-        if self.is_out_of_bag:
+        if self.is_out_of_bag and Mixture not in self.judge.parts:
             return rank_out_of_bag(self.judge, self.X, self.y, self.predictions)
-        return rank_by_permutation(self.fitted, self.matrix, self.predictions)
+        return rank_by_permutation(self.judge, self.matrix, self.predictions)
 
     @cached_property
     def doubts(self) -> list[str]:

@@ -1,13 +1,16 @@
 """Which features matter, measured on rows that the trees did not see, in units of the target's variation."""
 
 import dataclasses
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from quickwood.data.matrix import Matrix
-from quickwood.evaluation.predictions import Predictions
+from quickwood.evaluation.predictions import NEW, Predictions
+from quickwood.fitted.mixture import Mixture
 from quickwood.fitted.model import Fitted
 from quickwood.inspection import unbiased_importance
 
@@ -31,12 +34,19 @@ def rank_out_of_bag(judge: Any, X: Any, y: Any, found: Predictions) -> Ranking:
 
 
 def rank_by_permutation(fitted: Fitted, matrix: Matrix, found: Predictions) -> Ranking:
-    """On a sample of the rows, and of very many features only those that the trees use most."""
+    """On a sample of the rows, and of very many features only those that the trees use most.
+
+    The rows must be new, or the training rows of a mixture.
+    """
     random, schema, n_features = np.random.default_rng(0), fitted.schema, fitted.schema.n_features
-    rows = random.permutation(matrix.shape[0])[: max(100, min(PERMUTED_ROWS, _MOST_CELLS // n_features))]
-    chosen = matrix.rows(rows).dense()
+    places = random.permutation(len(found.rows))[: max(100, min(PERMUTED_ROWS, _MOST_CELLS // n_features))]
+    chosen, mixture = matrix.rows(rows := found.rows[places]).dense(), fitted.part(Mixture)
+    predict: Callable[[Matrix], np.ndarray] = partial(fitted.predictor.values, n_threads=fitted.n_threads)
+    if mixture and found.source != NEW:
+        predict = mixture.voter(fitted, rows)
     parts = [part for part in (chosen.values, chosen.remainders) if part is not None]
-    sample = dataclasses.replace(found, truth=found.truth[rows], values=found.values[rows])
+    weights = None if found.weights is None else found.weights[places] / found.weights[places].mean()
+    sample = dataclasses.replace(found, truth=found.truth[places], values=found.values[places], weights=weights)
     shares = np.full(n_features, np.nan)
     tried: Any = range(n_features)
     if n_features > MOST_PERMUTED:
@@ -46,7 +56,7 @@ def rank_by_permutation(fitted: Fitted, matrix: Matrix, found: Predictions) -> R
         originals, donors = [part[:, columns] for part in parts], random.permutation(len(rows))
         for part, original in zip(parts, originals, strict=True):
             part[:, columns] = original[donors]
-        values = fitted.predictor.values(chosen, fitted.n_threads)
+        values = predict(chosen)
         values = np.pad(values, ((0, 0), (0, len(found.classes) - values.shape[1]))) if found.classes else values[:, 0]
         shares[feature] = sample.skill - dataclasses.replace(sample, values=values).skill
         for part, original in zip(parts, originals, strict=True):

@@ -12,6 +12,7 @@ from scipy import sparse
 
 from quickwood.data.matrix import Matrix
 from quickwood.data.targets import as_table, class_numbers, numeric_targets
+from quickwood.fitted.mixture import Mixture, ordered_hash
 from quickwood.fitted.model import Fitted
 from quickwood.forest import Forest, class_starts
 from quickwood.forest.sampling import Sampling
@@ -33,8 +34,13 @@ def check_training(fitted: Fitted, matrix: Matrix, targets: np.ndarray | None = 
     """Raise ValueError unless this is the training data. If trees drew samples, it must be in its original order."""
     if fitted.bags is not None and matrix.shape[0] != fitted.n_rows:
         _refuse("X", f"it has {matrix.shape[0]} rows, and the model was fitted on {fitted.n_rows}")
-    for tree, sampling in _trees_to_check(fitted):
-        _check_tree(fitted.forest.trees(tree, tree + 1), sampling, matrix, targets, fitted.n_threads)
+    bagged, mixture = fitted.bagged, fitted.part(Mixture)
+    for tree, sampling in _trees_to_check(bagged):
+        _check_tree(
+            bagged.forest.trees(tree, tree + 1), sampling, matrix, None if mixture else targets, fitted.n_threads
+        )
+    if mixture and targets is not None and ordered_hash(targets) != mixture.targets_hash:
+        _refuse("y", "it has other values, or another order")
     return matrix
 
 

@@ -13,7 +13,7 @@ from quickwood.native.routines import routine
 from quickwood.support.parallel import Tasks, run_workers
 
 SPARE_BYTES = 4  # after a tree's bits, which are read as whole words
-_DRAWS_PER_TASK = 1 << 17
+_DRAWS_PER_TASK, _DRAWS_AT_ONCE = 1 << 17, 1 << 27
 
 
 class _Redraw(Struct):
@@ -58,6 +58,14 @@ class Bags:
     def of_trees(self, start: int, stop: int) -> "Bags":
         return Bags(self.n_rows, tuple((end - first, sampling) for first, end, sampling in self.between(start, stop)))
 
+    def of_rows(self, rows: np.ndarray, seeds: np.ndarray, n_threads: int) -> "Bags":
+        """For a table of a few of the rows. It is drawn once, and serves only for `in_bag`."""
+        parts, step = [], max(1, _DRAWS_AT_ONCE // self.n_rows)
+        for start in range(0, len(seeds), step):
+            bits = self.in_bag(seeds, start, min(start + step, len(seeds)), n_threads)
+            parts.append(np.packbits(bits[:, rows >> 3] >> (rows & 7).astype(np.uint8) & 1, axis=1, bitorder="little"))
+        return _Drawn(len(rows), (), np.ascontiguousarray(np.pad(np.vstack(parts), ((0, 0), (0, 1 + SPARE_BYTES)))))
+
     def in_bag(self, seeds: np.ndarray, start: int, stop: int, n_threads: int) -> np.ndarray:
         """A row of bits for each of these trees, the lowest bit first: 1 where the tree drew the row."""
         bits = np.zeros((stop - start, -(-self.n_rows // LANES) * 2 + SPARE_BYTES), np.uint8)
@@ -72,6 +80,14 @@ class Bags:
                     f"{sampling.n_rows} rows and on {self.n_rows}. Set oob_score=False, or fit afresh."
                 )
         return bits
+
+
+@dataclass(frozen=True)
+class _Drawn(Bags):
+    bits: np.ndarray
+
+    def in_bag(self, seeds: np.ndarray, start: int, stop: int, n_threads: int) -> np.ndarray:
+        return self.bits[start:stop]
 
 
 def _fill_bits(sampling: Sampling, seeds: np.ndarray, bits: np.ndarray, n_threads: int) -> None:

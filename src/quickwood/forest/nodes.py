@@ -143,7 +143,7 @@ def trees_of(forest: Forest) -> Trees:
 
 
 def without_pure_leaves(forest: Forest) -> Forest:
-    """The same trees of one output, in which every leaf has a row of values. Each tree's first rows are the classes'."""
+    """The same trees of one output, with a row of values for every leaf. A tree's first rows are the classes'."""
     if not forest.n_classes:
         return forest
     nodes, width, starts = forest.nodes.copy(), forest.width, forest.value_starts
@@ -151,7 +151,7 @@ def without_pure_leaves(forest: Forest) -> Forest:
     payloads = nodes[is_leaf, 1]
     nodes[is_leaf, 1] = np.where(payloads < 0, -1 - payloads, payloads + width)
     values = np.insert(forest.values, starts[:-1].repeat(width), np.tile(np.eye(width), (forest.n_trees, 1)), axis=0)
-    tables = {"values": values, "impurities": np.zeros(len(values), np.uint8)}
+    tables: dict[str, Any] = {"values": values, "impurities": np.zeros(len(values), np.uint8)}
     return dataclasses.replace(forest, nodes=nodes, value_starts=starts + width * np.arange(len(starts)), **tables)
 
 

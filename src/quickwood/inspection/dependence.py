@@ -17,6 +17,7 @@ from quickwood.inspection.names import output_names
 from quickwood.inspection.results import Result
 from quickwood.inspection.routing import mixer_for, variant_for
 from quickwood.native.lanes import LANES
+from quickwood.predict.log_odds import shares_of
 from quickwood.predict.predictor import Predictor
 from quickwood.predict.state import TILE
 from quickwood.predict.workspace import new_walk
@@ -218,6 +219,8 @@ class _Sweeps:
                 sums = np.zeros((end - first, self.predictor.width, -(-len(places) // LANES) * LANES))
                 job.fill(first_row=first, end_row=end, sums=sums, stride=sums.shape[2])
                 sweep_rows(job, variant)
+                if self.predictor.forest.holds_log_odds:
+                    sums = shares_of(sums / n_trees) * n_trees
                 results[task] = places, sums.sum(axis=0)[:, : len(places)] / n_trees
                 if self.curves is not None:
                     self.curves[:, first:end, places] = sums[:, :, : len(places)].transpose(1, 0, 2) / n_trees

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from quickwood.estimators.base import TreeModel, fitted_of
+from quickwood.fitted.mixture import Mixture
 from quickwood.fitted.training_data import training_data
 from quickwood.forest import Forest, class_starts
 from quickwood.predict.predictor import Predictor
@@ -25,6 +26,11 @@ class HeldOut:
             raise ValueError(
                 f"This {fitted.name} has no out-of-bag rows: its trees took every row, or their samples are "
                 "not known. Fit a forest with bootstrap=True, or use sklearn.inspection on data that was held out."
+            )
+        if Mixture in fitted.parts:
+            raise ValueError(
+                f"This tool judges each tree by itself, but the trees of {fitted.name} predict only together. For "
+                "out-of-bag scores and importances, use quickwood.evaluation.assess(model, X, y)."
             )
         if y is None:
             raise ValueError("Out-of-bag results need the training targets, but y is None.")

@@ -79,9 +79,10 @@ def _outcomes(structure: Structure, names: list[str], max_depth: float) -> dict[
     """What each node at which the text stops predicts."""
     ends = np.flatnonzero((structure.depths == max_depth) | (structure.is_leaf & (structure.depths < max_depth)))
     outcomes, (leaders, values) = {}, _leaders(structure, ends)
+    spell = "{:+.3g} log-odds" if structure.forest.holds_log_odds else "{:.0%}"
     for node, own_leaders, own_values in zip(ends.tolist(), leaders.T.tolist(), values.T.tolist(), strict=True):
         summary = ", ".join(
-            f"{names[leader]} {value:.0%}" if structure.forest.n_classes else f"{value:.6g}"
+            f"{names[leader]} {spell.format(value)}" if structure.forest.n_classes else f"{value:.6g}"
             for leader, value in zip(own_leaders, own_values, strict=True)
         )
         rows = f"{structure.counts[node]} row{'s' * int(structure.counts[node] != 1)}"

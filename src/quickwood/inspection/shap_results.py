@@ -38,6 +38,8 @@ _QUICK_WORK = 1 << 28
 class ShapValues(Result):
     """`base_values` plus the sum of `values` over the features is `predict_proba`, or a regressor's `predict`.
 
+    For an `AutoForestClassifier` it is the log-odds instead.
+
     Attributes
     ----------
     values : array of shape (rows, features) or (rows, features, outputs)
@@ -50,6 +52,8 @@ class ShapValues(Result):
         In the order of training.
     output_names : list of str
         The classes or outputs.
+    are_log_odds : bool
+        If so, `predict_proba` is the logistic function of each sum for two classes, and their softmax for more.
 
     Examples
     --------
@@ -65,6 +69,7 @@ class ShapValues(Result):
     output_names: list[str]
     _matrix: Matrix
     _schema: Schema
+    are_log_odds: bool = False
 
     @property
     def data(self) -> np.ndarray:
@@ -102,7 +107,7 @@ class ShapValues(Result):
         )
 
     def _title(self) -> str:
-        return f"Mean absolute SHAP value over {len(self.values)} rows"
+        return f"Mean absolute SHAP value over {len(self.values)} rows" + ", in log-odds" * self.are_log_odds
 
     def _summary(self) -> dict[str, Any]:
         sizes = np.abs(self._by_output).mean(axis=0)
@@ -165,7 +170,8 @@ def shap_values(model: TreeModel, X: Any, *, progress: bool | None = None) -> Sh
     bases = np.tile(base / forest.n_trees, (n_rows, 1))
     if forest.width == 1 and not forest.n_classes:
         values, bases = values[..., 0], bases[:, 0]
-    return ShapValues(values, bases, list(fitted.schema.display_names), output_names(fitted), matrix, fitted.schema)
+    names = list(fitted.schema.display_names), output_names(fitted)
+    return ShapValues(values, bases, *names, matrix, fitted.schema, forest.holds_log_odds)
 
 
 def _add_trees(

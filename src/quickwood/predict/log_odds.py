@@ -9,7 +9,7 @@ def steepness(n_classes: int) -> float:
 
 
 def shares_of(scores: np.ndarray) -> np.ndarray:
-    """The softmax of (rows, classes)."""
+    """The softmax of (rows, classes, ...)."""
     shares = np.exp((scores - scores.max(axis=1, keepdims=True)) * steepness(scores.shape[1]))
     shares /= shares.sum(axis=1, keepdims=True)
     return shares

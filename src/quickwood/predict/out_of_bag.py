@@ -37,7 +37,7 @@ class OutOfBag:
 
     def filled_means(self) -> np.ndarray:
         """A row that was in every tree's bag gets the mean of all the votes."""
-        overall = self.sums.sum(axis=0) / max(1, self.n_votes.sum())
+        overall = self.sums.sum(axis=0) / max(1, int(self.n_votes.sum()))
         return np.where(self.n_votes[:, None] > 0, self.means(), overall)
 
     def means(self) -> np.ndarray:

@@ -21,7 +21,7 @@ _MOST_KEY_TREES = 32
 
 def leaves_of(fitted: Fitted, X: Any, oob: bool = False) -> np.ndarray:
     """The leaves, as (trees, rows). Out of bag, a row is `NOWHERE` in the trees that drew it."""
-    forest = fitted.forest
+    forest = (fitted := fitted.bagged).forest
     counter_variant(forest.n_trees)  # refuse too many trees before any work
     n_rows = source_of(X).shape[0]
     work = f"Following {n_rows:,} rows through {forest.n_trees} trees"

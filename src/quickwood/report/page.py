@@ -14,6 +14,7 @@ from quickwood.evaluation import Assessment, curves
 from quickwood.evaluation.cells import cell_text
 from quickwood.evaluation.coverage import interval_coverage, is_calibrated_on
 from quickwood.evaluation.scores import spell_number
+from quickwood.fitted.mixture import Mixture
 from quickwood.report import charts
 from quickwood.support.docstrings import documented
 from quickwood.support.files import replacing
@@ -81,7 +82,7 @@ def render(
 ) -> Report:
     """`row_numbers` says where the assessment's rows are in a file."""
     found, fitted, ranking = judged.predictions, judged.fitted, judged.ranking
-    classes = curves.leading_classes(found, _MOST_CURVES)
+    classes, mixture = curves.leading_classes(found, _MOST_CURVES), fitted.part(Mixture)
     page = (
         _environment()
         .get_template("page.html")
@@ -101,7 +102,8 @@ def render(
             measure=ranking.measure,
             importances=[(fitted.schema.display_names[at], ranking.shares[at]) for at in ranking.leaders(_MOST_BARS)],
             dependences=charts.dependences(judged, ranking.leaders(_MOST_DEPENDENCES), classes),
-            tree_curve=charts.tree_curve(judged) if judged.is_out_of_bag else None,
+            tree_curve=charts.tree_curve(judged) if judged.is_out_of_bag and not mixture else None,
+            mixture=mixture and mixture.summary().splitlines(),
             from_one=row_numbers is not None,
             **_worst_rows(judged, row_numbers),
             **(_for_classes(judged, classes) if found.classes else _for_numbers(judged)),
