@@ -6,13 +6,16 @@ those that it lacks are measured, unless --again names the library.
 
 import argparse
 import importlib
+import resource
 import time
 import warnings
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from sklearn.datasets import make_friedman1
 from sklearn.metrics import roc_auc_score
+from timing import best_time, geometric_mean
 
 RESULTS = Path(__file__).with_name("auto.csv")
 KEY = ["task", "split", "library"]
@@ -117,7 +120,8 @@ def scores(y, found):
 
 def measure(library, kind, X, y, X_test, y_test):
     if library == "plain" or library.startswith("effort"):  # so that loading machine code is not timed
-        LIBRARIES[library](X[:300], y[:300], kind == "regression")
+        rows = np.argsort(-X.isna().to_numpy().sum(axis=1), kind="stable")[:300]
+        LIBRARIES[library](X.iloc[rows], y[rows], kind == "regression")
     seconds, predict, held = LIBRARIES[library](X, y, kind == "regression")
     out_of_bag = {} if held is None else {"out_of_bag": squared_error(y, held)}
     return {"seconds": seconds, **scores(y_test, predict(X_test)), **out_of_bag}
@@ -132,13 +136,61 @@ def store(row):
     table.to_csv(RESULTS, index=False, float_format="%.5g")
 
 
+def print_tables(tasks, is_large):
+    """Ratios are on the same split, as geometric means. Splits that CatBoost lacks are left out."""
+    kinds = {path.stem: kind for path, kind in tasks.items()}
+    table = stored()[lambda own: own.task.isin(kinds)].set_index(KEY).unstack("library")
+    table = table[table["loss", "CatBoost"].notna()]
+    losses, kind_of = table["loss"], table.index.get_level_values("task").map(kinds)
+    ratios = {name: table[name].div(table[name, "CatBoost"], axis=0) for name in ("loss", "log_loss", "auc")}
+    times = table["seconds"].div(table["seconds", "scikit-learn"], axis=0)
+    columns = {"all": ratios["loss"], **{kind: ratios["loss"][kind_of == kind] for kind in sorted(set(kind_of))}}
+    columns |= {"log loss": ratios["log_loss"], "AUC": ratios["auc"], "CPU time over scikit-learn's": times}
+    summary = pd.DataFrame({name: np.exp(np.log(own).mean()) for name, own in columns.items()})
+    print_table(summary.assign(fits=losses.count()).reindex([name for name in LIBRARIES if name in losses]))
+    if is_large:
+        print_table(ratios["loss"].join(table["seconds"].add_suffix(", s")).droplevel("split"))
+    for name in losses.filter(like="effort"):
+        by_task = (losses[name] / losses["plain"]).groupby("task").agg(geometric_mean)
+        wins = (ratios["loss"][name].groupby("task").agg(geometric_mean) < 1).sum()
+        honesty = geometric_mean((table["out_of_bag", name] / losses[name]).dropna())
+        print(
+            f"{name}: beats CatBoost on {wins} of {by_task.count()} tasks. Out-of-bag over test loss: {honesty:.3f}. "
+            f"At worst, {by_task.max():.3f} of the plain forest's loss, on {by_task.idxmax()}."
+        )
+
+
+def print_table(table):
+    print("| | " + " | ".join(table) + " |\n" + "|---" * (1 + table.shape[1]) + "|")
+    for name, row in table.iterrows():
+        print(f"| {name} | " + " | ".join(f"{value:.{3 * bool(value % 1)}f}" for value in row) + " |")
+    print()
+
+
+def print_growth():
+    """The process's peak memory only rises, and so do the sizes."""
+    from quickwood import AutoForestRegressor
+
+    rows = {}
+    for n_rows in 1000, 10_000, 100_000, 1_000_000:
+        X, y = make_friedman1(n_rows, 10, noise=1, random_state=0)
+        start, model = time.process_time(), AutoForestRegressor(random_state=0, n_jobs=1).fit(X, y)
+        seconds, peak = time.process_time() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+        one_row = best_time(model.predict, X[:1], most=1000) * 1e6
+        rows[f"{n_rows:,} rows"] = {"CPU s": seconds, "peak GB": peak, "trees": len(model), "one row, µs": one_row}
+    print_table(pd.DataFrame(rows).T)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder")
     parser.add_argument("--large", action="store_true", help="the sets in large/, with no limit on rows, and one split")
     parser.add_argument("--libraries", nargs="*", default=list(LIBRARIES), choices=LIBRARIES)
     parser.add_argument("--again", nargs="*", default=[], choices=LIBRARIES)
+    parser.add_argument("--growth", action="store_true", help="time and memory up to a million generated rows")
     options = parser.parse_args()
+    if options.growth:
+        return print_growth()
     tasks, known = tasks_in(options.folder, options.large), set(stored()[KEY].itertuples(index=False, name=None))
     warnings.simplefilter("ignore")
     for split in range(1 if options.large else 3):
@@ -147,6 +199,7 @@ def main():
                 if library in options.again or (path.stem, split, library) not in known:
                     found = measure(library, kind, *read_split(path, kind, split, options.large))
                     store({"task": path.stem, "split": split, "library": library, **found})
+    print_tables(tasks, options.large)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """`AutoForestClassifier` and `AutoForestRegressor`."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -24,10 +24,11 @@ from quickwood.predict.spread import units_of
 from quickwood.support.docstrings import documented
 from quickwood.support.progress import progress_bar
 
-_FEWEST_ROWS, _FEWEST_GROUPS = 40, 8  # with fewer to judge by, any choice would be luck
+_FEWEST_ROWS, _FEWEST_GROUPS = 40, 10  # with fewer to judge by, any choice would be luck
 _UNTUNED = "The rows or groups are too few to tune on, or the target does not vary, so this is a plain forest."
 
 
+@dataclass(repr=False, eq=False, kw_only=True)
 class AutoForest(Ensemble):
     """Chooses and mixes kinds of tree by their out-of-bag results.
 
@@ -55,14 +56,21 @@ class AutoForest(Ensemble):
         The rows that each tree drew. For a boosted tree, all the rows of its chain.
     """
 
-    effort: int
-    scoring: str
+    effort: int = 2
+    scoring: str = ""
+    n_estimators: Any = "auto"
+    max_features: Any = None
 
-    oob_score = True
+    # These are not for the user to choose.
+    bootstrap: ClassVar[bool] = True  # type: ignore[misc]
+    replace: ClassVar[bool] = True  # type: ignore[misc]
+    max_samples: ClassVar[None] = None  # type: ignore[misc]
+    oob_score: ClassVar[bool] = True  # type: ignore[misc]
+    warm_start: ClassVar[bool] = False  # type: ignore[misc]
+    min_impurity_decrease: ClassVar[float] = 0.0  # type: ignore[misc]
+    ccp_alpha: ClassVar[float] = 0.0  # type: ignore[misc]
+    n_combined_features: ClassVar[int] = 1  # type: ignore[misc]
     _losses: ClassVar[dict[str, Any]]
-
-    def _keep(self, parameters: dict[str, Any]) -> None:
-        self.__dict__.update({name: parameters[name] for name in parameters.keys() - {"self"}})
 
     def _check_out_of_bag(self, training: Training) -> None:
         if (n_outputs := training.problem.targets.shape[1]) > 1:
@@ -166,6 +174,7 @@ def _can_tune(training: Training) -> bool:
 
 
 @documented
+@dataclass(repr=False, eq=False, kw_only=True)
 class AutoForestClassifier(AutoForest, ForestClassifier):
     """A forest for classes that tunes itself: it mixes bagged and boosted trees, and calibrates their probabilities.
 
@@ -177,6 +186,11 @@ class AutoForestClassifier(AutoForest, ForestClassifier):
         A factor for each class. "balanced" gives all the same total. The probabilities are then for classes of those
         sizes.
 
+    Attributes
+    ----------
+    oob_decision_function_ : array of shape (rows, classes)
+        Each training row's probabilities, by the trees and chains that left it out.
+
     Examples
     --------
     {iris}
@@ -185,31 +199,17 @@ class AutoForestClassifier(AutoForest, ForestClassifier):
     array([0, 0])
     """
 
+    scoring: str = "log_loss"
+
+    criterion: ClassVar[str] = "gini"  # type: ignore[misc]
+    voting: ClassVar[str] = "soft"  # type: ignore[misc]
     _losses = FOR_CLASSES
     _criteria: ClassVar[Any] = ("gini", LOG_ODDS)
     _parts: ClassVar = ForestClassifier._parts | {"mixture": Mixture}
 
-    def __init__(
-        self,
-        *,
-        effort: int = 2,
-        scoring: str = "log_loss",
-        n_estimators: Any = "auto",
-        max_features: Any = None,
-        max_depth: int | None = None,
-        min_samples_leaf: float = 1,
-        class_weight: Any = None,
-        monotonic_cst: Any = None,
-        interaction_cst: Any = None,
-        categorical_features: Any = "from_dtype",
-        random_state: Any = None,
-        n_jobs: int | None = None,
-        verbose: int = 0,
-    ) -> None:
-        self._keep(locals())
-
 
 @documented
+@dataclass(repr=False, eq=False, kw_only=True)
 class AutoForestRegressor(AutoForest, ForestRegressor):
     """A forest for numbers that tunes itself: it mixes bagged and boosted trees, and corrects them by their residuals.
 
@@ -217,6 +217,11 @@ class AutoForestRegressor(AutoForest, ForestRegressor):
     ----------
     scoring : "squared_error" or "absolute_error"
         The out-of-bag loss that every choice minimises. scikit-learn's names for them work too.
+
+    Attributes
+    ----------
+    oob_prediction_ : array of shape (rows,)
+        Each training row's prediction, by the trees and chains that left it out.
 
     Examples
     --------
@@ -226,24 +231,9 @@ class AutoForestRegressor(AutoForest, ForestRegressor):
     True
     """
 
+    scoring: str = "squared_error"
+
+    criterion: ClassVar[str] = "squared_error"  # type: ignore[misc]
     _losses = FOR_NUMBERS
     _criteria: ClassVar[Any] = ("squared_error",)
     _parts: ClassVar = ForestRegressor._parts | {"mixture": Mixture}
-
-    def __init__(
-        self,
-        *,
-        effort: int = 2,
-        scoring: str = "squared_error",
-        n_estimators: Any = "auto",
-        max_features: Any = None,
-        max_depth: int | None = None,
-        min_samples_leaf: float = 1,
-        monotonic_cst: Any = None,
-        interaction_cst: Any = None,
-        categorical_features: Any = "from_dtype",
-        random_state: Any = None,
-        n_jobs: int | None = None,
-        verbose: int = 0,
-    ) -> None:
-        self._keep(locals())

@@ -90,10 +90,11 @@ class Ground:
         order = order[np.argsort(self.seeds(0, len(order)))]
         if self.n_classes and self.groups is None:
             order = order[np.argsort(self.problem.targets[order, 0], kind="stable")]
-        dealt = np.full(units.max() + 1, -1)
-        dealt[order] = np.arange(len(order)) % self.effort.n_folds
+        # Numbers often have little noise, and then a chain gains more by seeing more of the rows.
+        dealt, n_folds = np.full(units.max() + 1, -1), self.effort.n_folds + (0 if self.n_classes else 2)
+        dealt[order] = np.arange(len(order)) % n_folds
         drawing = Drawing(_STEP_SHARE, replace=False)
-        return [self._planned(self.weights * (dealt[units] != fold), drawing) for fold in range(self.effort.n_folds)]
+        return [self._planned(self.weights * (dealt[units] != fold), drawing) for fold in range(n_folds)]
 
     def _planned(self, weights: np.ndarray, drawing: Drawing) -> Problem:
         """Weights that are left for the trees to apply have a mean of 1, so that a ridge counts as rows."""

@@ -43,6 +43,8 @@ ESTIMATORS = {
     "QuantileForestRegressor": "quickwood",
     "RandomForestClassifier": "quickwood",
     "RandomForestRegressor": "quickwood",
+    "RandomSurvivalForest": "quickwood.survival",
+    "RandomTreesEmbedding": "quickwood",
     "UnsupervisedForest": "quickwood.proximity",
 }
 

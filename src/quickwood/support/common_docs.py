@@ -2,7 +2,8 @@
 
 PARAMETERS = """\
 model : estimator
-    A fitted quickwood forest or tree. Its `n_jobs` sets the threads, which change no result.
+    A fitted quickwood forest or tree. Its `n_jobs` sets the threads, which change no result. The report and the
+    inspection tools also take a pipeline or a search that ends in one.
 X : array, data frame, sparse matrix, dict or list of dicts
     Rows of features, which may hold categories, dates and missing values. After a fit, a frame's columns are
     matched by name, and an array's by position.
@@ -46,6 +47,14 @@ SETUPS = {
     "{diabetes}": """\
 >>> from sklearn.datasets import load_diabetes
 >>> X, y = load_diabetes(return_X_y=True)""",
+    "{survival forest}": """\
+>>> import numpy as np
+>>> from quickwood.survival import RandomSurvivalForest
+>>> random = np.random.default_rng(0)
+>>> X = random.random((300, 3))
+>>> lasted, watched = random.exponential(np.exp(1 - 3 * X[:, 0])), random.exponential(3, 300)
+>>> y = {"event": lasted <= watched, "time": np.minimum(lasted, watched)}
+>>> model = RandomSurvivalForest(oob_score=True, random_state=0).fit(X, y)""",
     "{cluster}": """\
 >>> from distributed import LocalCluster
 >>> cluster = LocalCluster(processes=False, protocol="tcp", host="127.0.0.1", dashboard_address=None)""",
