@@ -150,6 +150,8 @@ def recipes(inputs):
         "causal": lambda: CausalForest(16, min_samples_leaf=2, **small).fit(
             X, y * (X.index % 2), weights, treatment=X.index % 2, groups=np.arange(len(X)) // 4
         ),
+        "auto_classifier": lambda: quickwood.AutoForestClassifier(effort=1, n_estimators=12, **small).fit(X, labels),
+        "auto_regressor": lambda: quickwood.AutoForestRegressor(effort=1, n_estimators=12, **small).fit(X, y, weights),
         "survival": lambda: RandomSurvivalForest(24, oob_score=True, **small).fit(
             X, {"event": weights > 0.3, "time": abs(y)}
         ),

@@ -32,7 +32,7 @@ def fit(
         typer.Option("--target", "-t", metavar="COL", help="The column to predict: a name, or a position from 1."),
     ] = None,
     output: Annotated[Path | None, typer.Option("--output", "-o", metavar="MODEL", help="Save the model.")] = None,
-    tune: Annotated[bool, typer.Option("--tune", help="Pick the leaf size and the features per node.")] = False,
+    tune: Annotated[bool, typer.Option("--tune", help="Choose and mix kinds of tree, for more accuracy.")] = False,
     as_json: AsJson = False,
     n_jobs: Jobs = None,
     scheduler: Scheduler = None,

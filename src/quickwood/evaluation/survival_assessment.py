@@ -111,7 +111,10 @@ class SurvivalAssessment:
             found = oob_permutation_importance(self.model, self.X, lifetimes_in(self.fitted))
             return Ranking("fall in a tree's concordance when shuffled, out of bag", found.importances_mean)
         falls = falls_when_shuffled(
-            self.fitted, self.matrix, lambda rows, risks: concordance(self.lifetimes.of_rows(rows), risks)
+            self.fitted,
+            self.matrix,
+            np.arange(self.matrix.shape[0]),
+            lambda rows, risks: concordance(self.lifetimes.of_rows(rows), risks),
         )
         return Ranking("fall in concordance when shuffled", falls)
 

@@ -14,6 +14,7 @@ A link of 0 stops the fast walk. The payload then says why:
     RECORD + place   a split that needs more than 8 bytes, and its place in the tree's records
 """
 
+import dataclasses
 from typing import Any
 
 import numpy as np
@@ -123,19 +124,35 @@ class Trees(Struct):
     masked: Span[np.int32]  # the features with few enough levels for a mask
 
 
+def trees_on(n_levels: np.ndarray, **fields: Any) -> Trees:
+    """For features with these counts of levels."""
+    masked = np.flatnonzero((n_levels > 0) & (n_levels <= MASK_LEVELS)).astype(np.int32)
+    size = len(n_levels)
+    return Trees(n_features=size, links=links_for(size), n_masked=len(masked), masked=masked, **fields)
+
+
 def trees_of(forest: Forest) -> Trees:
-    masked = np.flatnonzero((forest.n_levels > 0) & (forest.n_levels <= MASK_LEVELS)).astype(np.int32)
-    return Trees(
+    return trees_on(
+        forest.n_levels,
         n_trees=forest.n_trees,
-        n_features=forest.n_features,
         width=forest.width,
-        links=links_for(forest.n_features),
         has_pure_leaves=len(forest.n_classes) == 1,
         nodes=forest.nodes.view(np.uint32),
-        n_masked=len(masked),
-        masked=masked,
         **{name: getattr(forest, name) for name in ("values", "records", *STARTS)},
     )
+
+
+def without_pure_leaves(forest: Forest) -> Forest:
+    """The same trees of one output, with a row of values for every leaf. A tree's first rows are the classes'."""
+    if not forest.n_classes:
+        return forest
+    nodes, width, starts = forest.nodes.copy(), forest.width, forest.value_starts
+    is_leaf = (nodes[:, 0] == 0) & (nodes[:, 1] >= LEAST_CLASS)
+    payloads = nodes[is_leaf, 1]
+    nodes[is_leaf, 1] = np.where(payloads < 0, -1 - payloads, payloads + width)
+    values = np.insert(forest.values, starts[:-1].repeat(width), np.tile(np.eye(width), (forest.n_trees, 1)), axis=0)
+    tables: dict[str, Any] = {"values": values, "impurities": np.zeros(len(values), np.uint8)}
+    return dataclasses.replace(forest, nodes=nodes, value_starts=starts + width * np.arange(len(starts)), **tables)
 
 
 @kernel

@@ -19,6 +19,7 @@ from quickwood.inspection.names import output_names
 from quickwood.inspection.results import Result
 from quickwood.inspection.routing import mixer_for, variant_for
 from quickwood.native.lanes import LANES
+from quickwood.predict.log_odds import shares_of
 from quickwood.predict.predictor import Predictor
 from quickwood.predict.state import TILE
 from quickwood.predict.workspace import new_walk
@@ -227,6 +228,8 @@ class _Sweeps:
                 sweep_rows(job, variant)
                 if self.unit:
                     sums = solve(sums.swapaxes(1, 2))[:, None] * (self.unit * n_trees)
+                if self.predictor.forest.holds_log_odds:
+                    sums = shares_of(sums / n_trees) * n_trees
                 results[task] = places, sums.sum(axis=0)[:, : len(places)] / n_trees
                 if self.curves is not None:
                     self.curves[:, first:end, places] = sums[:, :, : len(places)].transpose(1, 0, 2) / n_trees

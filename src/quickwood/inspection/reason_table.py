@@ -34,6 +34,7 @@ def reasons(model: TreeModel, X: Any, count: int = 3, *, output: Any = None) -> 
     data frame
         Of X's library, or else of pandas. `reason_1` is a feature's name, `reason_1_value` the cell as text, and
         `reason_1_contribution` how far it moves the prediction from the average, up or down. `reason_2` follows.
+        For an `AutoForestClassifier` it is in log-odds.
 
     Examples
     --------

@@ -15,6 +15,7 @@ from quickwood.evaluation.coverage import interval_coverage, is_calibrated_on
 from quickwood.evaluation.ranking import Ranking
 from quickwood.evaluation.scores import spell_number
 from quickwood.evaluation.thresholds import Costs, threshold_advice
+from quickwood.fitted.mixture import Mixture
 from quickwood.fitted.model import Fitted
 from quickwood.inspection.cells import cell_text
 from quickwood.report import charts
@@ -91,6 +92,7 @@ def render(
     found, fitted, ranking = judged.predictions, judged.fitted, judged.ranking
     chosen, classes = costs and judged._at_least_cost(costs), curves.leading_classes(found, _MOST_CURVES)
     classes = [found.classes.index(chosen.positive)] if chosen and classes else classes
+    mixture = fitted.part(Mixture)
     page = page_of(
         "page.html",
         fitted,
@@ -105,7 +107,8 @@ def render(
         doubts=judged.doubts,
         cautions=judged.cautions,
         dependences=charts.dependences(judged, ranking.leaders(MOST_DEPENDENCES), classes),
-        tree_curve=charts.tree_curve(judged) if judged.is_out_of_bag else None,
+        tree_curve=charts.tree_curve(judged) if judged.is_out_of_bag and not mixture else None,
+        mixture=mixture and mixture.summary().splitlines(),
         in_shell=row_numbers is not None,
         wrapper=judged._outer and type(judged._wrapping.outer).__name__,
         chosen=chosen,
