@@ -14,7 +14,9 @@ import numpy as np
 from quickwood.data.calendar import UTC
 
 NUMBER, CATEGORY, DATE, INSTANT, DURATION, EMPTY = "number", "category", "date", "instant", "duration", "empty"
+TIMES = DATE, INSTANT, DURATION
 _PLAIN_LEVELS = {str, int, float, bool}
+_WORDS = {"": None, "true": True, "false": False}
 DESCRIPTIONS = {
     NUMBER: "numbers",
     CATEGORY: "text or categories",
@@ -53,6 +55,11 @@ class Column:
         column = from_objects(found, None, False)
         return Column(NUMBER, column.values[self.values], column.is_missing()[self.values] | self.is_missing())
 
+    def with_number_levels(self) -> "Column":
+        """A category whose text is replaced, level by level, by any number that it spells."""
+        levels = [(spelled_numbers([level]) or [level])[0] for level in self.distinct or ()]
+        return _with_present_levels(self.values, levels)
+
     def without_order(self) -> "Column":
         """An ordered category with only the levels that are present."""
         if not self.is_ordered or self.distinct is None:
@@ -72,15 +79,20 @@ class Column:
 def spelled_numbers(cells: list[Any]) -> list[Any] | None:
     """The cells with their text read as numbers, and blanks as None. None if any text is something else."""
     try:
-        return [_spelled_number(cell) if isinstance(cell, str) else cell for cell in cells]
+        return [spelled_number(cell) if isinstance(cell, str) else cell for cell in cells]
     except ValueError:
         return None
 
 
-def _spelled_number(text: str) -> float | None:
+def spelled_number(text: str) -> float | None:
+    """None for a blank, and ValueError for any word but true and false. Integers stay exact."""
     if "_" in text:  # Python reads 1_2 as 12
         raise ValueError(text)
-    return None if not text.strip() else int(text) if text.strip(" +-").isdecimal() else float(text)
+    if "." in text:
+        return float(text)
+    if text.strip(" +-").isdecimal():
+        return int(text)
+    return _WORDS[word] if (word := text.strip().lower()) in _WORDS else float(text)
 
 
 def _with_present_levels(codes: np.ndarray, declared: list[Any]) -> Column:

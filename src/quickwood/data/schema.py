@@ -1,7 +1,7 @@
 """`Schema`: what a model knows of its columns, and the one way that input becomes a `Matrix`."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from numbers import Integral
@@ -16,15 +16,18 @@ from quickwood.data.columns import (
     DESCRIPTIONS,
     EMPTY,
     NUMBER,
+    TIMES,
     Column,
     as_level,
     sorted_levels,
     spelled_numbers,
 )
+from quickwood.data.few_rows import FewRows
 from quickwood.data.ids import UNSEEN, IdCodes, Ids
-from quickwood.data.matrix import EXACT_IN_FLOAT32, EXACT_IN_FLOAT64, Matrix, exact_floats
+from quickwood.data.matrix import EXACT_IN_FLOAT32, Matrix, exact_floats
 from quickwood.data.parts import Part, assemble, map_columns, read_number_blocks
-from quickwood.data.sources import ArraySource, Source, source_of
+from quickwood.data.sources import ArraySource, FrameSource, Source, source_of
+from quickwood.data.times import spelled_times
 from quickwood.support.warning import warn
 
 _CHUNK_CELLS = 1 << 22
@@ -63,6 +66,9 @@ class Schema:
     ids: dict[int, Ids] = field(default_factory=dict)
     calendars: dict[int, str] = field(default_factory=dict)  # the time zone of each, in order of feature
     n_present: dict[int, int] = field(default_factory=dict)  # of each unordered category, while it is being fitted
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {own.name: getattr(self, own.name) for own in fields(self)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """An imputer's pickle holds this class, perhaps without its later fields."""
@@ -129,6 +135,16 @@ class Schema:
         """The levels that are kept, or else a value of their type."""
         levels = self.levels.get(feature, [])
         return levels if levels or feature not in self.ids else ["" if self.ids[feature].is_text else 0]
+
+    def text_or_not(self, feature: int) -> set[bool]:
+        """Whether a category's levels are text: both answers if it has numbers too, which sort first."""
+        levels = self.example_levels(feature)
+        return {isinstance(levels[0], str), isinstance(levels[-1], str)}
+
+    @cached_property
+    def times(self) -> list[int]:
+        """The features that are dates or durations."""
+        return sorted(feature for feature, kind in self.kinds.items() if kind in TIMES)
 
     @cached_property
     def display_names(self) -> list[str]:
@@ -214,13 +230,14 @@ class Schema:
             refuse_sparse_categories(source, bool(self.kinds))
             if not self.kinds and (source.cells.dtype != object or not self.names):
                 return Matrix.from_numbers(source.numbers())
-        if source.shape[0] * self.n_features <= _FEW_CELLS:
-            quick = self.encode_quickly(source.as_lists(places))
+        drops_nanoseconds = self.times and isinstance(source, FrameSource) and not source.is_pandas  # from its lists
+        if source.shape[0] * self.n_features <= _FEW_CELLS and not drops_nanoseconds:
+            quick = self.few_rows.encode(source.as_lists(places))
             if quick is not None:
                 return Matrix(quick)
 
         def part(feature: int) -> Part:
-            column = source.column(places[feature], self.name_of(feature), feature in self.levels)
+            column = source.column(places[feature], self.name_of(feature), feature in self.kinds)
             return self.part_of(feature, column, unseen)
 
         parts, rest = read_number_blocks(source, places, self._plain_features)
@@ -232,28 +249,8 @@ class Schema:
         return [feature for feature in range(self.n_features) if feature not in self.kinds]
 
     @cached_property
-    def _cell_codes(self) -> list[Mapping[Any, float] | None]:
-        """For each feature: None for a number, and otherwise the values that need no thought."""
-        return [self.codes.get(feature, {}) if feature in self.kinds else None for feature in range(self.n_features)]
-
-    def encode_quickly(self, rows: Sequence[Iterable[Any]]) -> np.ndarray | None:
-        """A shortcut for a few rows of floats, small integers and known levels. None for anything else."""
-        encoded = []
-        try:
-            for row in rows:
-                for cell, codes in zip(row, self._cell_codes, strict=True):
-                    if isinstance(cell, float | np.float32) and (codes is None or cell != cell):
-                        encoded.append(cell)
-                    elif codes is not None and cell is not None:
-                        encoded.append(codes[cell])
-                    elif cell is None or (type(cell) in (int, bool, np.int64) and abs(cell) <= EXACT_IN_FLOAT64):
-                        encoded.append(cell)
-                    else:
-                        return None
-                encoded += [np.nan] * (self.n_columns - self.n_features)  # only missing dates come this far
-        except (KeyError, TypeError):
-            return None
-        return np.array(encoded, np.float64).reshape(-1, self.n_columns)
+    def few_rows(self) -> FewRows:
+        return FewRows(self)
 
     def part_of(self, feature: int, column: Column, unseen: Unseen) -> Part:
         """The matrix's columns that come from this one."""
@@ -274,8 +271,10 @@ class Schema:
             return self._encode_levels(feature, column.as_category(), unseen), None
         if kind == NUMBER:
             column = column.as_numbers()
+        elif column.kind == CATEGORY:
+            column = spelled_times(column.without_order(), kind, self.name_of(feature))
         if column.kind != kind:
-            words = (level for level in column.distinct or () if spelled_numbers([level]) is None or kind != NUMBER)
+            words = (level for level in column.distinct or () if spelled_numbers([level]) is None)
             example = next((f", such as {word!r}" for word in words), "")
             raise ValueError(
                 f"Column {self.name_of(feature)!r} held {DESCRIPTIONS[kind]} at fit time, "
@@ -299,21 +298,22 @@ class Schema:
         return list(map(codes.get, distinct, itertools.repeat(UNSEEN)))
 
     def _encode_levels(self, feature: int, column: Column, unseen: Unseen) -> np.ndarray:
-        distinct, levels = column.distinct or [], self.example_levels(feature)
+        distinct, known_as_text = column.distinct or [], self.text_or_not(feature)
+        if True not in known_as_text and str in set(map(type, distinct)):
+            column = column.with_number_levels()
+            distinct = column.distinct or []
         found = self._codes_of(feature, distinct)
         if UNSEEN in found:
             new = [value for value, code in zip(distinct, found, strict=True) if code == UNSEEN]
-            # Numbers sort before text, so the first and the last level show which kinds training had.
-            known_as_text = {isinstance(levels[0], str), isinstance(levels[-1], str)}
             if strangers := [value for value in new if isinstance(value, str) not in known_as_text]:
-                example = f", such as {levels[0]!r}," if self.levels[feature] else ","
+                example = f", such as {self.levels[feature][0]!r}," if self.levels[feature] else ","
                 raise ValueError(
                     f"Column {self.name_of(feature)!r} held {'text' if True in known_as_text else 'numbers'} at fit "
                     f"time{example} but now holds {strangers[0]!r}."
                 )
             if feature not in self.ids:
                 unseen[feature] = list(dict.fromkeys(unseen.get(feature, []) + new))[: _MOST_NAMED + 1]
-        codes = np.array([*found, np.nan], np.float32 if max(found) <= EXACT_IN_FLOAT32 else np.float64)
+        codes = np.array([*found, np.nan], np.float32 if max(found, default=0) <= EXACT_IN_FLOAT32 else np.float64)
         if feature in self.ordered:  # it has no place in the order
             codes[codes == UNSEEN] = np.nan
         return codes[column.values]

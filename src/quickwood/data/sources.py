@@ -10,7 +10,7 @@ import narwhals as nw
 import numpy as np
 from scipy import sparse
 
-from quickwood.data.columns import Column, from_array, from_objects, from_pandas, from_series
+from quickwood.data.columns import Column, from_array, from_objects, from_pandas, from_series, spelled_number
 
 _NUMBERS = "biuf"
 _TALL = 1 << 14
@@ -34,7 +34,10 @@ class ArraySource:
         if categorical or values.dtype.kind not in "OUST":
             return from_array(values, name, categorical)
         try:  # as in scikit-learn, an array's text is read as numbers
-            cells = [float(cell) if isinstance(cell, str | bytes) else cell for cell in values.tolist()]
+            cells = [
+                spelled_number(cell) if isinstance(cell, str) else float(cell) if isinstance(cell, bytes) else cell
+                for cell in values.tolist()
+            ]
         except ValueError as error:
             raise ValueError(f"Column {name!r} is not numeric ({error}). {_TEXT_REMEDY}") from error
         return from_objects(cells, name, categorical)

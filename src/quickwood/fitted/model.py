@@ -83,8 +83,10 @@ class Fitted:
         if type(X) is np.ndarray:
             if X.ndim == 2 and 0 < len(X) <= self.predictor.few_rows and X.shape[1] == schema.n_features:
                 return X if X.dtype.char in "fd" and not schema.kinds else None
-        elif type(X) is dict and schema.names and all(map(X.__contains__, schema.names)):
-            return schema.encode_quickly([map(X.__getitem__, schema.names)])
+        elif type(X) is dict and schema.names:
+            return schema.few_rows.encode([map(X.__getitem__, schema.names)])
+        elif type(X) is list and schema.names and 0 < len(X) <= self.predictor.few_rows and set(map(type, X)) == {dict}:
+            return schema.few_rows.encode([map(record.__getitem__, schema.names) for record in X])
         return None
 
     def for_rows(
