@@ -99,6 +99,7 @@ def own_calls(ours, theirs, X, y, new):
         "from_sklearn": lambda: convert.from_sklearn(theirs.forest),
         "to_sklearn": lambda: convert.to_sklearn(model),
         "to_onnx": lambda: convert.to_onnx(model),
+        "to_onnx, float32 columns": lambda: convert.to_onnx(model, "float32", "columns"),
         "predict_set": lambda: model.predict_set(new),
         "predict_interval": lambda: ours.regressor.predict_interval(new),
         "unbiased_importance": lambda: inspection.unbiased_importance(model, X, y),

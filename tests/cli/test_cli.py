@@ -214,6 +214,19 @@ def test_exports_predict_as_the_model_does(run, models):
     np.testing.assert_allclose(treelite.gtil.predict(treelite.Model.deserialize("model.bin"), X)[:, 0], expected)
 
 
+def test_an_export_may_take_float32_columns(run, models):
+    said = run("export", models["species"], "-o", "model.onnx", "--dtype", "float32", "--inputs", "columns")
+    assert "island" in said and "float32: a number" in said
+    session = pytest.importorskip("onnxruntime").InferenceSession("model.onnx")
+    singles = FRAME.astype(dict.fromkeys(FRAME.select_dtypes("number"), "float32"))
+    feeds = {
+        own.name: (singles[own.name].fillna("") if "string" in own.type else singles[own.name]).to_numpy()
+        for own in session.get_inputs()
+    }
+    expected = quickwood.load(models["species"]).predict_proba(singles)
+    np.testing.assert_allclose(session.run(["probabilities"], feeds)[0], expected, atol=1e-7)
+
+
 def test_report_writes_the_verdict_of_the_fit(run, models):
     text = run("report", models["sex"], PENGUINS)
     verdict = run("evaluate", models["sex"], PENGUINS, "--json")["verdict"]

@@ -3,22 +3,23 @@
 import dataclasses
 import json
 import sys
+from functools import partial
 
 import numpy as np
 import onnx
-import onnxruntime
 import pandas as pd
 import pytest
 import treelite
 from conversions import answers, ladder, mixed_frame, numbers, rows_at_thresholds, target
 from onnx.reference import ReferenceEvaluator
+from onnx_runtimes import run_onnx
 from scipy import sparse
 from sklearn.ensemble import RandomForestClassifier as TheirForest
 from sklearn.exceptions import NotFittedError
 
 import quickwood as qw
 from quickwood import structure
-from quickwood.convert import encode, from_sklearn, onnx_trees, to_onnx, to_sklearn, to_treelite, treelite_export
+from quickwood.convert import encode, from_sklearn, onnx_graph, to_onnx, to_sklearn, to_treelite, treelite_export
 from quickwood.forest import nodes
 from quickwood.proximity import UnsupervisedForest
 from quickwood.structure.level_sets import level_sets
@@ -26,20 +27,24 @@ from quickwood.structure.level_sets import level_sets
 pytestmark = pytest.mark.filterwarnings("ignore::quickwood.UnseenLevelWarning")
 
 
-def run_onnx(exported, floats):
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1  # more would sum the trees in another order
-    return onnxruntime.InferenceSession(exported.SerializeToString(), options).run(None, {"X": floats})
+def as_float32(values):
+    with np.errstate(over="ignore"):
+        return values.astype(np.float32)
 
 
 def assert_exports_agree(model, X):
     floats, expected, exported = encode(model, X), answers(model, X), to_onnx(model)
-    onnx.checker.check_model(exported, full_check=True)
-    prediction, *shares = run_onnx(exported, floats)
+    prediction, *shares = run_onnx(exported, {"X": floats})
     assert prediction.shape == model.predict(X).shape
     np.testing.assert_array_equal(prediction, model.predict(X))
     if hasattr(model, "classes_"):
         np.testing.assert_array_equal(np.hstack(shares), expected)
+    if not model._current().schema.times and np.array_equal(floats, singles := as_float32(floats), equal_nan=True):
+        prediction, *shares = run_onnx(to_onnx(model, dtype="float32"), {"X": singles})
+        np.testing.assert_array_equal(np.column_stack(shares or [prediction]), as_float32(expected), strict=True)
+        # Rounding may make a tie, which goes to the first class.
+        wanted = model._current().labels(as_float32(expected)) if shares else as_float32(model.predict(X))
+        np.testing.assert_array_equal(prediction, wanted)
     reloaded = treelite.Model.deserialize_bytes(to_treelite(model).serialize_bytes())
     padded, sizes = (
         treelite.gtil.predict(reloaded, floats, nthread=1),
@@ -182,7 +187,8 @@ def test_a_tree_thousands_deep():
 def test_a_forest_from_sklearn_exports_its_rounding():
     X, y = numbers()
     model = from_sklearn(TheirForest(3, random_state=0).fit(X, y > 0))
-    assert_exports_agree(model, rows_at_thresholds(model, X, np.float64))
+    for dtype in (np.float64, np.float32):
+        assert_exports_agree(model, rows_at_thresholds(model, X, dtype))
 
 
 @pytest.mark.parametrize("as_input", [np.asarray, sparse.csr_array, lambda X: pd.DataFrame(X.astype("M8[ns]"))])
@@ -204,7 +210,9 @@ def test_encode_matches_columns_by_name_and_spells_out_each_kind():
     assert floats.dtype == np.float64 and floats.flags.c_contiguous
     np.testing.assert_array_equal(floats, [[1.5, 1, 86_400e6, 0, 4, 2, 2], [2, 0, *[np.nan] * 5]])
     with pytest.warns(qw.UnseenLevelWarning, match="'green' in column 'colour'"):
-        np.testing.assert_array_equal(encode(model, {"size": 3, "colour": "green", "day": None}), [[3, -1, np.nan]])
+        np.testing.assert_array_equal(
+            encode(model, {"size": 3, "colour": "green", "day": None}), [[3, -1, *[np.nan] * 5]]
+        )
     with pytest.raises(ValueError, match="lacks the column 'day'"):
         encode(model, X[["size", "colour"]])
 
@@ -245,10 +253,10 @@ def test_labels_that_onnx_cannot_hold_are_refused():
 
 def test_models_past_the_size_limits_are_refused(monkeypatch):
     X, y = mixed_frame(300, 0)
-    model = qw.RandomForestRegressor(3, random_state=0).fit(X, y)
-    monkeypatch.setattr(onnx_trees, "MOST_BYTES", 1000)
+    model = qw.RandomForestRegressor(3, random_state=0).fit(X.drop(columns="noise"), y)
+    monkeypatch.setattr(onnx_graph, "MOST_BYTES", 1000)
     monkeypatch.setattr(treelite_export, "MOST_MEMBERS", 10)
-    for export in (to_onnx, to_treelite):
+    for export in (to_onnx, partial(to_onnx, dtype="float32", inputs="columns"), to_treelite):
         with pytest.raises(ValueError, match="fewer or smaller trees"):
             export(model)
 

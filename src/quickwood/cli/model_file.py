@@ -70,12 +70,26 @@ class Format(StrEnum):
     treelite = "treelite"
 
 
+class Dtype(StrEnum):
+    float64 = "float64"
+    float32 = "float32"
+
+
+class Inputs(StrEnum):
+    matrix = "matrix"
+    columns = "columns"
+
+
 def export(
     model_path: ModelPath,
     output: Annotated[Path, typer.Option("--output", "-o", metavar="OUT", help="The file to write.")],
     kind: Annotated[
         Format | None, typer.Option("--format", help="By default, from OUT: .onnx, .tl or .treelite.")
     ] = None,
+    dtype: Annotated[Dtype, typer.Option(help="The type of an ONNX model's numbers.")] = Dtype.float64,
+    inputs: Annotated[
+        Inputs, typer.Option(help="What an ONNX model takes: one encoded matrix, or each column by its name.")
+    ] = Inputs.matrix,
 ) -> None:
     """Write a model for ONNX Runtime or Treelite."""
     kind = kind or {".onnx": Format.onnx, ".tl": Format.treelite, ".treelite": Format.treelite}.get(
@@ -85,6 +99,8 @@ def export(
         raise ValueError(
             f"The name {output} does not say which format to write. Add --format onnx or --format treelite."
         )
+    if kind == Format.treelite and (dtype, inputs) != (Dtype.float64, Inputs.matrix):
+        raise ValueError("--dtype and --inputs are for ONNX. A Treelite model takes a float64 matrix.")
     with writing(output, model_path) as temporary:
         from quickwood.cli.recipe import open_model
         from quickwood.convert import to_onnx
@@ -93,10 +109,17 @@ def export(
 
         model = open_model(model_path)
         with (temporary or output).open("wb") as file:
-            file.writelines([to_onnx(model).SerializeToString()] if kind == Format.onnx else treelite_pieces(model))
+            if kind == Format.treelite:
+                file.writelines(treelite_pieces(model))
+            else:
+                file.write((exported := to_onnx(model, dtype.value, inputs.value)).SerializeToString())
+    if inputs == Inputs.columns:
+        display.say(f"Wrote {output}. Each input has one value for each row.")
+        display.table(["Input", "Send"], ([own.name, own.doc_string] for own in exported.graph.input), "ll")
+        return
     schema = fitted_of(model).schema
     display.say(
-        f"Wrote {output}. It takes a float64 matrix of {counted(schema.n_columns, 'column')}, in the order that "
+        f"Wrote {output}. It takes a {dtype} matrix of {counted(schema.n_columns, 'column')}, in the order that "
         f"quickwood show lists them{', and then four for each date' * bool(schema.calendars)}. "
         "quickwood.convert.encode makes one from a table."
     )

@@ -1,4 +1,4 @@
-"""The attributes of ONNX's TreeEnsemble operator.
+"""ONNX's TreeEnsemble operator, of ML opset 5.
 
 A leaf there adds one number to one target. So a tree becomes *layers*: layer k holds each leaf's k-th value
 that is not zero, and only the branches that lead to one. A tree with pure leaves is a single layer.
@@ -9,13 +9,25 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from quickwood.convert import onnx_graph
+from quickwood.convert.exportable import checked_parts
+from quickwood.convert.onnx_graph import ML, Graph
+from quickwood.fitted.model import Fitted
 from quickwood.structure import LEVELS, Structure
 from quickwood.structure.level_sets import LevelSets, level_sets
 
 _AT_MOST, _MEMBER = 0, 6  # values of nodes_modes
 _NO_LEVEL = -2
-MOST_BYTES = 2**31 - 2**24  # Protocol Buffers stop at 2 GiB
 _SPLIT_BYTES, _LEAF_BYTES, _MEMBER_BYTES = 28, 11, 8
+_TENSORS = ("nodes_modes", "nodes_splits", "leaf_weights", "membership_values")
+
+
+def add_means(graph: Graph, fitted: Fitted, matrix: str) -> str:
+    """The mean of the trees' values, as float64."""
+    forest = fitted.predictor.forest
+    sums = graph.add("TreeEnsemble", matrix, domain=ML, n_targets=forest.width)
+    graph.attach(_attributes(checked_parts(fitted, forest, "ONNX")), _TENSORS)
+    return graph.add("Div", sums, float(forest.n_trees))
 
 
 class _Layers:
@@ -90,7 +102,8 @@ class _Layers:
         self.n_splits += n_splits
         self.n_leaves += n_leaves
         self.n_members += n_members
-        if self.n_splits * _SPLIT_BYTES + self.n_leaves * _LEAF_BYTES + self.n_members * _MEMBER_BYTES > MOST_BYTES:
+        n_bytes = self.n_splits * _SPLIT_BYTES + self.n_leaves * _LEAF_BYTES + self.n_members * _MEMBER_BYTES
+        if n_bytes > onnx_graph.MOST_BYTES:
             raise ValueError(
                 f"An ONNX model is limited to 2 GiB, and this one passes that with {self.n_splits:,} splits and "
                 f"{self.n_members:,} listed levels. Fit fewer or smaller trees."
@@ -107,7 +120,7 @@ def _memberships(part: Structure, sets: LevelSets, splits: np.ndarray, false_chi
     return np.insert(members, ends + padded.cumsum(), np.nan)
 
 
-def tree_attributes(parts: Iterable[Structure]) -> dict[str, np.ndarray]:
+def _attributes(parts: Iterable[Structure]) -> dict[str, np.ndarray]:
     """The operator's arrays by name. Empty ones are left out."""
     layers = _Layers()
     for part in parts:

@@ -112,13 +112,13 @@ def _adopt(model: "TreeModel", plain: dict[str, Any]) -> None:
     model._become(fitted)
 
 
-def _class_named(name: str) -> Any:
+def class_named(name: str) -> Any:
     return getattr(importlib.import_module(ESTIMATORS[name]), name)
 
 
 def _describe(model: "TreeModel") -> tuple[Arrays, list[str]]:
     """The file's arrays, of which the description is one, and what they leave out."""
-    own = next(of for of in type(model).__mro__ if of.__name__ in ESTIMATORS and of is _class_named(of.__name__))
+    own = next(of for of in type(model).__mro__ if of.__name__ in ESTIMATORS and of is class_named(of.__name__))
     arrays, lost = Arrays(), [] if own is type(model) else [f"the subclass {type(model).__name__} of {own.__name__}"]
     description, state = {"estimator": own.__name__, "written_by": quickwood.__version__}, vars(model).copy()
     try:
@@ -180,7 +180,7 @@ def _rebuild(arrays: Arrays, version: str, copies: bool = True) -> "Loaded":
     description = decode(arrays.pop("description").tobytes().decode(), arrays)
     name, attributes = description["estimator"], description["attributes"]
     require(name in ESTIMATORS, f"this release has no estimator {name!r:.80}")
-    model = _class_named(name)()
+    model = class_named(name)()
     parameters = model._get_param_names()  # one that the file lacks keeps its default
     for parameter, value in description["parameters"].items():
         require(parameter in parameters, f"this release's {name} has no parameter {parameter!r:.80}")
