@@ -41,6 +41,7 @@ ESTIMATORS = {
     "QuantileForestRegressor": "quickwood",
     "RandomForestClassifier": "quickwood",
     "RandomForestRegressor": "quickwood",
+    "RandomSurvivalForest": "quickwood.survival",
     "RandomTreesEmbedding": "quickwood",
     "UnsupervisedForest": "quickwood.proximity",
 }
