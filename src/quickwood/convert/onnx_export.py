@@ -12,6 +12,7 @@ from quickwood.convert.onnx_graph import ML, Graph
 from quickwood.convert.onnx_inputs import check_names, column_inputs, matrix_input
 from quickwood.convert.onnx_outputs import add_outputs, check_fits_float32
 from quickwood.estimators.base import TreeModel
+from quickwood.fitted.model import Fitted
 from quickwood.support.docstrings import documented
 
 _INPUTS = {"matrix": matrix_input, "columns": column_inputs}
@@ -56,8 +57,7 @@ def to_onnx(model: TreeModel, dtype: Any = "float64", inputs: Literal["matrix", 
         check_fits_float32(fitted)
     is_older = dtype == np.float32 and not onnx_older_trees.too_many_levels(fitted)
     matrix = _INPUTS[inputs](graph, fitted.schema, dtype)
-    means = (onnx_older_trees if is_older else onnx_trees).add_means(graph, fitted, matrix)
-    add_outputs(graph, fitted, means, dtype)
+    add_outputs(graph, fitted, add_values(graph, fitted, matrix, is_older), dtype)
     check_names(graph)
     exported = graph.model
     exported.ir_version, opsets = _OLDER if is_older else _NEWER
@@ -69,3 +69,8 @@ def to_onnx(model: TreeModel, dtype: Any = "float64", inputs: Literal["matrix", 
     )
     exported.metadata_props.add(key="quickwood.schema", value=json.dumps(schema_json(fitted.schema)))
     return exported
+
+
+def add_values(graph: Graph, fitted: Fitted, matrix: str, is_older: bool) -> str:
+    """`Fitted.values` of the matrix, as float64. skl2onnx's graphs take it from here too."""
+    return (onnx_older_trees if is_older else onnx_trees).add_means(graph, fitted, matrix)

@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 
 from quickwood.convert.exportable import exportable
+from quickwood.convert.onnx_export import add_values
 from quickwood.convert.onnx_graph import ML, Graph
 from quickwood.convert.onnx_inputs import Tensor, as_float64, encoded
-from quickwood.convert.onnx_older_trees import MOST_LEVELS, OPSET, add_means, too_many_levels
+from quickwood.convert.onnx_older_trees import MOST_LEVELS, OPSET, too_many_levels
 from quickwood.convert.onnx_outputs import add_label, as_labels, check_fits_float32
 from quickwood.data.schema import Schema
 from quickwood.estimators.saving import ESTIMATORS, class_named
@@ -72,7 +73,7 @@ def _set_shapes(operator: Any) -> None:
 
 def _convert(scope: Any, operator: Any, container: Any) -> None:
     fitted, graph = _checked(operator), Graph(f"{scope.get_unique_variable_name('quickwood')}_")
-    means = add_means(graph, fitted, _matrix(graph, fitted.schema, operator.inputs))
+    means = add_values(graph, fitted, _matrix(graph, fitted.schema, operator.inputs), is_older=True)
     if fitted.classes:
         add_label(graph, _labels(fitted), means, operator.outputs[0].full_name)
     graph.cast(means, _dtype(graph, operator.outputs[-1]), output=operator.outputs[-1].full_name)
@@ -96,11 +97,9 @@ def _matrix(graph: Graph, schema: Schema, variables: list[Any]) -> str:
     elif schema.names and len(variables) > 1 and named.keys() & set(schema.names):
         absent = next(name for name in schema.names if name not in named)
         raise ValueError(f"The inputs lack the column {absent!r}, seen at fit time.")
-    widths = [schema.n_features] if len(variables) == 1 else [own.get_second_dimension() or 1 for own in variables]
-    if (
-        given := sum(own.get_second_dimension() or width for own, width in zip(variables, widths, strict=True))
-    ) != schema.n_features:
-        raise ValueError(f"The inputs have {given} columns, but the model is expecting {schema.n_features}.")
+    widths = [own.get_second_dimension() or (1 if len(variables) > 1 else schema.n_features) for own in variables]
+    if sum(widths) != schema.n_features:
+        raise ValueError(f"The inputs have {sum(widths)} columns, but the model is expecting {schema.n_features}.")
     blocks = [
         Tensor(graph.add("Reshape", own.full_name, [-1, width]), _dtype(graph, own))
         for own, width in zip(variables, widths, strict=True)
