@@ -25,6 +25,7 @@ from distributed import Client, LocalCluster, Worker, WorkerPlugin
 
 import quickwood
 from quickwood import ExtraTreesClassifier, QuantileForestRegressor, RandomForestClassifier, RandomForestRegressor
+from quickwood.causal import CausalForest
 from quickwood.dask import cluster, connect, fit, predict, predict_proba, replicated
 from quickwood.dask.blocks import fingerprint
 from quickwood.forest import PARTS, STARTS
@@ -464,6 +465,17 @@ def test_groups_times_and_dates_work_on_a_cluster(client, replicate):
     assert np.abs(model.predict(X) - local.predict(X)).mean() <= (0 if replicate else 0.1)
 
 
+@pytest.mark.parametrize("kind", [quickwood.AutoForestClassifier, quickwood.AutoForestRegressor])
+def test_a_self_tuning_forest_is_the_same_on_a_cluster(client, table, kind):
+    X, y, model = table[["size", "late", "colour"]], np.arange(N_ROWS) * 3 // N_ROWS, kind(effort=1, random_state=0)
+    here, there = clone(model).fit(X, y), fit(clone(model), dd.from_pandas(X, 3), y, client)
+    assert "chains" in there.summary_
+    for part in PARTS:
+        np.testing.assert_array_equal(*(getattr(own._current().forest, part) for own in (here, there)))
+    with pytest.raises(ValueError, match="X must fit on one worker"):
+        fit(model, dd.from_pandas(X, 3), y, client, replicate=False)
+
+
 def test_a_survival_forest_equals_a_local_one(client, table):
     X, y = table[["late", "colour", "day"]], pd.DataFrame({"event": table.index % 3, "time": table["size"].abs()})
     model, (lazy, lazy_y) = (
@@ -478,3 +490,19 @@ def test_a_survival_forest_equals_a_local_one(client, table):
         fit(model, lazy, lazy_y, client, replicate=False)
     with pytest.raises(ValueError, match="needs times"):
         predict(remote, lazy, "predict_survival_function")
+
+
+def test_an_honest_forest_equals_a_local_one_and_a_causal_forest_predicts(client, table):
+    X, y, model = table[FEATURES], table["amount"], RandomForestRegressor(8, honest=True, random_state=0)
+    lazy, lazy_y = dd.from_pandas(X, 3), dd.from_pandas(y, 3)
+    local, remote = clone(model).fit(X, y), fit(model, lazy, lazy_y, client)
+    np.testing.assert_array_equal(remote.predict(X, return_std=True), local.predict(X, return_std=True))
+    with pytest.raises(ValueError, match="must fit on one worker"):
+        fit(model, lazy, lazy_y, client, replicate=False)
+    with pytest.raises(ValueError, match="return_std gives two results"):
+        predict(remote, lazy, return_std=True)
+    causal = CausalForest(8, random_state=0).fit(X, y, treatment=table["weight"])
+    bounds = predict(causal, lazy, "predict_interval").compute()
+    np.testing.assert_array_equal(bounds[["lower", "upper"]], causal.predict_interval(X))
+    with pytest.raises(TypeError, match="Fit it on one machine"):
+        fit(causal, lazy, lazy_y, client)

@@ -71,7 +71,11 @@ def _plain(value: Any) -> Any:
 
 
 def print_fitted(model: Any, n_rows: int, notes: Iterable["Note"]) -> None:
-    sizes = counted(len(model), "tree"), counted(n_rows, "row"), counted(model.n_features_in_, "feature")
+    sizes = (
+        counted(model._current().forest.n_trees, "tree"),
+        counted(n_rows, "row"),
+        counted(model.n_features_in_, "feature"),
+    )
     say("Fitted {} to {} and {}.".format(*sizes), "bold")
     for note in notes:
         say(f"- {note.text}", hint=note.flag)

@@ -37,7 +37,7 @@ class FitInput:
         self.recipe.attach(model)
         if self.splitters:
             model.split_columns_ = self.splitters
-        self.notes += kind_notes(fitted_of(model).schema)
+        self.notes += kind_notes(fitted_of(model, any_kind=True).schema)
 
 
 def read_file(data: str, columns: Columns, reading: Reading) -> tuple[pa.Table, list[Decision]]:

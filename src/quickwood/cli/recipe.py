@@ -48,7 +48,7 @@ def open_single_target_model(path: Path, n_jobs: int | None) -> TreeModel:
     model = open_model(path, n_jobs)
     if not hasattr(model, "predict"):
         raise ValueError(f"{path} holds a {type(model).__name__}, which predicts nothing. Use Python.")
-    if model.n_outputs_ > 1 and fitted_of(model).task != "survival":  # whose outputs are causes
+    if model.n_outputs_ > 1 and fitted_of(model, any_kind=True).task != "survival":  # whose outputs are causes
         raise ValueError(f"{path} predicts {model.n_outputs_} targets, and this command handles one. Use Python.")
     return model
 
@@ -58,7 +58,7 @@ def stream(
 ) -> Iterator[Batch]:
     """Batches of (features, kept columns), read as the model's training data were."""
     options = Recipe.of(model).reading | given(reading)
-    return stream_table(data, schema or fitted_of(model).schema, keep=keep, **options)
+    return stream_table(data, schema or fitted_of(model, any_kind=True).schema, keep=keep, **options)
 
 
 def with_column(schema: Schema, name: str, kind: str, levels: list[Any] | None = None) -> Schema:

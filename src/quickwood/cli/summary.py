@@ -25,11 +25,11 @@ def feature_list(schema: Schema) -> list[dict[str, Any]]:
 
 def fit_json(model: TreeModel, prepared: "FitInput", shares: np.ndarray, own: dict[str, Any]) -> dict[str, Any]:
     """What `fit --json` has for every task, around the task's `own`."""
-    features = zip(feature_list(fitted_of(model).schema), shares.tolist(), strict=True)
+    features = zip(feature_list(fitted_of(model, any_kind=True).schema), shares.tolist(), strict=True)
     return {
         "task": prepared.task,
         "target": prepared.recipe.target,
-        "n_rows": fitted_of(model).n_rows,
+        "n_rows": fitted_of(model, any_kind=True).n_rows,
         **own,
         "features": [feature | {"importance": share} for feature, share in features],
         "decisions": [dataclasses.asdict(note) for note in prepared.notes],
@@ -39,7 +39,7 @@ def fit_json(model: TreeModel, prepared: "FitInput", shares: np.ndarray, own: di
 
 def describe(model: TreeModel) -> dict[str, Any]:
     """What `quickwood show` prints."""
-    fitted = fitted_of(model)
+    fitted = fitted_of(model, any_kind=True)
     features, classes = feature_list(fitted.schema), [own.tolist() for own in fitted.classes]
     for at, levels in fitted.schema.levels.items():
         features[at]["levels"] = levels

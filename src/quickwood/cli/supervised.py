@@ -20,6 +20,8 @@ def fit(request: Fitting) -> tuple[TreeModel, Summary]:
 
     def show() -> None:
         display.print_fitted(outcome.model, len(outcome.prepared.y), outcome.prepared.notes)
+        for line in getattr(outcome.model, "summary_", "").splitlines():
+            display.say(line)
         title = f"Score on {outcome.basis} ({counted(len(found.rows), 'row')})" if outcome.basis else display.OUT_OF_BAG
         display.print_evaluation(outcome.evaluation, title, outcome.explanation)
         display.print_ranking(outcome.ranking, fitted_of(outcome.model).schema.display_names)

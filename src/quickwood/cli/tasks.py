@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 _MODULES = {Task.classification: "supervised", Task.regression: "supervised", Task.survival: "survival"}
 _OWNERS = {"event": Task.survival, "entry": Task.survival}  # options that imply a task
+_MODULES[Task.causal] = "causal"
+_OWNERS |= dict.fromkeys(("treatment", "treated", "instrument", "propensity"), Task.causal)
 
 
 @dataclass(frozen=True)

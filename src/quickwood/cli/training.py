@@ -5,16 +5,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from quickwood.auto.estimators import AutoForestClassifier, AutoForestRegressor
 from quickwood.cli.configuring import configure
-from quickwood.cli.notes import Note
-from quickwood.cli.options import Task, flag_of
+from quickwood.cli.options import Task
 from quickwood.cli.preparing import FitInput, prepare
 from quickwood.cli.summary import fit_json
 from quickwood.cli.tasks import Fitting
 from quickwood.estimators.base import fitted_of
 from quickwood.estimators.ensemble import Ensemble
 from quickwood.estimators.forests import RandomForestClassifier, RandomForestRegressor
-from quickwood.evaluation import Assessment, Evaluation, evaluate, validation
+from quickwood.evaluation import Assessment, Evaluation, evaluate
 from quickwood.evaluation.predictions import Predictions, fitted_out_of_bag
 from quickwood.evaluation.ranking import Ranking
 
@@ -37,6 +37,7 @@ class Outcome:
             "explanation": self.explanation,
             **self.evaluation.to_json(),
             "warnings": self.cautions,
+            "tuning": getattr(self.model, "summary_", None),
         }
         return fit_json(self.model, self.prepared, self.ranking.shares, own)
 
@@ -56,9 +57,7 @@ def train(request: Fitting) -> Outcome:
         else:
             prepared = prepare(data, target, columns, reading)
         X, y = prepared.X, prepared.y
-        model = _forest(prepared, parameters | {"n_jobs": n_jobs})
-        if tune:
-            _tune(model, prepared, parameters)
+        model = _forest(prepared, parameters | {"n_jobs": n_jobs}, tune)
         if scheduler:
             dask.fit(model, X, y, client, **prepared.dependence)
         else:
@@ -85,17 +84,16 @@ def _from_a_distance(model: Ensemble, prepared: FitInput, plain: Predictions) ->
     return Outcome(model, prepared, evaluation, ranking, cautions * ("time" in prepared.splitters), evaluation)
 
 
-def _forest(prepared: FitInput, parameters: dict[str, Any]) -> Ensemble:
-    kind = RandomForestClassifier if prepared.task == Task.classification else RandomForestRegressor
-    model = kind(oob_score=True, **prepared.parameters)
-    configure(model, parameters, lambda _: f"is for classification, but the task is {prepared.task}.")
+def _forest(prepared: FitInput, parameters: dict[str, Any], tune: bool) -> Ensemble:
+    has_classes = prepared.task == Task.classification
+    model: Ensemble = (RandomForestClassifier if has_classes else RandomForestRegressor)(oob_score=True)
+    if tune:
+        model = (AutoForestClassifier if has_classes else AutoForestRegressor)()
+    configure(model.set_params(**prepared.parameters), parameters, lambda name: _why_unknown(name, tune))
     return model
 
 
-def _tune(model: Ensemble, prepared: FitInput, fixed: dict[str, Any]) -> None:
-    best = validation.tune(model, prepared.X, prepared.y, fixed, **prepared.dependence)
-    model.set_params(**best)
-    nouns = {"min_samples_leaf": "leaf size", "max_features": "features per node"}
-    prepared.notes += [
-        Note(f"Tuned by out-of-bag loss: {nouns[name]} {value}.", f"{flag_of(name)} N") for name, value in best.items()
-    ]
+def _why_unknown(name: str, tune: bool) -> str:
+    if name in (AutoForestClassifier if tune else RandomForestClassifier)().get_params():
+        return "is for classification, but the task is regression."
+    return "is for a plain forest, and --tune chooses its own kinds of tree. Drop one." if tune else "needs --tune."

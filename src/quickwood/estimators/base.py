@@ -22,7 +22,6 @@ from quickwood.fitted.model import Fitted
 from quickwood.forest import Forest
 from quickwood.grow.problem import Problem
 from quickwood.store.container import mapped_file_of
-from quickwood.structure import impurity_importances
 from quickwood.support.docstrings import documented
 from quickwood.support.parallel import thread_count
 
@@ -97,6 +96,7 @@ class TreeModel(BaseEstimator):
     _is_forest: ClassVar[bool] = False
     _reads_calendars: ClassVar[bool] = True
     _parts: ClassVar[dict[str, type]] = {}  # those that its `Fitted` can hold, by their names in a file
+    _refusal: ClassVar[str] = ""  # why the tools that read leaves as predictions do not take it
     _caches: ClassVar[tuple[str, ...]] = ("_mapped_file", "_in_use", "_trees")  # never saved
 
     # The task's side of fitting, in `quickwood.estimators.tasks`.
@@ -188,8 +188,7 @@ class TreeModel(BaseEstimator):
     @property
     def feature_importances_(self) -> np.ndarray:
         """The share of the decrease in impurity that each feature brings, on the training data."""
-        fitted = self._current()
-        return fitted.schema.by_feature(impurity_importances(fitted.forest, fitted.n_threads))
+        return self._current().importances()
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_fitted" in vars(self)
@@ -225,7 +224,7 @@ class TreeModel(BaseEstimator):
         saving.unpickle(self, state)
 
 
-def fitted_of(model: TreeModel | Fitted) -> Fitted:
+def fitted_of(model: TreeModel | Fitted, any_kind: bool = False) -> Fitted:
     """What a fitted quickwood estimator has learnt, or an error that says what `model` is instead."""
     if isinstance(model, Fitted):
         return model
@@ -234,4 +233,6 @@ def fitted_of(model: TreeModel | Fitted) -> Fitted:
             f"Expected a quickwood forest or tree, got {type(model).__module__}.{type(model).__name__}. Take it "
             "out of any wrapper, and turn scikit-learn's models into ours with quickwood.convert.from_sklearn."
         )
+    if model._refusal and not any_kind:
+        raise TypeError(f"This tool does not take a {type(model).__name__}: {model._refusal}")
     return model._current()

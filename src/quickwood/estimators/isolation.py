@@ -144,9 +144,7 @@ class IsolationForest(OutlierMixin, FixedTrees, Ensemble):
     def _planned(self, n_rows: int, weights: np.ndarray | None, earlier: Fitted | None) -> Isolation:
         given, n_present = self.max_samples, n_rows if weights is None else int(np.count_nonzero(weights))
         if isinstance(given, Integral) and int(given) > n_present:
-            warn(
-                f"max_samples ({given}) is greater than the total number of samples ({n_present}). It is lowered."
-            )
+            warn(f"max_samples ({given}) is greater than the total number of samples ({n_present}). It is lowered.")
         n_draws = _AUTO_SAMPLES if given == "auto" else given if isinstance(given, Integral) else given * n_present
         own = Isolation(max(1, min(int(n_draws), n_present)), bool(self.bootstrap), True, _AUTO_OFFSET)
         if earlier is None:

@@ -79,6 +79,7 @@ _RULES: dict[str, list[Rule]] = {
     "max_leaf_nodes": [_whole(2), _NONE],
     "min_impurity_decrease": [_number(0, math.inf)],
     "ccp_alpha": [_number(0, math.inf)],
+    "honest": [_BOOL],
     "bootstrap": [_BOOL],
     "replace": [_BOOL],
     "warm_start": [_BOOL],
@@ -94,6 +95,7 @@ _RULES: dict[str, list[Rule]] = {
     "categorical_features": [_LIST, _one_of("from_dtype"), _NONE],
     "voting": [_one_of("soft", "hard")],
     "n_combined_features": [_whole(1)],
+    "effort": [_whole(1, 3)],
 }
 _RULES_BY_CRITERION: dict[str, dict[str, list[Rule]]] = {
     "log_rank": {"n_estimators": [_whole(1, MOST_TREES)], "oob_score": [_BOOL], "low_memory": [_BOOL]},
@@ -110,11 +112,14 @@ def check_parameters(model: GrowsTrees, names: Collection[str] = ()) -> None:
     presets = ("balanced", "balanced_subsample") if model._is_forest else ("balanced",)
     rules = _RULES | {
         "criterion": [_one_of(*model._criteria)],
+        "scoring": [_one_of(*getattr(model, "_losses", ()))],
         "class_weight": [_DICT, _LIST, _one_of(*presets), _NONE],
     }
     rules |= _RULES_BY_CRITERION.get(model._criteria[0], {})
     if getattr(type(model), "min_samples_leaf", None) == "auto":
         rules["min_samples_leaf"] = [*rules["min_samples_leaf"], _one_of("auto")]
+    if getattr(type(model), "max_features", None) == "auto":
+        rules["max_features"] = [*rules["max_features"], _one_of("auto")]
     for name in names or rules.keys() & vars(model).keys():
         value = getattr(model, name)
         if not any(test(value) for _, test in rules[name]):
@@ -141,6 +146,8 @@ def seed_of(random_state: Any) -> int:
 
 
 def resolve_max_features(given: Any, n_columns: int) -> int:
+    if given == "auto":
+        return min(n_columns, math.ceil(math.sqrt(n_columns)) + 20)
     if isinstance(given, str):
         return max(1, math.isqrt(n_columns) if given == "sqrt" else n_columns.bit_length() - 1)
     if given is None:

@@ -24,6 +24,7 @@ from quickwood.evaluation.ranking import Ranking, rank_by_permutation, rank_out_
 from quickwood.evaluation.scores import Evaluation, evaluate
 from quickwood.evaluation.splits import Split, noticed_split
 from quickwood.evaluation.thresholds import Costs, Threshold, at_least_cost, kept_out_of_bag
+from quickwood.fitted.mixture import Mixture
 from quickwood.fitted.model import Fitted
 from quickwood.fitted.timeline import dependence_told
 from quickwood.support.docstrings import documented
@@ -196,9 +197,9 @@ class Assessment:
 
     @cached_property
     def ranking(self) -> Ranking:
-        if self.is_out_of_bag:
+        if self.is_out_of_bag and Mixture not in self.judge.parts:
             return rank_out_of_bag(self.judge, self.X, self.y, self.predictions)
-        return rank_by_permutation(self.fitted, self.matrix, self._plain)
+        return rank_by_permutation(self.judge, self.matrix, self.predictions if self.is_out_of_bag else self._plain)
 
     @cached_property
     def doubts(self) -> list[str]:

@@ -3,15 +3,16 @@
 import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from quickwood.data.matrix import Matrix
-from quickwood.evaluation.predictions import Predictions
+from quickwood.evaluation.predictions import NEW, Predictions
+from quickwood.fitted.mixture import Mixture
 from quickwood.fitted.model import Fitted
 from quickwood.inspection import unbiased_importance
-from quickwood.structure import impurity_importances
 
 MOST_PERMUTED, PERMUTED_ROWS = 40, 5000
 _MOST_CELLS = 1 << 24
@@ -33,31 +34,42 @@ def rank_out_of_bag(judge: Any, X: Any, y: Any, found: Predictions) -> Ranking:
 
 
 def rank_by_permutation(fitted: Fitted, matrix: Matrix, found: Predictions) -> Ranking:
-    def skill(rows: np.ndarray, values: np.ndarray) -> float:
-        values = np.pad(values, ((0, 0), (0, len(found.classes) - values.shape[1]))) if found.classes else values[:, 0]
-        return dataclasses.replace(found, truth=found.truth[rows], values=values).skill
+    """The rows must be new, or the training rows of a mixture."""
 
-    falls = falls_when_shuffled(fitted, matrix, skill)
+    def skill(places: np.ndarray, values: np.ndarray) -> float:
+        values = np.pad(values, ((0, 0), (0, len(found.classes) - values.shape[1]))) if found.classes else values[:, 0]
+        weights = None if found.weights is None else found.weights[places] / found.weights[places].mean()
+        return dataclasses.replace(found, truth=found.truth[places], values=values, weights=weights).skill
+
+    falls = falls_when_shuffled(fitted, matrix, found.rows, skill, is_out_of_bag=found.source != NEW)
     return Ranking("rise in squared error when shuffled, as a share of the variation", falls)
 
 
-def falls_when_shuffled(fitted: Fitted, matrix: Matrix, skill: Callable[[np.ndarray, np.ndarray], float]) -> np.ndarray:
-    """In `skill(rows, values)`. On a sample of the rows, and of very many features only those most used."""
+def falls_when_shuffled(
+    fitted: Fitted,
+    matrix: Matrix,
+    rows: np.ndarray,
+    skill: Callable[[np.ndarray, np.ndarray], float],
+    is_out_of_bag: bool = False,
+) -> np.ndarray:
+    """In `skill(places among the rows, values)`. On a sample, and of very many features only those most used."""
     random, schema, n_features = np.random.default_rng(0), fitted.schema, fitted.schema.n_features
-    rows = random.permutation(matrix.shape[0])[: max(100, min(PERMUTED_ROWS, _MOST_CELLS // n_features))]
-    chosen = matrix.rows(rows).dense()
+    places = random.permutation(len(rows))[: max(100, min(PERMUTED_ROWS, _MOST_CELLS // n_features))]
+    chosen, mixture = matrix.rows(rows[places]).dense(), fitted.part(Mixture)
+    predict: Callable[[Matrix], np.ndarray] = partial(fitted.predictor.values, n_threads=fitted.n_threads)
+    if mixture and is_out_of_bag:
+        predict = mixture.voter(fitted, rows[places])
     parts = [part for part in (chosen.values, chosen.remainders) if part is not None]
-    before = skill(rows, fitted.predictor.values(chosen, fitted.n_threads))
-    shares = np.full(n_features, np.nan)
+    before, shares = skill(places, predict(chosen)), np.full(n_features, np.nan)
     tried: Any = range(n_features)
     if n_features > MOST_PERMUTED:
-        tried = np.argsort(-schema.by_feature(impurity_importances(fitted.forest, fitted.n_threads)))[:MOST_PERMUTED]
+        tried = np.argsort(-fitted.importances())[:MOST_PERMUTED]
     for feature in tried:
         columns = schema.columns_of(feature)
-        originals, donors = [part[:, columns] for part in parts], random.permutation(len(rows))
+        originals, donors = [part[:, columns] for part in parts], random.permutation(len(places))
         for part, original in zip(parts, originals, strict=True):
             part[:, columns] = original[donors]
-        shares[feature] = before - skill(rows, fitted.predictor.values(chosen, fitted.n_threads))
+        shares[feature] = before - skill(places, predict(chosen))
         for part, original in zip(parts, originals, strict=True):
             part[:, columns] = original
     return shares

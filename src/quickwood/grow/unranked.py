@@ -39,6 +39,11 @@ def _variant_for(rule: Rule) -> Variant:
 
 @cache
 def _routines_for(split_node: Routine, variant: Variant) -> state.Routines:
-    slots = {"draw_rows": list_rows, "grow_depth_first": grow_depth_first, "split_node": split_node, "pack_tree": pack_tree}
+    slots = {
+        "draw_rows": list_rows,
+        "grow_depth_first": grow_depth_first,
+        "split_node": split_node,
+        "pack_tree": pack_tree,
+    }
     compile_together((routine, variant) for routine in (grow_trees, *slots.values()))
     return state.Routines(**{name: routine.address(variant) for name, routine in slots.items()})

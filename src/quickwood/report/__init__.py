@@ -14,6 +14,8 @@ require("matplotlib", "report")
 from quickwood.evaluation import assess  # noqa: E402
 from quickwood.evaluation.survival_assessment import SurvivalAssessment  # noqa: E402
 from quickwood.evaluation.thresholds import Costs  # noqa: E402
+from quickwood.evaluation.treatments import Findings  # noqa: E402
+from quickwood.report.causal_page import render_causal  # noqa: E402
 from quickwood.report.page import Report, render  # noqa: E402
 from quickwood.report.survival_page import render_survival  # noqa: E402
 
@@ -62,10 +64,13 @@ def report(
     name = target or getattr(y, "name", None)
     costs = None if cost_fp is None and cost_fn is None else Costs(cost_fp, cost_fn, positive)  # type: ignore[arg-type]
     inner = unwrap(model, X, y)
-    if (fitted := fitted_of(inner.model)).task == "survival":
-        if costs:
-            fitted.require_targets("A threshold of least cost")
+    fitted = fitted_of(inner.model, any_kind=True)
+    if costs:
+        fitted.require_targets("A threshold of least cost")
+    if fitted.task == "survival":
         page = render_survival(SurvivalAssessment(inner.model, inner.X, y), target or "time")
+    elif fitted.task == "causal":
+        page = render_causal(Findings(inner.model, inner.X), str(name or "the outcome"), "the treatment")
     else:
         page = render(assess(model, X, y), "the target" if name in (None, "") else str(name), costs)
     if path is not None:
