@@ -129,6 +129,11 @@ def test_exports_predict_the_same(case):
     model, *_ = case
     expected, session = answers(model, NEW_X), runtime.InferenceSession(convert.to_onnx(model).SerializeToString())
     assert_allclose(session.run(None, {"X": NEW_X})[-1].reshape(expected.shape), expected, atol=1e-9)
+    session, singles = (
+        runtime.InferenceSession(convert.to_onnx(model, "float32").SerializeToString()),
+        np.float32(NEW_X),
+    )
+    assert_allclose(session.run(None, {"X": singles})[-1].reshape(expected.shape), answers(model, singles), atol=1e-4)
     assert_allclose(treelite.gtil.predict(convert.to_treelite(model), NEW_X)[:, 0], expected, atol=1e-6)
     if has_classes(model):
         with pytest.raises(ValueError, match="hold log-odds"):

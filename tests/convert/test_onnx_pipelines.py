@@ -141,3 +141,11 @@ def test_the_manuals_example(monkeypatch):
 def test_nothing_imports_skl2onnx_before_it_is_asked_for():
     code = "import sys; from quickwood.convert import *; sys.exit('skl2onnx' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_a_pipeline_that_ends_in_an_isolation_forest():
+    X = np.random.default_rng(0).normal(size=(300, 3)).astype(np.float32)
+    pipeline = make_pipeline(SimpleImputer(), qw.IsolationForest(9, random_state=0)).fit(X)
+    labels, scores = converted(pipeline, X)
+    assert_array_equal(labels.ravel(), pipeline.predict(X))
+    assert_allclose(scores.ravel(), pipeline.decision_function(X), atol=1e-6)

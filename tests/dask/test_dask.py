@@ -506,3 +506,10 @@ def test_an_honest_forest_equals_a_local_one_and_a_causal_forest_predicts(client
     np.testing.assert_array_equal(bounds[["lower", "upper"]], causal.predict_interval(X))
     with pytest.raises(TypeError, match="Fit it on one machine"):
         fit(causal, lazy, lazy_y, client)
+
+
+def test_an_isolation_forest_scores_on_a_cluster(client, table):
+    model, lazy = quickwood.IsolationForest(8, random_state=0).fit(table[FEATURES]), dd.from_pandas(table[FEATURES], 3)
+    np.testing.assert_array_equal(predict(model, lazy, "score_samples").compute(), model.score_samples(table))
+    with pytest.raises(TypeError, match="Fit it on a sample"):
+        fit(model, lazy, None, client)

@@ -13,6 +13,7 @@ ESTIMATORS = [
     quickwood.RandomForestRegressor(5),
     quickwood.ExtraTreesClassifier(5),
     quickwood.ExtraTreesRegressor(5),
+    quickwood.IsolationForest(20),
     quickwood.RandomTreesEmbedding(5),
     quickwood.DecisionTreeClassifier(),
     quickwood.DecisionTreeRegressor(),
@@ -20,8 +21,8 @@ ESTIMATORS = [
 
 
 def expected_failures(estimator):
-    """Those of scikit-learn's own random forests."""
-    if not getattr(estimator, "bootstrap", False):
+    """Those of scikit-learn's own random and isolation forests."""
+    if not (getattr(estimator, "bootstrap", False) or isinstance(estimator, quickwood.IsolationForest)):
         return {}
     reason = "a bootstrap sample of weighted rows differs from one of repeated rows"
     return {f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in ("dense", "sparse")}

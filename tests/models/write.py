@@ -65,6 +65,8 @@ def answers(model, frame):
         found["transform"] = model.transform(X).indices
     else:
         found["predict"] = model.predict(X)
+    if hasattr(model, "decision_function"):
+        found["decision"] = model.decision_function(X)
     if hasattr(model, "predict_proba"):
         shares = model.predict_proba(X)
         found["predict_proba"] = np.hstack(shares) if isinstance(shares, list) else shares
@@ -160,6 +162,7 @@ def recipes(inputs):
             {"event": np.where(weights < 0.2, "censored", labels), "time": abs(y), "entry": abs(y) * weights / 2},
             weights,
         ),
+        "isolation": lambda: quickwood.IsolationForest(12, contamination=0.1, random_state=0).fit(X, None, weights),
         "embedding": lambda: quickwood.RandomTreesEmbedding(3, **small).fit(X),
         "from_sklearn": lambda: from_sklearn(ensemble.RandomForestClassifier(3, **small).fit(numbers, labels)),
     }

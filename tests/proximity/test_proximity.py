@@ -275,3 +275,25 @@ def test_the_tools_need_no_labels(tmp_path):
 @parametrize_with_checks([UnsupervisedForest(5)])
 def test_common_check(estimator, check):
     check(estimator)
+
+
+def test_new_rows_are_scored_against_reference_rows():
+    X, y = load_iris(return_X_y=True)
+    model = quickwood.RandomForestClassifier(random_state=0).fit(X[::2], y[::2])
+    usual, new = naive_proximity(model, X[::2]), proximity(model, X[1::2], X[::2]).toarray()
+    expected = np.empty(75)
+    for label in range(3):
+        known, own = y[::2] == label, y[1::2] == label
+        raw = 1 / (usual[known][:, known] ** 2).sum(axis=1)
+        spread = 1.4826 * np.median(np.abs(raw - np.median(raw)))
+        expected[own] = (1 / (1 + (new[own][:, known] ** 2).sum(axis=1)) - np.median(raw)) / spread
+    found = outlier_scores(model, X[1::2], y[1::2], reference=X[::2], reference_y=y[::2])
+    np.testing.assert_allclose(found, expected)
+    assert outlier_scores(model, X[1:2], y[1:2], reference=X[::2], reference_y=y[::2]) == found[0]
+    assert outlier_scores(model, X[1:2], [2], reference=X[::2])[0] > 10
+    assert np.isnan(outlier_scores(model, X[1:2], [7], reference=X[::2])[0])
+    for kind in np.array, sparse.csr_array:
+        scores = outlier_scores(model, kind([[1000.0] * 4, [5, 3, -20, 0.2], X[0]]), reference=kind(X))
+        assert np.isinf(scores).tolist() == [True, True, False]
+    with pytest.raises(ValueError, match=r"reference=, or use quickwood\.IsolationForest"):
+        outlier_scores(model, [[1000] * 4])

@@ -91,13 +91,17 @@ def print_ranking(ranking: "Ranking", names: Sequence[str]) -> None:
     )
 
 
-def print_scores(evaluation: Any, title: str) -> None:
-    """Of anything that has `scores`, a `verdict` and `beats_baseline`."""
+def print_score_table(scores: Iterable[Any], title: str) -> None:
     heading(title)
     table(
         ["", "Model", "± (95%)", "Baseline"],
-        ([score.name, *map(score.spell, (score.value, score.margin, score.baseline))] for score in evaluation.scores),
+        ([score.name, *map(score.spell, (score.value, score.margin, score.baseline))] for score in scores),
     )
+
+
+def print_scores(evaluation: Any, title: str) -> None:
+    """Of anything that has `scores`, a `verdict` and `beats_baseline`."""
+    print_score_table(evaluation.scores, title)
     say()
     say(evaluation.verdict, "green" if evaluation.beats_baseline else "yellow")
 

@@ -10,6 +10,7 @@ from quickwood.cli.options import Reading
 from quickwood.cli.recipe import stream
 from quickwood.estimators.base import TreeModel, fitted_of
 from quickwood.evaluation.scores import spell_number
+from quickwood.fitted.isolation import isolation_of
 from quickwood.inspection import shap_values
 from quickwood.inspection.cells import cell_text
 from quickwood.support.wording import counted
@@ -52,6 +53,8 @@ def print_reasons(model: TreeModel, X: pa.Table, numbers: list[int], top: int) -
     effects, bases = explained.values.reshape(*cells.shape, -1), explained.base_values.reshape(results.shape)
     spell = "{:z.1%}".format if fitted.classes else spell_number
     moved, step = ("log-odds", "{:z.2f}".format) if explained.are_log_odds else ("prediction", spell)
+    if fitted.task == "anomaly":
+        moved, scores = "path length", -isolation_of(fitted).scores(results[:, 0])
     display.say(f"Each line is how far a feature moves the {moved} from the average (its SHAP value).")
     for row, number in enumerate(numbers):
         output = int(results[row].argmax())
@@ -59,6 +62,8 @@ def print_reasons(model: TreeModel, X: pa.Table, numbers: list[int], top: int) -
         answer = f"{fitted.classes[0][output]}, with probability {result}" if fitted.classes else result
         if fitted.task not in ("classification", "regression"):
             answer = f"{'risk of ' * (results.shape[1] > 1)}{explained.output_names[output]} {result}"
+        if fitted.task == "anomaly":
+            answer = f"anomaly score {scores[row]:.3f}, from a {moved} of {result}. Shorter is odder."
         order = np.argsort(-np.abs(own), kind="stable")
         lines = [
             (explained.feature_names[at], cell_text(fitted.schema, at, cells[row, at]), own[at]) for at in order[:top]

@@ -30,7 +30,8 @@ def predict(
         ),
     ] = None,
     threshold: Annotated[
-        float | None, typer.Option(metavar="P", help="Of two classes, predict the positive one from this probability.")
+        float | None,
+        typer.Option(metavar="P", help="Flag the positive class, or an odd row, from this probability or score."),
     ] = None,
     reasons: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="Add the features that move each prediction most.")

@@ -117,7 +117,7 @@ def checked_splitters(splitters: dict[str, str], table: pa.Table) -> dict[str, A
 def _reason_to_leave_out(name: str, column: Any, is_wanted: bool) -> Note | None:
     n_present = len(column) - column.null_count
     if not n_present:
-        return Note(f"“{name}” is left out: it is empty in every row that has a target.")
+        return Note(f"“{name}” is left out: it is empty in every row that is used.")
     if not is_wanted and pa.types.is_string(column.type) and is_text_id(len(column.unique().drop_null()), n_present):
         text = f"“{name}” looks like an id, and is left out: its text differs in nearly every row."
         return Note(text, Option("categorical", name).flag)

@@ -1,4 +1,4 @@
-"""What each task does for each command. A new task is a `Task`, a module with the `Commands`, and a line below."""
+"""What each task does for each command. A new task is a `Task`, and a module of that name with the `Commands`."""
 
 import importlib
 from collections.abc import Callable
@@ -12,9 +12,7 @@ if TYPE_CHECKING:
     from quickwood.estimators.base import TreeModel
     from quickwood.report.page import Report
 
-_MODULES = {Task.classification: "supervised", Task.regression: "supervised", Task.survival: "survival"}
-_OWNERS = {"event": Task.survival, "entry": Task.survival}  # options that imply a task
-_MODULES[Task.causal] = "causal"
+_OWNERS = dict.fromkeys(("event", "entry"), Task.survival)  # options that imply a task
 _OWNERS |= dict.fromkeys(("treatment", "treated", "instrument", "propensity"), Task.causal)
 
 
@@ -74,7 +72,8 @@ class Commands(Protocol):
 
 
 def commands_for(task: str) -> Commands:
-    commands: Any = importlib.import_module(f"quickwood.cli.{_MODULES[Task(task)]}")
+    module = "supervised" if task in (Task.classification, Task.regression) else Task(task)
+    commands: Any = importlib.import_module(f"quickwood.cli.{module}")
     return commands
 
 

@@ -94,6 +94,8 @@ def _forest(prepared: FitInput, parameters: dict[str, Any], tune: bool) -> Ensem
 
 
 def _why_unknown(name: str, tune: bool) -> str:
+    if name == "contamination":
+        return "needs --task anomaly."
     if name in (AutoForestClassifier if tune else RandomForestClassifier)().get_params():
         return "is for classification, but the task is regression."
     return "is for a plain forest, and --tune chooses its own kinds of tree. Drop one." if tune else "needs --tune."

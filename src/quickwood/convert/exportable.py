@@ -7,6 +7,7 @@ import numpy as np
 
 from quickwood.data.schema import Schema
 from quickwood.estimators.base import TreeModel, fitted_of
+from quickwood.estimators.isolation import IsolationForest
 from quickwood.estimators.quantile import QuantileForestRegressor
 from quickwood.estimators.tasks import Classifier, Regressor
 from quickwood.fitted.model import Fitted
@@ -21,7 +22,7 @@ def exportable(model: TreeModel, target: str) -> Fitted:
         raise ValueError(
             f"{target} cannot express {fitted.name}: its leaves hold curves of many lengths. Use quickwood.load."
         )
-    if not isinstance(model, Classifier | Regressor):
+    if not isinstance(model, Classifier | Regressor | IsolationForest):
         raise ValueError(f"{fitted.name} predicts nothing, so there is nothing to export to {target}.")
     if isinstance(model, QuantileForestRegressor):
         raise ValueError(

@@ -3,13 +3,20 @@
 import numpy as np
 
 from quickwood.convert.onnx_graph import Graph
+from quickwood.fitted.isolation import isolation_of
 from quickwood.fitted.model import Fitted
+
+_FLOAT32_ROUNDING = 2e-7
 
 
 def add_outputs(graph: Graph, fitted: Fitted, means: str, dtype: np.dtype) -> None:
     """Declares them too."""
     if fitted.classes:
         _add_classes(graph, fitted.classes, means, dtype)
+    elif fitted.task == "anomaly":
+        add_anomalies(graph, fitted, graph.add("Reshape", means, [-1]), dtype, "label", "scores")
+        graph.declare_output("label", np.int64, [])
+        graph.declare_output("scores", dtype, [])
     else:
         shape = [fitted.forest.width] if fitted.forest.width > 1 else []
         graph.cast(graph.add("Reshape", means, [-1, *shape]), dtype, output="prediction")
@@ -32,6 +39,16 @@ def _add_classes(graph: Graph, classes: tuple[np.ndarray, ...], means: str, dtyp
     graph.declare_output("label", labels.dtype, [len(classes)] if len(classes) > 1 else [])
     for (name, own), size in zip(shares.items(), sizes.tolist(), strict=True):
         graph.declare_output(graph.cast(own, dtype, output=name), dtype, [size])
+
+
+def add_anomalies(graph: Graph, fitted: Fitted, lengths: str, dtype: np.dtype, label: str, scores: str) -> None:
+    """`predict` and `decision_function`. A float32 mean is rounded, which must not make rows that are all alike odd."""
+    own = isolation_of(fitted)
+    ratios = graph.add("Div", graph.add("Add", lengths, float(not own.usual_length)), -(own.usual_length or 1.0))
+    is_usual = graph.add("Less", graph.add("Abs", graph.add("Add", ratios, 1.0)), _FLOAT32_ROUNDING)
+    margins = graph.add("Sub", -own.offset, graph.add("Pow", 2.0, graph.add("Where", is_usual, -1.0, ratios)))
+    graph.add("Where", graph.add("Less", margins, 0.0), -1, 1, output=label)
+    graph.cast(margins, dtype, output=scores)
 
 
 def add_label(graph: Graph, labels: np.ndarray, shares: str, output: str) -> None:

@@ -9,8 +9,9 @@ from quickwood.convert.onnx_export import add_values
 from quickwood.convert.onnx_graph import ML, Graph
 from quickwood.convert.onnx_inputs import Tensor, as_float64, encoded
 from quickwood.convert.onnx_older_trees import MOST_LEVELS, OPSET, too_many_levels
-from quickwood.convert.onnx_outputs import add_label, as_labels, check_fits_float32
+from quickwood.convert.onnx_outputs import add_anomalies, add_label, as_labels, check_fits_float32
 from quickwood.data.schema import Schema
+from quickwood.estimators.isolation import IsolationForest
 from quickwood.estimators.saving import ESTIMATORS, class_named
 from quickwood.estimators.tasks import Classifier, Regressor
 from quickwood.fitted.model import Fitted
@@ -22,7 +23,7 @@ _CLASSIFIER_OPTIONS = {"zipmap": [True, False, "columns"], "output_class_labels"
 
 @documented
 def register_with_skl2onnx() -> None:
-    """Teach skl2onnx quickwood's classifiers and regressors, so that it converts a whole `Pipeline`.
+    """Teach skl2onnx quickwood's classifiers, regressors and isolation forest, so that it converts a whole `Pipeline`.
 
     It needs the `skl2onnx` extra.
 
@@ -36,9 +37,21 @@ def register_with_skl2onnx() -> None:
     """
     skl2onnx = require("skl2onnx", "skl2onnx")
     for of in map(class_named, ESTIMATORS):
-        if issubclass(of, Classifier | Regressor):
+        if issubclass(of, Classifier | Regressor | IsolationForest):
             options = _CLASSIFIER_OPTIONS if issubclass(of, Classifier) else None
-            skl2onnx.update_registered_converter(of, f"Quickwood{of.__name__}", _set_shapes, _convert, options=options)
+            parser = _parse_isolation if of is IsolationForest else None
+            name = f"Quickwood{of.__name__}"
+            skl2onnx.update_registered_converter(of, name, _set_shapes, _convert, parser=parser, options=options)
+
+
+def _parse_isolation(scope: Any, model: Any, inputs: list[Any], custom_parsers: Any = None) -> Any:
+    from skl2onnx.common.data_types import Int64TensorType
+
+    operator = scope.declare_local_operator(f"Quickwood{type(model).__name__}", model)
+    operator.inputs = inputs
+    operator.outputs.append(scope.declare_local_variable("label", Int64TensorType([None, 1])))
+    operator.outputs.append(scope.declare_local_variable("scores", scope.tensor_type()))
+    return operator.outputs
 
 
 def _checked(operator: Any) -> Fitted:
@@ -76,7 +89,11 @@ def _convert(scope: Any, operator: Any, container: Any) -> None:
     means = add_values(graph, fitted, _matrix(graph, fitted.schema, operator.inputs), is_older=True)
     if fitted.classes:
         add_label(graph, _labels(fitted), means, operator.outputs[0].full_name)
-    graph.cast(means, _dtype(graph, operator.outputs[-1]), output=operator.outputs[-1].full_name)
+    dtype, names = _dtype(graph, operator.outputs[-1]), [own.full_name for own in operator.outputs]
+    if fitted.task == "anomaly":
+        add_anomalies(graph, fitted, means, dtype, *names)
+    else:
+        graph.cast(means, dtype, output=names[-1])
     for constant in graph.proto.initializer:  # `add_initializer` would lose a tensor's text
         container.add_node("Constant", [], [constant.name], name=constant.name, value=constant)
     for node in graph.proto.node:

@@ -65,6 +65,8 @@ def to_sklearn(model: TreeModel, X: Any = None) -> BaseEstimator:
         trees += _trees(part, part.values if forest is fitted.forest else Structure(own).values)
     if X is not None:
         _refuse_moved_rows(fitted, X)
+    if fitted.task == "anomaly":
+        return _as_isolation_forest(model, trees)
     return _as_forest(model, trees) if fitted.bags else _as_tree(model, trees[0])
 
 
@@ -140,8 +142,9 @@ def _counterpart(model: TreeModel, of: type) -> BaseEstimator:
     if isinstance(parameters.get("oob_score"), str):  # scikit-learn takes no scorer's name
         parameters["oob_score"] = True
     schema = fitted_of(model).schema
-    parameters["monotonic_cst"] = directions_of(parameters["monotonic_cst"], schema)
-    if isinstance(parameters.get("max_samples"), Mapping | str):
+    if "monotonic_cst" in parameters:
+        parameters["monotonic_cst"] = directions_of(parameters["monotonic_cst"], schema)
+    if is_classifier(model) and isinstance(parameters.get("max_samples"), Mapping | str):
         parameters["max_samples"] = None
     other = of(**parameters)
     other.n_features_in_ = schema.n_columns
@@ -159,9 +162,20 @@ def _as_tree(model: TreeModel, nodes: Tree, is_extra: bool = False) -> BaseEstim
     return other
 
 
-def _as_forest(model: TreeModel, trees: list[Tree]) -> BaseEstimator:
+def _as_isolation_forest(model: TreeModel, trees: list[Tree]) -> BaseEstimator:
+    """A path's length there is the sum of two tables, less 1. Our leaves hold all of it."""
+    other = _as_forest(model, trees, ensemble.IsolationForest)
+    copy_attributes(model, other, ("max_samples_", "offset_"))
+    other._max_samples, other._max_features = other.max_samples_, other.n_features_in_
+    other.estimators_features_ = [np.arange(other.n_features_in_)] * len(trees)
+    other._average_path_length_per_tree = [own.value.ravel() for own in trees]
+    other._decision_path_lengths = [np.ones(own.node_count) for own in trees]
+    return other
+
+
+def _as_forest(model: TreeModel, trees: list[Tree], of: type | None = None) -> BaseEstimator:
     task, is_extra = "Classifier" if is_classifier(model) else "Regressor", model.splitter == "random"
-    other = _counterpart(model, getattr(ensemble, ("ExtraTrees" if is_extra else "RandomForest") + task))
+    other = _counterpart(model, of or getattr(ensemble, ("ExtraTrees" if is_extra else "RandomForest") + task))
     other.n_estimators, other.estimator_ = len(trees), other.estimator
     other.estimators_ = [_as_tree(*pair, is_extra) for pair in zip(model.estimators_, trees, strict=True)]
     for member in other.estimators_:  # the forest checks the names, and gives its trees bare arrays

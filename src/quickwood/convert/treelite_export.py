@@ -15,6 +15,7 @@ import numpy as np
 
 from quickwood.convert.exportable import checked_parts, exportable, left_within_trees, schema_json
 from quickwood.estimators.base import TreeModel
+from quickwood.fitted.isolation import Isolation
 from quickwood.forest import Forest
 from quickwood.predict.log_odds import steepness
 from quickwood.structure import LEVELS, THRESHOLD, Structure
@@ -23,7 +24,7 @@ from quickwood.support.docstrings import documented
 from quickwood.support.extras import require
 
 _VERSION, _FLOAT64 = (4, 0, 0), 3
-_REGRESSOR, _CLASSIFIER = 1, 2  # values of task_type
+_REGRESSOR, _CLASSIFIER, _ISOLATION = 1, 2, 4  # values of task_type
 _NUMERICAL, _CATEGORICAL = np.int8(1), np.int8(2)  # values of node_type
 _AT_MOST = np.int8(3)  # a value of cmp
 MOST_MEMBERS = 2**29  # 2 GiB of codes
@@ -37,7 +38,7 @@ def to_treelite(model: TreeModel) -> Any:
     -------
     treelite.Model
         It takes the float64 matrix that `encode` makes, and predicts (rows, outputs, classes): shares in the order
-        of `classes_`, or in regression one value.
+        of `classes_`, or in regression one value. An isolation forest gives minus its `score_samples`.
 
     Examples
     --------
@@ -56,7 +57,7 @@ def treelite_pieces(model: TreeModel) -> Iterator[bytes]:
     forest, n_members = fitted.predictor.forest, 0
     if forest.holds_log_odds:
         forest = replace(forest, values=forest.values * steepness(forest.width))
-    yield _header(forest, schema_json(fitted.schema))
+    yield _header(forest, schema_json(fitted.schema), fitted.part(Isolation))
     for part in checked_parts(fitted, forest, "Treelite"):
         sets = level_sets(part)
         if (n_members := n_members + sets.sizes.sum()) > MOST_MEMBERS:
@@ -72,18 +73,20 @@ def _arrays(*arrays: Any) -> bytes:
     return b"".join(piece for array in arrays for piece in (struct.pack("=Q", len(array)), array))
 
 
-def _header(forest: Forest, schema: dict[str, Any]) -> bytes:
+def _header(forest: Forest, schema: dict[str, Any], isolation: Isolation | None) -> bytes:
     n_classes = forest.output_sizes.astype(np.int32)
     shape, is_classifier = np.array([len(n_classes), n_classes.max()], np.int32), n_classes.max() > 1
     task, postprocessor = (_CLASSIFIER, b"identity_multiclass") if is_classifier else (_REGRESSOR, b"identity")
     postprocessor = b"softmax" if forest.holds_log_odds else postprocessor
+    if isolation:
+        task, postprocessor = _ISOLATION, b"exponential_standard_ratio"
     targets, classes = (np.full(forest.n_trees, -1 if size > 1 else 0, np.int32) for size in shape)  # -1 is all
     return b"".join(
         [
             struct.pack("=3i2BQi", *_VERSION, _FLOAT64, _FLOAT64, forest.n_trees, forest.n_features),
             struct.pack("=B?i", task, True, len(n_classes)),  # the trees are averaged
             _arrays(n_classes, shape, targets, classes, postprocessor),
-            struct.pack("=2f", 1, 1),  # parameters of other postprocessors
+            struct.pack("=2f", 1, (isolation and isolation.usual_length) or 1),  # sigmoid_alpha and ratio_c
             _arrays(np.zeros(shape.prod()), json.dumps({"quickwood.schema": json.dumps(schema)}).encode()),
             struct.pack("=i", 0),  # no optional fields
         ]

@@ -18,6 +18,7 @@ from quickwood.data.dependence import check_name, dependence_of, is_name
 from quickwood.data.matrix import Matrix
 from quickwood.estimators.ensemble import Ensemble
 from quickwood.estimators.forests import ForestClassifier, ForestRegressor
+from quickwood.estimators.isolation import IsolationForest
 from quickwood.estimators.quantile import QuantileForestRegressor
 from quickwood.estimators.survival import RandomSurvivalForest
 from quickwood.estimators.training import Training
@@ -82,6 +83,11 @@ def fit(
         raise TypeError(
             "A causal forest grows on the out-of-bag residuals of other forests, which need all the rows in one place. "
             "Fit it on one machine. quickwood.dask.predict takes it."
+        )
+    if isinstance(model, IsolationForest):
+        raise TypeError(
+            "An isolation tree reads a few hundred rows, so a cluster would gain nothing. Fit it on a sample, such as "
+            "X.sample(frac=0.01).compute(). quickwood.dask.predict takes it."
         )
     if not isinstance(model, ForestClassifier | ForestRegressor | RandomSurvivalForest):
         raise TypeError(f"A cluster fits quickwood's supervised forests, and {type(model).__name__} is not one.")

@@ -180,7 +180,7 @@ class IsolationForest(OutlierMixin, FixedTrees, Ensemble):
         fitted, offset = super()._current(), float(self.offset_)
         if (own := isolation_of(fitted)).offset != offset:
             fitted = fitted.with_parts(dataclasses.replace(own, offset=offset))
-            vars(self).update(_fitted=fitted, _in_use=None)
+            self.__dict__.update(_fitted=fitted, _in_use=None)
         return fitted
 
     @property

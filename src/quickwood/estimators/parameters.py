@@ -115,7 +115,8 @@ def check_parameters(model: GrowsTrees, names: Collection[str] = ()) -> None:
         "scoring": [_one_of(*getattr(model, "_losses", ()))],
         "class_weight": [_DICT, _LIST, _one_of(*presets), _NONE],
     }
-    rules |= _RULES_BY_CRITERION.get(model._criteria[0], {})
+    for criterion in model._criteria:
+        rules |= _RULES_BY_CRITERION.get(criterion, {})
     if getattr(type(model), "min_samples_leaf", None) == "auto":
         rules["min_samples_leaf"] = [*rules["min_samples_leaf"], _one_of("auto")]
     if getattr(type(model), "max_features", None) == "auto":

@@ -5,7 +5,7 @@ influences, so its variance is theirs, summed within any groups of rows that are
 """
 
 import math
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -194,11 +194,12 @@ def scores_json(evaluation: Any, source: str, n_rows: int) -> dict[str, Any]:
         "scored_on": source,
         "n_scored": n_rows,
         **{name: getattr(evaluation, name) for name in ("verdict", "beats_baseline", "baseline")},
-        "metrics": {
-            score.key: {part: asdict(score)[part] for part in ("value", "margin", "baseline")}
-            for score in evaluation.scores
-        },
+        "metrics": metrics_json(evaluation.scores),
     }
+
+
+def metrics_json(scores: list[Score]) -> dict[str, Any]:
+    return {own.key: {"value": own.value, "margin": own.margin, "baseline": own.baseline} for own in scores}
 
 
 @documented

@@ -34,7 +34,7 @@ def reasons(model: TreeModel, X: Any, count: int = 3, *, output: Any = None) -> 
     data frame
         Of X's library, or else of pandas. `reason_1` is a feature's name, `reason_1_value` the cell as text, and
         `reason_1_contribution` how far it moves the prediction from the average, up or down. `reason_2` follows.
-        For an `AutoForestClassifier` it is in log-odds.
+        For an `AutoForestClassifier` it is in log-odds. An `IsolationForest` leads with what shortens the path.
 
     Examples
     --------
@@ -52,7 +52,7 @@ def reasons(model: TreeModel, X: Any, count: int = 3, *, output: Any = None) -> 
     number = None if output is None else output_number(output_names(fitted), output)
     step = max(1, _VALUES_AT_ONCE // (fitted.schema.n_features * fitted.forest.width))
     chunks = (source.rows(slice(start, start + step)) for start in range(0, source.shape[0], step))
-    parts = zip(*(_leading(fitted, chunk, count, number) for chunk in chunks), strict=True)
+    parts = zip(*(leading_reasons(fitted, chunk, count, number) for chunk in chunks), strict=True)
     (features, cells, contributions), columns, kinds = map(np.concatenate, parts), {}, {}
     for at in range(features.shape[1]):
         name = f"reason_{at + 1}"
@@ -65,12 +65,12 @@ def reasons(model: TreeModel, X: Any, count: int = 3, *, output: Any = None) -> 
     return frame.set_axis(given.native.index) if isinstance(given, FrameSource) else frame
 
 
-def _leading(fitted: Fitted, source: Source, count: int, output: int | None) -> tuple[np.ndarray, ...]:
+def leading_reasons(fitted: Fitted, source: Source, count: int, output: int | None) -> tuple[np.ndarray, ...]:
     """Features, their cells as text, and their contributions, each as (rows, reasons)."""
     explained, n_rows, schema = shap_values(fitted, source, progress=False), source.shape[0], fitted.schema  # type: ignore[arg-type]
     outputs = fitted.values(source).argmax(axis=1) if output is None and fitted.classes else output or 0
     effects = explained._by_output[np.arange(n_rows), :, outputs]
-    features = np.argsort(-np.abs(effects), axis=1, kind="stable")[:, :count]
+    features = np.argsort(effects if fitted.task == "anomaly" else -np.abs(effects), axis=1, kind="stable")[:, :count]
     cells, places = np.empty(features.shape, object), schema.places(source, fitted.name)
     for feature in np.unique(features).tolist():
         rows, is_chosen = np.flatnonzero((features == feature).any(axis=1)), features == feature

@@ -12,9 +12,11 @@ require("jinja2", "report")
 require("matplotlib", "report")
 
 from quickwood.evaluation import assess  # noqa: E402
+from quickwood.evaluation.oddities import Oddities  # noqa: E402
 from quickwood.evaluation.survival_assessment import SurvivalAssessment  # noqa: E402
 from quickwood.evaluation.thresholds import Costs  # noqa: E402
 from quickwood.evaluation.treatments import Findings  # noqa: E402
+from quickwood.report.anomaly_page import render_anomaly  # noqa: E402
 from quickwood.report.causal_page import render_causal  # noqa: E402
 from quickwood.report.page import Report, render  # noqa: E402
 from quickwood.report.survival_page import render_survival  # noqa: E402
@@ -26,7 +28,7 @@ __all__ = ["Report", "report"]
 def report(
     model: TreeModel,
     X: Any,
-    y: Any,
+    y: Any = None,
     path: str | os.PathLike[str] | None = None,
     *,
     target: str | None = None,
@@ -38,6 +40,8 @@ def report(
 
     Parameters
     ----------
+    y : array or None
+        The true answers. An isolation forest and a causal forest need none.
     path : str, path or None
         Where to write the page.
     target : str or None
@@ -71,6 +75,8 @@ def report(
         page = render_survival(SurvivalAssessment(inner.model, inner.X, y), target or "time")
     elif fitted.task == "causal":
         page = render_causal(Findings(inner.model, inner.X), str(name or "the outcome"), "the treatment")
+    elif fitted.task == "anomaly":
+        page = render_anomaly(Oddities(inner.model, inner.X))
     else:
         page = render(assess(model, X, y), "the target" if name in (None, "") else str(name), costs)
     if path is not None:
