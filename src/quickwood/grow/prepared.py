@@ -29,6 +29,9 @@ from quickwood.grow.tree_loop import grow_depth_first, grow_trees
 from quickwood.grow.weighing import weigh_entries
 from quickwood.native.memory import Struct
 from quickwood.native.routines import Variant, compile_together, variant_of
+from quickwood.grow.screen.planning import plan_screen
+from quickwood.grow.screen.search import screen_features
+from quickwood.grow.screen.histograms import fill_histograms
 
 _MOST_WHOLE_WEIGHT = 2**30
 
@@ -77,6 +80,7 @@ class Prepared:
         self.cells = problem.matrix.cells()
         self.scales = inverse_deviations(problem.matrix, problem.influences) if self.is_combined else np.empty(0)
         self.variant = self._variant()
+        self.screen = plan_screen(self, n_threads)
         self.most_previewed = self._most_previewed()
         if self.most_previewed or (
             self.stored is None and self.shortcuts.copies_by_rows and outgrows_cache(self.ranks)
@@ -180,6 +184,8 @@ class Prepared:
             **dict.fromkeys([plan_levels, order_levels, record_levels], self.has_levels),
             **dict.fromkeys([combine, record_combination], self.is_combined),
             preview_features: self.most_previewed,
+            screen_features: self.screen,
+            fill_histograms: self.screen and self.screen.bins is not None,
             search_sparse: self.stored is not None,
             describe_children: self.describes_early or settings.monotonic is not None,
             prune: self.is_pruned,

@@ -11,6 +11,9 @@ class Shortcuts:
     most_cuts_across: int = 6  # for which entries go in the lanes, and not cuts
     most_bins: int = 2048
     bounds_bins: bool = True
+    most_screened_by_comparing: int = 80
+    most_screened_in_bins: int = 8192
+    fewest_for_histograms: int = 4096
     previews: bool = True
     splits_pairs: bool = True
     copies_by_rows: bool = True  # the ranks, where they outgrow the cache

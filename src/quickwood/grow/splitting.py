@@ -33,8 +33,13 @@ NO_SCORE = -1e300
 @kernel
 def try_column(work: Growth) -> bool:
     """Search the column. Return whether that ends the node's search."""
+    note_column(work, call(work.routines.search_column, work.search) != 0)
+    return work.search.best.score >= work.search.node.perfect_score or is_raised(work.stop)
+
+
+@kernel
+def note_column(work: Growth, leads: bool) -> None:
     node, column, best = work.search.node, work.search.column, work.search.best
-    leads = call(work.routines.search_column, work.search) != 0
     best.feature = select(leads, column.feature, best.feature)
     best.has_missing = select(leads, column.has_missing, best.has_missing)
     best.pool, best.place = select(leads, column.pool, best.pool), select(leads, column.place, best.place)
@@ -46,11 +51,10 @@ def try_column(work: Growth) -> bool:
     elif leads:
         column.place = room - column.place
     column.keys = work.keys + column.place
-    return best.score >= node.perfect_score or is_raised(work.stop)
 
 
 @kernel
-def _load_column(work: Growth, feature: int, n_left: int) -> bool:
+def load_column(work: Growth, feature: int, n_left: int) -> bool:
     """Return False if the feature is of no use here or in any descendant."""
     column, routines = work.search.column, work.routines
     gather_ranks(work, feature)
@@ -74,7 +78,7 @@ def _search_dense(work: Growth) -> None:
     key, column, features = work.search.node.key, work.search.column, work.features
     n_drawn, n_left, n_left_last_round = features.n_constant, features.most_tried, features.most_tried
     while n_left and n_drawn < features.size:
-        if not _load_column(work, draw_feature(features, features.order, features.size, n_drawn, key), n_left):
+        if not load_column(work, draw_feature(features, features.order, features.size, n_drawn, key), n_left):
             features.n_constant = set_aside(features.order, n_drawn, features.n_constant, True)
         elif column.low < column.high or column.has_missing:
             n_left = 0 if try_column(work) else n_left - 1
@@ -94,7 +98,7 @@ def _search_previewed(work: Growth) -> None:
         feature = draw_feature(features, features.order, features.size, n_drawn, node.key)
         state = preview.states[feature]
         if state == NOT_PREVIEWED:
-            state = PREVIEWED if _load_column(work, feature, n_left) else CONSTANT
+            state = PREVIEWED if load_column(work, feature, n_left) else CONSTANT
             if state == PREVIEWED and (column.low < column.high or column.has_missing):
                 try_column(work)
                 n_left, is_previewed = n_left - 1, is_previewed & (best.feature != feature)
@@ -173,7 +177,7 @@ def split_node(work: Growth) -> int:
         call(work.routines.search_sparse, work)
     elif node.size <= work.preview.most_entries:
         _search_previewed(work)
-    else:
+    elif not (work.routines.screen_features and call(work.routines.screen_features, work)):
         _search_dense(work)
     best.gain = larger(0.0, (best.score - node.parent_score) * node.gain_unit / work.sample.weight)
     if best.feature < 0 or best.gain * (1 + 1e-12) < work.limits.min_decrease:

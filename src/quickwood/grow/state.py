@@ -13,6 +13,7 @@ from quickwood.forest.sampling import Sampler
 from quickwood.grow.columns.ranks import Ranks
 from quickwood.grow.search.state import Search
 from quickwood.native.memory import Amount, Slot, Span, Struct
+from quickwood.grow.screen.state import Screen
 
 PADDING = 64  # spare elements after each array, for lanes that reach past the end
 
@@ -207,6 +208,8 @@ class Routines(Struct):
     restrict_features: Slot["Growth"]
     label_node: Slot["Growth"]
     preview_features: Slot["Growth"]
+    screen_features: Slot["Growth"]
+    fill_histograms: Slot["Growth"]
     search_sparse: Slot["Growth"]
     order_levels: Slot["Growth"]
     combine: Slot["Growth"]
@@ -237,6 +240,7 @@ class Growth(Struct):
     limits: Limits
     search: Search
     preview: Preview
+    screen: Screen
     draft: Draft
     output: Output
     levels: Levels

@@ -18,6 +18,7 @@ from quickwood.grow.state import PADDING, Growth
 from quickwood.native.lanes import LANES
 from quickwood.native.memory import aligned
 from quickwood.native.routines import REAL_AMOUNTS
+from quickwood.grow.screen.planning import new_screen
 
 _MOST_TABLE_CELLS = 1 << 17
 
@@ -52,6 +53,8 @@ def new_workspace(prepared: Prepared, stop: np.ndarray) -> Growth:
     )
     if prepared.stored is not None:
         work.fill(stored=with_scratch(prepared.stored, size))
+    if prepared.screen:
+        work.fill(screen=new_screen(prepared, prepared.screen, amount))
     if prepared.most_previewed:
         work.fill(preview=_preview(prepared))
     if settings.restrictions:

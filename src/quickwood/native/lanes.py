@@ -12,7 +12,7 @@ LANES = 16
 
 
 class Lanes:
-    """Annotation for lanes of any kind. A kernel that returns lanes names `Ints`, `Reals` or `Mask`."""
+    """Annotation for lanes of any kind. A kernel that returns lanes names their kind."""
 
     if TYPE_CHECKING:
 
@@ -29,6 +29,10 @@ class Ints(Lanes):
 
 class Reals(Lanes):
     """`LANES` float64 values."""
+
+
+class Singles(Lanes):
+    """`LANES` float32 values, for estimates. Whatever is beside them becomes float32 too."""
 
 
 class Mask(Lanes):
@@ -63,6 +67,10 @@ def reals(value: Any) -> Any:
     """Float lanes from other lanes, or from a scalar."""
 
 
+def singles(value: Any) -> Any:
+    """float32 lanes from int32 lanes, or from a scalar."""
+
+
 def ints(value: Any) -> Any:
     """Integer lanes from other lanes, rounding towards zero, or from a scalar."""
 
@@ -85,6 +93,10 @@ def count(mask: Lanes) -> int:
 
 def first_lane(values: Lanes) -> Any:
     """Lane 0, as a scalar."""
+
+
+def every_other(values: Lanes, second: Any) -> Any:
+    """Half of the lanes: those at odd places if `second`, and otherwise those at even places."""
 
 
 def lanes_per_register() -> int:

@@ -16,6 +16,10 @@ def load_two(span: Span[Any], at: int) -> Any:
     """`span[at : at + 2]`."""
 
 
+def load_four(span: Span[Any], at: int) -> Any:
+    """`span[at : at + 4]`."""
+
+
 def load_double(span: Span[Any], at: int) -> Any:
     """`span[at : at + 2 * LANES]`."""
 

@@ -41,6 +41,7 @@ class Ranks(Struct):
     by_row: Span[np.uint8]
     row_width: int  # 0 if there is no copy by rows
     row_offsets: Span[np.int64]
+    highest_ranks: Span[np.int32]
     missing_ranks: Span[np.int32]  # -1 for a column without NaN
     used: Span[np.int64]  # how much of `by_column` is taken
 
@@ -68,7 +69,7 @@ def _commit(block: _Block, column: int, n_ranks: int, has_missing: bool) -> None
     ranks, n = block.ranks, block.ranks.n_rows
     width = (bit_length(larger(n_ranks - 1, 1)) + 7) >> 3
     ranks.column_starts[column] = start = reserve(ranks.used, n * width + WORD)
-    ranks.widths[column] = width
+    ranks.widths[column], ranks.highest_ranks[column] = width, n_ranks - 1
     ranks.missing_ranks[column] = n_ranks - 1 if has_missing else -1
     packed, row_ranks = ranks.by_column + start, block.row_ranks
     for row in range(n):
@@ -209,6 +210,7 @@ def rank_columns(matrix: Matrix, n_levels: np.ndarray, spaced: bool, n_threads: 
         by_column=np.empty(p * (n * widest + WORD), np.uint8),  # only the part that is used is ever touched
         column_starts=np.empty(p, np.int64),
         widths=np.empty(p, np.int32),
+        highest_ranks=np.empty(p, np.int32),
         missing_ranks=np.empty(p, np.int32),
         used=np.zeros(1, np.int64),
     )

@@ -47,6 +47,7 @@ class Rule:
     describes_splits: bool = False
     # Shortcuts.
     previews: bool = False  # `score_lanes` may be given a feature in each lane
+    screens: bool = False  # it is `score_squares` of the targets themselves
     splits_pairs: bool = False  # any cut between two entries with different targets is perfect
     condenses_zeros: bool = False  # only sums matter, so a sparse column's zeros may be one entry
 

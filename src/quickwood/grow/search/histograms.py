@@ -34,7 +34,7 @@ def bin_origin(column: Column, shift: int) -> int:
 
 
 @kernel
-def _find_bins(search: Search, shift: int) -> None:
+def find_bins(search: Search, shift: int) -> None:
     """Put each entry's bin in `bins.of_entries`."""
     column, origin = search.column, bin_origin(search.column, shift)
     for at in range(0, column.size, LANES):
@@ -73,7 +73,7 @@ def _add_output(search: Search, group: int, shift: int) -> None:
 @kernel
 def fill_histogram(search: Search, shift: int, n_bins: int) -> None:
     node, table = search.node, search.coarse
-    _find_bins(search, shift)
+    find_bins(search, shift)
     clear(table, node.n_planes + node.n_groups if REGRESSION else node.n_planes, n_bins)
     for group in range(node.n_groups):
         if REGRESSION:

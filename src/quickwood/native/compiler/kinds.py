@@ -9,10 +9,10 @@ from llvmlite import ir
 from numba import types
 from numba.extending import models, register_model
 
-from quickwood.native.lanes import LANES, Ints, Mask, Reals
+from quickwood.native.lanes import LANES, Ints, Mask, Reals, Singles
 from quickwood.native.memory import CHECKED, Amount, Span, Struct
 
-INT, REAL, BOOL = types.int32, types.float64, types.boolean
+INT, REAL, SINGLE, BOOL = types.int32, types.float64, types.float32, types.boolean
 _POINTER = ir.IntType(8).as_pointer()
 
 
@@ -41,9 +41,9 @@ class StructType(types.Type):
 class LanesType(types.Type):
     def __init__(self, element: Any, count: int = LANES) -> None:
         self.element, self.count = element, count
-        lane = {INT: ir.IntType(32), REAL: ir.DoubleType(), BOOL: ir.IntType(1)}[element]
+        lane = {INT: ir.IntType(32), REAL: ir.DoubleType(), SINGLE: ir.FloatType(), BOOL: ir.IntType(1)}[element]
         self.stored = self.vector = ir.VectorType(lane, count)
-        self.suffix = f"v{count}{'f64' if element == REAL else 'i32'}"
+        self.suffix = f"v{count}" + {REAL: "f64", SINGLE: "f32"}.get(element, "i32")
         super().__init__(f"{element}x{count}")
 
 
@@ -68,7 +68,7 @@ class _Model(models.PrimitiveModel):
 
 
 _PLAIN: dict[Any, Any] = {int: types.int64, float: REAL, bool: BOOL, None: types.none}
-_PLAIN |= {Ints: LanesType(INT), Reals: LanesType(REAL), Mask: LanesType(BOOL)}
+_PLAIN |= {Ints: LanesType(INT), Reals: LanesType(REAL), Singles: LanesType(SINGLE), Mask: LanesType(BOOL)}
 
 
 def number_type(dtype: Any) -> Any:
@@ -95,5 +95,7 @@ def widened(element: Any) -> Any:
 
 def kind_of(of: Any) -> Any:
     """The element of the lanes that hold this scalar, or the elements of this span or these lanes."""
+    if isinstance(of, LanesType):
+        return of.element
     element = getattr(of, "element", of)
     return REAL if isinstance(element, types.Float) else BOOL if element == BOOL else INT

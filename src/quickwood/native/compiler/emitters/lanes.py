@@ -7,8 +7,8 @@ from llvmlite import ir
 from numba import types
 
 from quickwood.native import lanes
-from quickwood.native.compiler.emitters.instructions import I32, I64, call_llvm
-from quickwood.native.compiler.kinds import BOOL, INT, REAL, LanesType, kind_of, widened
+from quickwood.native.compiler.emitters.instructions import I32, I64, call_llvm, shuffle
+from quickwood.native.compiler.kinds import BOOL, INT, REAL, SINGLE, LanesType, kind_of, widened
 from quickwood.native.compiler.operations import implement
 from quickwood.native.lanes import LANES
 
@@ -16,7 +16,7 @@ from quickwood.native.lanes import LANES
 def _common(*operands: Any) -> Any:
     """The type that holds every operand: lanes if any of them is."""
     kinds = {kind_of(operand) for operand in operands}
-    kind = REAL if REAL in kinds else INT if INT in kinds else BOOL
+    kind = next(kind for kind in (SINGLE, REAL, INT, BOOL) if kind in kinds)
     counts = [operand.count for operand in operands if isinstance(operand, LanesType)]
     return LanesType(kind, counts[0]) if counts else BOOL if kind == BOOL else widened(kind)
 
@@ -30,7 +30,7 @@ def convert(context: Any, builder: ir.IRBuilder, value: ir.Value, source: Any, t
         one = ir.VectorType(target.vector.element, 1)(None)
         one = builder.insert_element(one, context.cast(builder, value, source, target.element), I32(0))
         return builder.shuffle_vector(one, one, ir.VectorType(I32, target.count)(None))
-    return (builder.sitofp if target.element == REAL else builder.fptosi)(value, target.vector)
+    return (builder.fptosi if target.element == INT else builder.sitofp)(value, target.vector)
 
 
 def _unify(context: Any, builder: ir.IRBuilder, kinds: Any, values: Any) -> list[ir.Value]:
@@ -46,7 +46,7 @@ def _binary(function: Any, on_ints: str, on_reals: str = "", compare: bool = Fal
 
     def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
         left, right = _unify(context, builder, signature.args, args)
-        real = _common(*signature.args).element == REAL
+        real = _common(*signature.args).element in (REAL, SINGLE)
         if not compare:
             return getattr(builder, on_reals if real else on_ints)(left, right)
         on_floats = builder.fcmp_unordered if on_ints == "!=" else builder.fcmp_ordered
@@ -89,7 +89,7 @@ implement(lanes.select, lambda mask, yes, no: _common(mask, yes, no)(mask, yes, 
 def _extreme(stub: Any, symbol: str) -> None:
     def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
         first, second = _unify(context, builder, signature.args, args)
-        compare = builder.fcmp_ordered if kind_of(signature.return_type) == REAL else builder.icmp_signed
+        compare = builder.fcmp_ordered if kind_of(signature.return_type) in (REAL, SINGLE) else builder.icmp_signed
         return builder.select(compare(symbol, second, first), second, first)
 
     implement(stub, lambda first, second: _common(first, second)(first, second), emit)
@@ -122,6 +122,9 @@ def _cast(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.
 implement(lanes.reals, lambda value: LanesType(REAL, getattr(value, "count", LANES))(value), _cast)
 
 
+implement(lanes.singles, lambda value: LanesType(SINGLE, getattr(value, "count", LANES))(value), _cast)
+
+
 implement(lanes.ints, lambda value: LanesType(INT, getattr(value, "count", LANES))(value), _cast)
 
 
@@ -152,6 +155,14 @@ implement(
         builder, builder.extract_element(args[0], I32(0)), signature.args[0].element, signature.return_type
     ),
 )
+
+
+def _every_other(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
+    even, odd = (shuffle(builder, args[0], args[0], range(first, args[0].type.count, 2)) for first in (0, 1))
+    return builder.select(args[1], odd, even)
+
+
+implement(lanes.every_other, lambda values, _: LanesType(values.element, values.count // 2)(values, BOOL), _every_other)
 
 
 implement(lanes.lanes_per_register, lambda: types.int64(), lambda context, *_: I64(context.processor.register_lanes))

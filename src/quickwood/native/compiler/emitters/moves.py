@@ -28,6 +28,9 @@ implement(moves.load, lambda span, _: LanesType(kind_of(span))(span, types.int64
 implement(moves.load_two, lambda span, _: LanesType(kind_of(span), 2)(span, types.int64), _load)
 
 
+implement(moves.load_four, lambda span, _: LanesType(kind_of(span), 4)(span, types.int64), _load)
+
+
 implement(moves.load_double, lambda span, _: LanesType(kind_of(span), 2 * LANES)(span, types.int64), _load)
 
 

@@ -1,0 +1,80 @@
+"""Decides which nodes of a fit are screened, and allocates the screen."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from quickwood.grow.problem import NO_LIMIT
+from quickwood.grow.screen.binning import bin_rows
+from quickwood.grow.screen.estimates import MOST_BINS
+from quickwood.grow.screen.state import CELL, N_BINS, WAITING_FIELDS, Histograms, Planes, Screen
+from quickwood.grow.state import PADDING
+from quickwood.native.lanes import LANES
+from quickwood.native.memory import aligned
+
+if TYPE_CHECKING:
+    from quickwood.grow.prepared import Prepared
+
+_MOST_FEATURES, _MOST_BINNED_FEATURES, _MOST_CLASSES = 1024, 256, 8
+_N_SLOTS = 16
+
+
+@dataclass(frozen=True)
+class ScreenPlan:
+    most_binned: int
+    bins: np.ndarray | None = None
+    shifts: np.ndarray | None = None
+
+
+def plan_screen(prepared: "Prepared", n_threads: int) -> ScreenPlan | None:
+    import os
+    settings, shortcuts, n_features = prepared.settings, prepared.shortcuts, prepared.n_features
+    is_plain = prepared.stored is None and settings.monotonic is None and prepared.n_outputs == 1
+    is_plain &= not (prepared.is_combined or prepared.has_real_weights or settings.random_cuts)
+    if not (is_plain and prepared.rule.screens and n_features <= _MOST_FEATURES):
+        return None
+    n_tried = min(settings.max_features, n_features)
+    most_binned = shortcuts.most_screened_in_bins * (prepared.is_regression or bool(os.environ.get("CL")))
+    is_tall = prepared.most_entries >= 4 * shortcuts.fewest_for_histograms and prepared.n_groups <= _MOST_CLASSES
+    if is_tall and n_features <= min(_MOST_BINNED_FEATURES, 8 * n_tried):
+        return ScreenPlan(most_binned, *bin_rows(prepared.ranks, prepared.problem.n_levels, n_threads))
+    return ScreenPlan(most_binned) if most_binned else None
+
+
+def new_screen(prepared: "Prepared", plan: ScreenPlan, amount: Any) -> Screen:
+    shortcuts, n_tried = prepared.shortcuts, min(prepared.settings.max_features, prepared.n_features)
+    stride, size = max(MOST_BINS, shortcuts.most_screened_by_comparing) + 2 * LANES, prepared.most_entries + 2 * prepared.n_groups + PADDING
+    room = np.zeros((4, min(prepared.n_groups, _MOST_CLASSES) * stride + LANES), np.int32)
+    planes = {name: (own, LANES) for name, own in zip(("weights", "counts", "excesses", "spreads"), room, strict=True)}
+    screen = Screen(
+        most_compared=shortcuts.most_screened_by_comparing,
+        most_binned=plan.most_binned,
+        fewest_for_histograms=NO_LIMIT,
+        packed=np.empty(plan.most_binned + PADDING, np.int32),
+        pairs=np.empty(plan.most_binned + PADDING, np.int64),
+        pair_sums=aligned(stride, np.int64),
+        bin_counts=np.zeros(stride, np.int32),
+        planes=Planes(stride=stride, **planes),
+        waiting=np.empty((n_tried + 1, WAITING_FIELDS), np.int32),
+        stride=stride,
+        merits=np.empty((n_tried + 1, stride), np.int32),
+        order=np.empty(prepared.n_features + LANES, np.int32),
+        keys=np.empty(size, np.int32),
+        group_starts=np.empty(prepared.n_groups + 1, np.int32),
+        **{name: np.zeros(size, amount) for name in ("amounts", "weights", "counts")},
+    )
+    if plan.bins is not None:
+        cell = CELL if prepared.is_regression else prepared.n_groups + (prepared.settings.min_samples_leaf > 1)
+        histograms = Histograms(
+            bins=plan.bins,
+            shifts=plan.shifts,
+            centre=float(prepared.problem.targets[:: -(-prepared.n_rows // 1024), 0].mean()),
+            cell=cell,
+            n_slots=_N_SLOTS,
+            sums=aligned(_N_SLOTS * prepared.n_features * N_BINS * cell, amount, np.empty),
+            terms=np.empty(CELL),
+            **{name: np.zeros(_N_SLOTS, np.int64) for name in ("starts", "sizes")},
+        )
+        screen.fill(fewest_for_histograms=shortcuts.fewest_for_histograms, histograms=histograms)
+    return screen

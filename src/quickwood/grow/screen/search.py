@@ -1,0 +1,138 @@
+"""A node's search, in which features wait until all have been bounded. It ends as the plain search would."""
+
+import math
+
+from quickwood.grow.columns.dense import gather_ranks
+from quickwood.grow.features import draw_feature, set_aside
+from quickwood.grow.flags import REGRESSION
+from quickwood.grow.screen.estimates import MOST_WEIGHT, bin_cuts, compare_cuts, count_in_steps, is_compared
+from quickwood.grow.screen.histograms import bound_histogram, choose_steps, read_histogram
+from quickwood.grow.screen.narrowing import narrow, promising_keys
+from quickwood.grow.screen.state import FEATURE, NO_MERIT, TOP, TURN, WAITING_FIELDS, Screen
+from quickwood.grow.splitting import NO_SCORE, load_column, note_column, try_column
+from quickwood.grow.state import Growth
+from quickwood.native.floats import from_single_bits, single_bits
+from quickwood.native.lanes import LANES, first_lane, ints, larger, select, singles
+from quickwood.native.memory import call, is_raised
+from quickwood.native.moves import load, store
+from quickwood.native.primitives import bit_length, whole
+from quickwood.native.routines import kernel, routine
+
+_SINGLE_ROUNDING, _SCORE_ROUNDING = 2e-5, 1e-13
+
+
+@kernel
+def _floor(work: Growth) -> int:
+    """A merit that the winning cut's estimate is sure to reach."""
+    screen, node = work.screen, work.search.node
+    estimated = first_lane(from_single_bits(ints(larger(screen.reached, 0))))
+    exact, rounding = work.search.best.score - node.parent_score, _SCORE_ROUNDING * node.parent_score
+    merit = larger(estimated, exact / screen.gain_of_merit) - rounding / screen.gain_of_merit
+    root = larger(0.0, math.sqrt(larger(merit, 0.0)) * (1 - _SINGLE_ROUNDING) - screen.slack)
+    return first_lane(single_bits(singles(root * root)))
+
+
+@kernel
+def _try_narrowed(work: Growth, low: int, high: int) -> None:
+    search, column, node = work.search, work.search.column, work.search.node
+    counts = column.counts
+    narrow(work.screen, search, low, high)
+    leads = call(work.routines.search_column, search) != 0
+    column.group_starts, column.amounts, column.weights, column.counts = node.group_starts, node.amounts, node.weights, counts
+    note_column(work, leads)
+
+
+@kernel
+def _search_waiting(work: Growth, leading_turn: int) -> None:
+    """`leading_turn` is when the leader so far was drawn. An earlier feature wins a tie with it."""
+    screen, column, best = work.screen, work.search.column, work.search.best
+    floor, n_left = _floor(work), 0
+    for number in range(screen.n_waiting):
+        n_left += screen.waiting[number * WAITING_FIELDS + TOP] >= floor
+    # Where one cut is left, only its gain is unknown.
+    may_guess = n_left == 1 and best.feature < 0 and not work.draft.is_pruned and work.limits.min_decrease == 0
+    for number in range(screen.n_waiting):
+        waiting = screen.waiting + number * WAITING_FIELDS
+        if waiting[TOP] < floor or is_raised(work.stop):
+            continue
+        gather_ranks(work, waiting[FEATURE])
+        low, high = promising_keys(column, waiting, screen.merits + number * screen.stride, floor)
+        if may_guess and low == high and floor > 0 and _is_imperfect(work, waiting[TOP]):
+            best.score, best.cut, best.missing_left = work.search.node.parent_score, low, 0
+            note_column(work, True)
+            return
+        score = best.score
+        best.score = score * (1 - 2.0**-53) - 1e-300 if waiting[TURN] < leading_turn else score
+        _try_narrowed(work, low, high)
+        leads = best.feature == waiting[FEATURE]
+        best.score, leading_turn = select(leads, best.score, score), select(leads, waiting[TURN], leading_turn)
+        floor = _floor(work)
+
+
+@kernel
+def _is_imperfect(work: Growth, merit: int) -> bool:
+    root, node = math.sqrt(first_lane(from_single_bits(ints(merit)))) + work.screen.slack, work.search.node
+    return root * root * work.screen.gain_of_merit < 0.99 * (node.perfect_score - node.parent_score)
+
+
+@kernel
+def _let_wait(screen: Screen, feature: int, turn: int, top: int) -> None:
+    waiting = screen.waiting + screen.n_waiting * WAITING_FIELDS
+    waiting[FEATURE], waiting[TURN], waiting[TOP] = feature, turn, top
+    screen.n_waiting += 1
+
+
+@kernel
+def _draw_and_bound(work: Growth, has_histograms: bool) -> int:
+    """Features that have no bound are searched at once. Return the turn of the one that leads."""
+    screen, search, column, features = work.screen, work.search, work.search.column, work.features
+    n_drawn, n_left, leading_turn, mean, per_unit = features.n_constant, features.most_tried, -1, 0.0, 0.0
+    if has_histograms:
+        mean, per_unit = choose_steps(work)
+    else:
+        count_in_steps(screen, search.node)
+    while n_left and n_drawn < features.size and not is_raised(work.stop):
+        feature = draw_feature(features, features.order, features.size, n_drawn, search.node.key)
+        waiting, merits = screen.waiting + screen.n_waiting * WAITING_FIELDS, screen.merits + screen.n_waiting * screen.stride
+        n_left -= 1
+        if has_histograms and screen.histograms.shifts[feature] >= 0 and read_histogram(work, feature, mean, per_unit):
+            _let_wait(screen, feature, n_drawn, bound_histogram(work, feature, waiting, merits))
+        elif not load_column(work, feature, n_left):
+            features.n_constant, n_left = set_aside(features.order, n_drawn, features.n_constant, True), n_left + 1
+        elif column.low == column.high and not column.has_missing:
+            n_left += 1
+        elif has_histograms or column.has_missing or work.levels.n_levels[feature]:
+            try_column(work)
+            leading_turn = select(search.best.feature == feature, n_drawn, leading_turn)
+        elif is_compared(screen, search.node):
+            _let_wait(screen, feature, n_drawn, compare_cuts(screen, search, waiting, merits))
+        else:
+            _let_wait(screen, feature, n_drawn, bin_cuts(screen, search, waiting, merits))
+        n_drawn += 1
+    return leading_turn
+
+
+@routine
+def screen_features(work: Growth) -> int:
+    """Return 0 if the plain search is needed after all."""
+    screen, node, best, features = work.screen, work.search.node, work.search.best, work.features
+    has_histograms = node.size >= screen.fewest_for_histograms
+    is_modest = node.size <= screen.most_binned and node.weight < MOST_WEIGHT and (REGRESSION or node.n_groups == 2)
+    if not (has_histograms or is_modest):
+        return 0
+    if has_histograms:
+        call(work.routines.fill_histograms, work)
+    screen.weight, screen.weight_bits = whole(node.weight), bit_length(whole(node.weight))
+    screen.least_weight = larger(node.min_count, whole(node.min_weight) + (whole(node.min_weight) < node.min_weight))
+    screen.n_waiting, screen.reached, n_constant = 0, NO_MERIT, features.n_constant
+    for at in range(0, features.size, LANES):
+        store(screen.order, at, load(features.order, at))
+    _search_waiting(work, _draw_and_bound(work, has_histograms))
+    if best.score < node.perfect_score:
+        return 1
+    # The plain search draws no more features after a perfect one, and later nodes depend on the draws.
+    for at in range(0, features.size, LANES):
+        store(features.order, at, load(screen.order, at))
+    column = work.search.column
+    best.score, best.feature, column.place, column.keys, features.n_constant = NO_SCORE, -1, 0, work.keys, n_constant
+    return 0

@@ -1,0 +1,76 @@
+"""What the screen reads and writes. It is for Gini impurity and squared error, with one output and whole weights.
+
+With W the node's weight, l and r those of the two sides, and E a group's sum on the left less what that weight would
+have on average, a cut gains W * sum(E**2) / (l * r). The screen counts E in whole *steps*, and calls sum(E**2) / (l * r)
+the cut's *merit*. Merits are float32, and are kept as their bits, which order as they do.
+"""
+
+import numpy as np
+
+from quickwood.native.memory import Amount, Span, Struct
+
+N_BINS = 128  # of a feature, in the histograms of large nodes
+NO_MERIT = -1
+BY_ENTRY = -1  # in place of a shift: each place is an entry, whose key is the cut
+# Of a feature that waits for the exact search. A place holds the keys from `ORIGIN + (place << SHIFT)` on.
+FEATURE, TURN, N_PLACES, ORIGIN, SHIFT, TOP, WAITING_FIELDS = range(7)
+# Of a bin of a large node, in regression.
+WEIGHT, SUM, SQUARES, COUNT, CELL = range(5)
+
+
+class Planes(Struct):
+    """One feature's bins. Each plane has a zero before its first place."""
+
+    stride: int
+    weights: Span[np.int32]  # up to and including each bin, as are the next two
+    counts: Span[np.int32]
+    excesses: Span[np.int32]  # a plane for each group
+    spreads: Span[np.int32]  # the sum of the sizes of the excesses within the bin
+
+
+class Histograms(Struct):
+    """All features of some large nodes, in bins that are the same throughout the fit."""
+
+    bins: Span[np.uint8]  # (rows, features)
+    shifts: Span[np.int32]  # for each feature, from a rank to its bin; negative if it has no bins
+    centre: float  # that is taken off the targets
+    cell: int  # how many sums a bin has
+    n_slots: int
+    starts: Span[np.int64]  # for each slot, the entries that it holds
+    sizes: Span[np.int64]
+    sums: Span[Amount]  # (slots, features, bins, cell)
+    own: Span[Amount]  # the node's slot
+    root_squares: float  # which sets the scale of rounding errors
+    terms: Span[np.float64]  # room for one cell
+
+
+class Screen(Struct):
+    most_compared: int  # entries in a node whose every cut is estimated
+    most_binned: int  # in one that is binned by itself
+    fewest_for_histograms: int
+    # The node in hand.
+    n_groups: int  # that have planes. Of two classes, one says all.
+    weight: int
+    least_weight: int
+    weight_bits: int
+    gain_of_merit: float
+    widest: float  # the most steps of one unit of weight
+    slack: float  # the most that rounding moves the square root of a merit
+    reached: int  # a merit that some allowed cut has, but for rounding
+    packed: Span[np.int32]  # for each entry, its excess above its weight
+    pairs: Span[np.int64]  # its excess in the high word, and its spread above its weight in the low one
+    pair_sums: Span[np.int64]  # for each bin. These two are zero between uses.
+    bin_counts: Span[np.int32]
+    planes: Planes
+    histograms: Histograms
+    n_waiting: int
+    waiting: Span[np.int32]
+    stride: int
+    merits: Span[np.int32]  # for each waiting feature, the most that a cut in each place could have
+    order: Span[np.int32]  # of the features, as the node found it
+    # A column with its unpromising entries in two lumps for each group.
+    keys: Span[np.int32]
+    group_starts: Span[np.int32]
+    amounts: Span[Amount]
+    weights: Span[Amount]
+    counts: Span[Amount]
