@@ -86,6 +86,7 @@ class Prepared:
             self.stored is None and self.shortcuts.copies_by_rows and outgrows_cache(self.ranks)
         ):
             add_copy_by_rows(self.ranks, n_threads)
+            self.most_previewed *= bool(self.ranks.row_width)
 
     def __getstate__(self) -> dict[str, Any]:
         plain = {name: value for name, value in vars(self).items() if name not in ("cells", "variant", "routines")}
@@ -145,7 +146,7 @@ class Prepared:
         if not (is_plain and self.rule.previews and self.shortcuts.previews):
             return 0
         n_tried = min(self.settings.max_features, self.n_features) * (self.problem.n_levels == 0).mean()
-        return most_previewed(self.n_features, n_tried, self.settings.random_cuts)
+        return self.shortcuts.most_previewed or most_previewed(self.n_features, n_tried, self.settings.random_cuts)
 
     @property
     def weighs_each_sample(self) -> bool:

@@ -14,6 +14,7 @@ class Shortcuts:
     most_screened_by_comparing: int = 80
     most_screened_in_bins: int = 8192
     fewest_for_histograms: int = 4096
+    most_previewed: int = 0
     previews: bool = True
     splits_pairs: bool = True
     copies_by_rows: bool = True  # the ranks, where they outgrow the cache

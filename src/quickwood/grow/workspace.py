@@ -80,7 +80,7 @@ def _sample(prepared: Prepared) -> state.Sample:
         parameters=np.array(prepared.rule.parameters, np.float64),
         scratch=np.empty(size * prepared.rule.scratch_planes),
         by_group=np.empty(prepared.n_groups),
-        spare_ints=_padded(size),
+        spare_ints=_padded(3 * (size + LANES)),
         spare_reals=_padded(n_targets, np.float64),
         **_row_weights(prepared),
     )
@@ -115,6 +115,7 @@ def _search(prepared: Prepared, amount: Any) -> search_state.Search:
         column=search_state.Column(counts=counts, **(planes() if is_condensed else node_planes)),
         coarse=_table(n_planes, max(most_bins, shortcuts.most_compared_entries), amount),
         fine=_table(n_planes, FINE_CUTS, amount),
+        scores=_padded(max(most_bins, shortcuts.most_compared_entries, FINE_CUTS), np.float64),
         missing=_padded(n_planes, np.float64),
         bins=search_state.Bins(
             most=most_bins,
@@ -182,7 +183,7 @@ def _preview(prepared: Prepared) -> state.Preview:
     offsets, masks, plain_below = np.zeros((3, size + LANES), np.int32)
     offsets[:size], masks[:size] = ranks["row_offsets"], (1 << 8 * ranks["widths"].astype(np.int64)) - 1
     plain_below[:size] = (ranks["missing_ranks"] & search_state.MISSING_KEY) * (prepared.problem.n_levels == 0)
-    preview = state.Preview.with_room(max(size + LANES, prepared.most_previewed * LANES))
+    preview = state.Preview.with_room(max(size + LANES, (prepared.most_previewed + 2) * LANES))
     preview.fill(most_entries=prepared.most_previewed, offsets=offsets, masks=masks, plain_below=plain_below)
     return preview
 

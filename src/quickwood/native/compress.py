@@ -8,3 +8,7 @@ from quickwood.native.memory import Span
 
 def store_selected(span: Span[Any], at: int, values: Lanes, mask: Lanes) -> None:
     """Write `values[mask]` from `span[at]` on. The rest of `LANES` places is overwritten with anything."""
+
+
+def store_others(span: Span[Any], at: int, values: Lanes, mask: Lanes) -> None:
+    """`store_selected` of the lanes that the mask leaves out."""

@@ -68,7 +68,7 @@ def reals(value: Any) -> Any:
 
 
 def singles(value: Any) -> Any:
-    """float32 lanes from int32 lanes, or from a scalar."""
+    """float32 lanes from other lanes, or from a scalar."""
 
 
 def ints(value: Any) -> Any:

@@ -31,8 +31,11 @@ def read_keys(column: Column, source: Span[np.uint8], rows: Span[np.int32], stri
     """Look up each row's key, and find their range. The last lanes are filled up with the first key."""
     keys, size, first = column.keys, column.size, view(source + rows[0] * stride, np.int32)[0] & mask
     lows = highs = ints(first)
+    for at in range(0, size if stride > 1 else 0, LANES):  # one product for many rows, and not one for each
+        store(keys, at, load(rows, at) * stride)
+    offsets = keys if stride > 1 else rows
     for at in range(0, size, LANES):
-        lanes = select(lane_numbers() < size - at, gather_words(source, rows + at, stride) & mask, first)
+        lanes = select(lane_numbers() < size - at, gather_words(source, offsets + at, 1) & mask, first)
         store(keys, at, lanes)
         lows, highs = smaller(lows, lanes), larger(highs, lanes)
     column.low, column.high, column.has_missing = lane_min(lows), lane_max(highs), False

@@ -38,6 +38,8 @@ def add_copy_by_rows(ranks: Ranks, n_threads: int) -> None:
     n, widths = ranks.n_rows, ranks.held["widths"]
     ends = np.cumsum(widths, dtype=np.int64)
     row_width = int(ends[-1]) + WORD - 1
+    if n * row_width >= 1 << 32:  # a row's offset must fit 32 bits
+        return
     ranks.fill(by_row=np.empty(n * row_width, np.uint8), row_width=row_width, row_offsets=ends - widths)
     step = max(ROW_TILE, MOST_BLOCK_CELLS // ranks.n_columns)
 

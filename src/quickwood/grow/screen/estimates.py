@@ -1,4 +1,4 @@
-"""Bounds the cuts of one column in a node of modest size, from its entries in 32-bit integers."""
+"""Bounds the cuts of one column in a regression node of modest size, from its entries in 32-bit integers."""
 
 import math
 
@@ -9,9 +9,9 @@ from quickwood.grow.screen.bounds import bound_bins
 from quickwood.grow.screen.state import BY_ENTRY, N_PLACES, NO_MERIT, ORIGIN, SHIFT, Screen
 from quickwood.grow.search.histograms import bin_origin, find_bins
 from quickwood.grow.search.state import Node, Search
-from quickwood.native.floats import single_bits
+from quickwood.native.floats import from_single_bits, single_bits
 from quickwood.native.lanes import (
-    LANES, Reals, every_other, ints, lane_numbers, larger, magnitude, reals, rounded, select, singles, smaller,
+    LANES, Ints, Lanes, mask_bits, Reals, every_other, ints, lane_numbers, larger, magnitude, reals, rounded, select, singles, smaller,
 )
 from quickwood.native.memory import Span, view
 from quickwood.native.moves import load, load_double, store
@@ -22,14 +22,14 @@ from quickwood.native.routines import kernel
 MOST_BINS, MOST_WEIGHT = 256, 1 << 15
 _MOST_PACKED_BITS = 10
 _ENTRIES_PER_BIN = 3
+_FEWEST_ESTIMATED = 4
+SINGLE_ROUNDING = 2e-5
 
 
 @kernel
 def _excesses(node: Node, at: int) -> Reals:
-    """Of the one output, or of the first of two classes."""
-    weights = load(node.weights if REGRESSION else node.amounts, at)
-    own = load(node.amounts, at) if REGRESSION else select(lane_numbers() < node.group_starts[1] - at, weights, 0)
-    return select(lane_numbers() < node.size - at, own - weights * (node.totals[0] / node.weight), 0.0)
+    excesses = load(node.amounts, at) - load(node.weights, at) * (node.totals[0] / node.weight)
+    return select(lane_numbers() < node.size - at, excesses, 0.0)
 
 
 @kernel
@@ -40,7 +40,7 @@ def is_compared(screen: Screen, node: Node) -> bool:
 @kernel
 def count_in_steps(screen: Screen, node: Node) -> None:
     """Give the entries their whole excesses, in steps so fine that any sum of them just fits."""
-    sizes, bits, weights = reals(0.0), screen.weight_bits, node.weights if REGRESSION else node.amounts
+    sizes, bits, weights = reals(0.0), screen.weight_bits, node.weights
     for at in range(0, node.size, LANES):
         sizes += magnitude(_excesses(node, at))
     # Half of the total size is the largest sum, which leaves room for rounding.
@@ -51,29 +51,69 @@ def count_in_steps(screen: Screen, node: Node) -> None:
     for at in range(0 if is_compared(screen, node) else node.size):
         step = screen.packed[at]
         screen.pairs[at] = step << 32 | (abs(step) + (1 << bits) - 1) & -(1 << bits) | whole(weights[at])
-    screen.n_groups, screen.gain_of_merit = 1, (1 if REGRESSION else 2) * node.weight / (per_unit * per_unit)
-    screen.widest = (node.widest if REGRESSION else 1) * per_unit + (2 << bits)
+    screen.n_groups, screen.gain_of_merit = 1, node.weight / (per_unit * per_unit)
+    screen.widest = node.widest * per_unit + (2 << bits)
     screen.slack = node.size / math.sqrt(node.weight - 1)
+
+
+@kernel
+def _merits(screen: Screen, node: Node, keys: Span[np.int32], by_lane: bool, cuts: Lanes) -> Ints:
+    """An entry has one key or, `by_lane`, a key for each cut."""
+    packed, bits, weight, above, sums, counts = screen.packed, screen.weight_bits, screen.weight, cuts + 1, ints(0), ints(0)
+    for entry in range(node.size):
+        goes_left = load(keys, entry * LANES) < above if by_lane else keys[entry] < above
+        sums += select(goes_left, packed[entry], 0)
+        if COUNTED:
+            counts += select(goes_left, 1, 0)
+    left, excess = sums & ((1 << bits) - 1), singles(sums >> bits)
+    is_cut = smaller(left, weight - left) >= screen.least_weight
+    if COUNTED:
+        is_cut &= smaller(counts, node.size - counts) >= node.min_count
+    return select(is_cut, single_bits(excess * excess / (singles(left) * singles(weight - left))), NO_MERIT)
+
+
+@kernel
+def start_node(screen: Screen, node: Node) -> None:
+    screen.weight, screen.weight_bits = whole(node.weight), bit_length(whole(node.weight))
+    screen.least_weight = larger(node.min_count, whole(node.min_weight) + (whole(node.min_weight) < node.min_weight))
+
+
+@kernel
+def pack_if_light(screen: Screen, node: Node) -> bool:
+    start_node(screen, node)
+    if node.size < _FEWEST_ESTIMATED or not is_compared(screen, node):
+        return False
+    count_in_steps(screen, node)
+    return True
+
+
+@kernel
+def promising_cuts(screen: Screen, node: Node, keys: Span[np.int32], cuts: Span[np.int32]) -> int:
+    """With a feature in each lane, write vectors of cuts that hold the best of each. Return how many there are."""
+    merits, tops, top_cuts = cuts + LANES, ints(NO_MERIT), ints(0)
+    for at in range(0, node.size * LANES, LANES):
+        found = _merits(screen, node, keys, True, load(keys, at))
+        store(merits, at, found)
+        tops, top_cuts = larger(tops, found), select(found > tops, load(keys, at), top_cuts)
+    store(cuts, 0, top_cuts)
+    # Where the slack lowers the root r of a merit, it lowers the merit by less than 2 * r * slack.
+    lowered = 2 * screen.slack * (1 << 31 - screen.weight_bits) / math.sqrt(node.weight - 1)
+    floors, n_cuts = larger(0, single_bits(singles(from_single_bits(larger(tops, 0))) * (1 - 2 * SINGLE_ROUNDING) - lowered)), 1
+    for at in range(0, node.size * LANES, LANES):
+        is_close = (load(merits, at) >= floors) & (load(keys, at) != top_cuts)
+        store(cuts, n_cuts * LANES, load(keys, at))
+        n_cuts += mask_bits(is_close) != 0
+    return n_cuts
 
 
 @kernel
 def compare_cuts(screen: Screen, search: Search, waiting: Span[np.int32], merits: Span[np.int32]) -> int:
     """Estimate every cut, and return the highest merit."""
-    column, packed, bits, weight = search.column, screen.packed, screen.weight_bits, screen.weight
-    keys, size, low, least, tops = column.keys, column.size, column.low, screen.least_weight, ints(NO_MERIT)
+    column, tops = search.column, ints(NO_MERIT)
+    keys, size, low = column.keys, column.size, column.low
     by_entry, n_places = column.high - low >= size, smaller(size, column.high - low)
     for at in range(0, n_places, LANES):
-        above, sums, counts = select(by_entry, load(keys, at), lane_numbers() + (at + low)) + 1, ints(0), ints(0)
-        for entry in range(size):
-            goes_left = keys[entry] < above
-            sums += select(goes_left, packed[entry], 0)
-            if COUNTED:
-                counts += select(goes_left, 1, 0)
-        left, excess = sums & ((1 << bits) - 1), singles(sums >> bits)
-        is_cut = smaller(left, weight - left) >= least
-        if COUNTED:
-            is_cut &= smaller(counts, size - counts) >= search.node.min_count
-        found = select(is_cut, single_bits(excess * excess / singles(left * (weight - left))), NO_MERIT)
+        found = _merits(screen, search.node, keys, False, select(by_entry, load(keys, at), lane_numbers() + (at + low)))
         store(merits, at, found)
         tops = larger(tops, found)
     waiting[N_PLACES], waiting[ORIGIN], waiting[SHIFT] = n_places, low, select(by_entry, BY_ENTRY, 0)

@@ -28,14 +28,13 @@ class ScreenPlan:
 
 
 def plan_screen(prepared: "Prepared", n_threads: int) -> ScreenPlan | None:
-    import os
     settings, shortcuts, n_features = prepared.settings, prepared.shortcuts, prepared.n_features
     is_plain = prepared.stored is None and settings.monotonic is None and prepared.n_outputs == 1
     is_plain &= not (prepared.is_combined or prepared.has_real_weights or settings.random_cuts)
     if not (is_plain and prepared.rule.screens and n_features <= _MOST_FEATURES):
         return None
     n_tried = min(settings.max_features, n_features)
-    most_binned = shortcuts.most_screened_in_bins * (prepared.is_regression or bool(os.environ.get("CL")))
+    most_binned = shortcuts.most_screened_in_bins * prepared.is_regression
     is_tall = prepared.most_entries >= 4 * shortcuts.fewest_for_histograms and prepared.n_groups <= _MOST_CLASSES
     if is_tall and n_features <= min(_MOST_BINNED_FEATURES, 8 * n_tried):
         return ScreenPlan(most_binned, *bin_rows(prepared.ranks, prepared.problem.n_levels, n_threads))
@@ -51,7 +50,7 @@ def new_screen(prepared: "Prepared", plan: ScreenPlan, amount: Any) -> Screen:
         most_compared=shortcuts.most_screened_by_comparing,
         most_binned=plan.most_binned,
         fewest_for_histograms=NO_LIMIT,
-        packed=np.empty(plan.most_binned + PADDING, np.int32),
+        packed=np.empty(max(plan.most_binned, shortcuts.most_screened_by_comparing) + PADDING, np.int32),
         pairs=np.empty(plan.most_binned + PADDING, np.int64),
         pair_sums=aligned(stride, np.int64),
         bin_counts=np.zeros(stride, np.int32),

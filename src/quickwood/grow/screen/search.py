@@ -5,7 +5,7 @@ import math
 from quickwood.grow.columns.dense import gather_ranks
 from quickwood.grow.features import draw_feature, set_aside
 from quickwood.grow.flags import REGRESSION
-from quickwood.grow.screen.estimates import MOST_WEIGHT, bin_cuts, compare_cuts, count_in_steps, is_compared
+from quickwood.grow.screen.estimates import MOST_WEIGHT, SINGLE_ROUNDING, start_node, bin_cuts, compare_cuts, count_in_steps, is_compared
 from quickwood.grow.screen.histograms import bound_histogram, choose_steps, read_histogram
 from quickwood.grow.screen.narrowing import narrow, promising_keys
 from quickwood.grow.screen.state import FEATURE, NO_MERIT, TOP, TURN, WAITING_FIELDS, Screen
@@ -18,7 +18,7 @@ from quickwood.native.moves import load, store
 from quickwood.native.primitives import bit_length, whole
 from quickwood.native.routines import kernel, routine
 
-_SINGLE_ROUNDING, _SCORE_ROUNDING = 2e-5, 1e-13
+_SCORE_ROUNDING = 1e-13
 
 
 @kernel
@@ -28,7 +28,7 @@ def _floor(work: Growth) -> int:
     estimated = first_lane(from_single_bits(ints(larger(screen.reached, 0))))
     exact, rounding = work.search.best.score - node.parent_score, _SCORE_ROUNDING * node.parent_score
     merit = larger(estimated, exact / screen.gain_of_merit) - rounding / screen.gain_of_merit
-    root = larger(0.0, math.sqrt(larger(merit, 0.0)) * (1 - _SINGLE_ROUNDING) - screen.slack)
+    root = larger(0.0, math.sqrt(larger(merit, 0.0)) * (1 - SINGLE_ROUNDING) - screen.slack)
     return first_lane(single_bits(singles(root * root)))
 
 
@@ -89,7 +89,7 @@ def _draw_and_bound(work: Growth, has_histograms: bool) -> int:
     n_drawn, n_left, leading_turn, mean, per_unit = features.n_constant, features.most_tried, -1, 0.0, 0.0
     if has_histograms:
         mean, per_unit = choose_steps(work)
-    else:
+    elif REGRESSION:
         count_in_steps(screen, search.node)
     while n_left and n_drawn < features.size and not is_raised(work.stop):
         feature = draw_feature(features, features.order, features.size, n_drawn, search.node.key)
@@ -101,7 +101,7 @@ def _draw_and_bound(work: Growth, has_histograms: bool) -> int:
             features.n_constant, n_left = set_aside(features.order, n_drawn, features.n_constant, True), n_left + 1
         elif column.low == column.high and not column.has_missing:
             n_left += 1
-        elif has_histograms or column.has_missing or work.levels.n_levels[feature]:
+        elif not REGRESSION or has_histograms or column.has_missing or work.levels.n_levels[feature]:
             try_column(work)
             leading_turn = select(search.best.feature == feature, n_drawn, leading_turn)
         elif is_compared(screen, search.node):
@@ -117,13 +117,12 @@ def screen_features(work: Growth) -> int:
     """Return 0 if the plain search is needed after all."""
     screen, node, best, features = work.screen, work.search.node, work.search.best, work.features
     has_histograms = node.size >= screen.fewest_for_histograms
-    is_modest = node.size <= screen.most_binned and node.weight < MOST_WEIGHT and (REGRESSION or node.n_groups == 2)
+    is_modest = REGRESSION and node.size <= screen.most_binned and node.weight < MOST_WEIGHT
     if not (has_histograms or is_modest):
         return 0
     if has_histograms:
         call(work.routines.fill_histograms, work)
-    screen.weight, screen.weight_bits = whole(node.weight), bit_length(whole(node.weight))
-    screen.least_weight = larger(node.min_count, whole(node.min_weight) + (whole(node.min_weight) < node.min_weight))
+    start_node(screen, node)
     screen.n_waiting, screen.reached, n_constant = 0, NO_MERIT, features.n_constant
     for at in range(0, features.size, LANES):
         store(screen.order, at, load(features.order, at))

@@ -25,11 +25,11 @@ def tally(search: Search, keys: Span[np.int32], by_lane: bool, cuts: Lanes, at: 
         sums = zeros(amounts, cuts)
         for entry in range(starts[group], starts[group + 1]):
             goes_left = (load_like(keys, entry * LANES, cuts) < above) if by_lane else (keys[entry] < above)
-            sums = select(goes_left, sums + amounts[entry], sums)
+            sums += select(goes_left, amounts[entry], 0)
             if REGRESSION:
-                weight = select(goes_left, weight + column.weights[entry], weight)
+                weight += select(goes_left, column.weights[entry], 0)
             if COUNTED:
-                counted = select(goes_left, counted + column.counts[entry], counted)
+                counted += select(goes_left, column.counts[entry], 0)
         store(left, group * stride, sums)
         if not REGRESSION:
             weight += sums
@@ -45,7 +45,7 @@ def _sum_left(search: Search, amounts: Span[Amount], start: int, end: int, n_cut
     for place in range(n_cuts):
         above, sums = cuts[place] + 1, zeros(amounts, found)
         for at in range(start, end, LANES):
-            sums = select((load(keys, at) < above) & (lane_numbers() < end - at), sums + load(amounts, at), sums)
+            sums += select((load(keys, at) < above) & (lane_numbers() < end - at), load(amounts, at), 0)
         found = select(lane_numbers() >= place, lane_sum(sums), found)
     store(search.coarse.left, plane * search.coarse.stride, found)
 

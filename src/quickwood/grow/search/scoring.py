@@ -5,7 +5,7 @@ import numpy as np
 from quickwood.grow.flags import COUNTED, MISSING, MONOTONIC, REGRESSION
 from quickwood.grow.search.state import MISSING_KEY, Best, Column, Search, Table
 from quickwood.native.lanes import LANES, Ints, Lanes, Mask, Reals, ints, larger, reals, select, smaller
-from quickwood.native.moves import load
+from quickwood.native.moves import load, store
 from quickwood.native.reductions import lane_max, lane_min
 from quickwood.native.routines import hook, kernel
 
@@ -54,7 +54,11 @@ def cut_scores(search: Search, table: Table, at: int, missing_left: int) -> Real
 def offer(best: Best, scores: Lanes, cuts: Lanes, missing_left: int) -> None:
     """Keep the best of these cuts if it leads. Ties go to the first feature drawn, then the lowest cut."""
     top = lane_max(scores)
-    cut = lane_min(select(scores == top, cuts, MISSING_KEY))
+    _offer_cut(best, top, lane_min(select(scores == top, cuts, MISSING_KEY)), missing_left)
+
+
+@kernel
+def _offer_cut(best: Best, top: float, cut: int, missing_left: int) -> None:
     # No branch waits for these scores, so the next feature's search starts while they are worked out.
     leads = (top > best.score) | ((top == best.score) & (cut < best.tie_cut))
     best.score = larger(best.score, top)
@@ -79,8 +83,12 @@ def better_cuts(top_scores: Lanes, top_cuts: Lanes, scores: Lanes, cuts: Lanes) 
 def score_cuts(search: Search, table: Table, n_cuts: int) -> None:
     """Offer the best of the table's cuts. Lanes past the last cut must repeat a real one, or be higher."""
     for missing_left in range(n_sides(search.column)):
-        top_scores, top_cuts = reals(-np.inf), ints(MISSING_KEY)
+        tops, scores = reals(-np.inf), search.scores
         for at in range(0, n_cuts, LANES):
-            scores, cuts = cut_scores(search, table, at, missing_left), load(table.cuts, at)
-            top_scores, top_cuts = larger(top_scores, scores), better_cuts(top_scores, top_cuts, scores, cuts)
-        offer(search.best, top_scores, top_cuts, missing_left)
+            found = cut_scores(search, table, at, missing_left)
+            store(scores, at, found)
+            tops = larger(tops, found)
+        top, cuts = lane_max(tops), ints(MISSING_KEY)
+        for at in range(0, n_cuts, LANES):
+            cuts = smaller(cuts, select(load(scores, at) == top, load(table.cuts, at), MISSING_KEY))
+        _offer_cut(search.best, top, lane_min(cuts), missing_left)

@@ -113,6 +113,7 @@ class Search(Struct):
     best: Best
     coarse: Table
     fine: Table
+    scores: Span[np.float64]  # of a table's cuts
     missing: Span[np.float64]  # for each plane, the sum over the column's missing values
     directions: Span[np.int8]  # monotonic constraints, for each feature
     bins: Bins

@@ -30,6 +30,8 @@ def convert(context: Any, builder: ir.IRBuilder, value: ir.Value, source: Any, t
         one = ir.VectorType(target.vector.element, 1)(None)
         one = builder.insert_element(one, context.cast(builder, value, source, target.element), I32(0))
         return builder.shuffle_vector(one, one, ir.VectorType(I32, target.count)(None))
+    if source.element == REAL and target.element == SINGLE:
+        return builder.fptrunc(value, target.vector)
     return (builder.fptosi if target.element == INT else builder.sitofp)(value, target.vector)
 
 
