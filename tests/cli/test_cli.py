@@ -104,7 +104,20 @@ def test_a_text_id_is_left_out_unless_it_is_asked_for(run):
 
 def test_tune_leaves_given_parameters_alone(run):
     result = run("fit", PENGUINS, "--target", "body_mass_g", "--trees", 30, "--tune", "--max-features", 2, "--json")
-    assert result["parameters"]["max_features"] == 2 and result["parameters"]["min_samples_leaf"] > 1
+    members = result["tuning"].splitlines()[1:]
+    assert result["parameters"]["max_features"] == 2 and all(", 2 features per node" in line for line in members)
+    assert all("30 bagged" in line or "chains" in line for line in members) and result["oob_score"] > 0.8
+
+
+def test_a_tuned_model_serves_every_command(run, capsys):
+    fit = "fit", PENGUINS, "--target", "sex"
+    assert "leaf size 4" in run(*fit, "--tune", "--effort", 1, "--min-samples-leaf", 4, "-o", "tuned.qw")
+    assert "moves the log-odds" in run("explain", "tuned.qw", PENGUINS)
+    assert run("evaluate", "tuned.qw", PENGUINS, "--json")["n_rows"] == FRAME.sex.count()
+    assert len(read(run("predict", "tuned.qw", PENGUINS, "--interval", 0.9))) == len(FRAME)
+    assert run("show", "tuned.qw", "--json")["estimator"] == "AutoForestClassifier"
+    for flags, reason in (("--effort", 1), "needs --tune"), (("--tune", "--voting", "hard"), "for a plain forest"):
+        assert status_of(*fit, *flags) != 0 and reason in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("flags", [("--group", "customer"), ("--time", "day"), ("--time", "day", "--drop", "day")])
@@ -212,6 +225,19 @@ def test_exports_predict_as_the_model_does(run, models):
     X, expected = encode(model, FRAME), model.predict_proba(FRAME)
     np.testing.assert_allclose(onnxruntime.InferenceSession("model.onnx").run(["probabilities"], {"X": X})[0], expected)
     np.testing.assert_allclose(treelite.gtil.predict(treelite.Model.deserialize("model.bin"), X)[:, 0], expected)
+
+
+def test_an_export_may_take_float32_columns(run, models):
+    said = run("export", models["species"], "-o", "model.onnx", "--dtype", "float32", "--inputs", "columns")
+    assert "island" in said and "float32: a number" in said
+    session = pytest.importorskip("onnxruntime").InferenceSession("model.onnx")
+    singles = FRAME.astype(dict.fromkeys(FRAME.select_dtypes("number"), "float32"))
+    feeds = {
+        own.name: (singles[own.name].fillna("") if "string" in own.type else singles[own.name]).to_numpy()
+        for own in session.get_inputs()
+    }
+    expected = quickwood.load(models["species"]).predict_proba(singles)
+    np.testing.assert_allclose(session.run(["probabilities"], feeds)[0], expected, atol=1e-7)
 
 
 def test_report_writes_the_verdict_of_the_fit(run, models):

@@ -1,21 +1,20 @@
 """The steps of `quickwood fit`: choose a forest, fit it here or on a cluster, and judge it."""
 
 import contextlib
-import dataclasses
-import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from quickwood.cli.notes import Note, kind_notes
-from quickwood.cli.options import Columns, Reading, Task, flag_of
+from quickwood.auto.estimators import AutoForestClassifier, AutoForestRegressor
+from quickwood.cli.configuring import configure
+from quickwood.cli.options import Task
 from quickwood.cli.preparing import FitInput, prepare
-from quickwood.cli.summary import feature_list
+from quickwood.cli.summary import fit_json
+from quickwood.cli.tasks import Fitting
 from quickwood.estimators.base import fitted_of
 from quickwood.estimators.ensemble import Ensemble
 from quickwood.estimators.forests import RandomForestClassifier, RandomForestRegressor
-from quickwood.estimators.parameters import InvalidParameterError, check_parameters
-from quickwood.evaluation import Assessment, Evaluation, evaluate, validation
+from quickwood.evaluation import Assessment, Evaluation, evaluate
 from quickwood.evaluation.predictions import Predictions, fitted_out_of_bag
 from quickwood.evaluation.ranking import Ranking
 
@@ -31,37 +30,21 @@ class Outcome:
     basis: str | None = None  # if rows were held out by group or by time
     explanation: str | None = None
 
-    @property
-    def features(self) -> list[dict[str, Any]]:
-        return feature_list(fitted_of(self.model).schema)
-
     def to_json(self) -> dict[str, Any]:
-        features = zip(self.features, self.ranking.shares.tolist(), strict=True)
-        return {
-            "task": self.prepared.task,
-            "target": self.prepared.recipe.target,
-            "n_rows": len(self.prepared.y),
+        own = {
             "n_rows_without_target": self.prepared.n_without_target,
             "oob_score": self.out_of_bag.scores[0].value,
             "explanation": self.explanation,
             **self.evaluation.to_json(),
-            "features": [feature | {"importance": share} for feature, share in features],
-            "decisions": [dataclasses.asdict(note) for note in self.prepared.notes],
             "warnings": self.cautions,
-            "parameters": self.model.get_params(),
+            "tuning": getattr(self.model, "summary_", None),
         }
+        return fit_json(self.model, self.prepared, self.ranking.shares, own)
 
 
-def train(
-    data: str,
-    target: str,
-    columns: Columns,
-    reading: Reading,
-    parameters: dict[str, Any],
-    tune: bool,
-    n_jobs: int | None,
-    scheduler: str | None,
-) -> Outcome:
+def train(request: Fitting) -> Outcome:
+    data, target, columns, reading = request.data, request.needed_target(), request.columns, request.reading
+    parameters, tune, n_jobs, scheduler = request.parameters, request.tune, request.n_jobs, request.scheduler
     stays_on_cluster = bool(scheduler) and Path(data).is_dir()
     with contextlib.ExitStack() as stack:
         if scheduler:
@@ -73,18 +56,13 @@ def train(
             prepared = prepare_folder(data, target, columns, reading, tune)
         else:
             prepared = prepare(data, target, columns, reading)
-        X, y, recipe = prepared.X, prepared.y, prepared.recipe
-        model = _forest(prepared, parameters | {"n_jobs": n_jobs})
-        if tune:
-            _tune(model, prepared, parameters)
+        X, y = prepared.X, prepared.y
+        model = _forest(prepared, parameters | {"n_jobs": n_jobs}, tune)
         if scheduler:
             dask.fit(model, X, y, client, **prepared.dependence)
         else:
             model.fit(X, y, **prepared.dependence)
-    recipe.attach(model)
-    if prepared.splitters:
-        model.split_columns_ = prepared.splitters
-    prepared.notes += kind_notes(fitted_of(model).schema)
+    prepared.finish(model)
     plain = fitted_out_of_bag(model, y)
     if stays_on_cluster:
         return _from_a_distance(model, prepared, plain)
@@ -106,23 +84,16 @@ def _from_a_distance(model: Ensemble, prepared: FitInput, plain: Predictions) ->
     return Outcome(model, prepared, evaluation, ranking, cautions * ("time" in prepared.splitters), evaluation)
 
 
-def _forest(prepared: FitInput, parameters: dict[str, Any]) -> Ensemble:
-    kind = RandomForestClassifier if prepared.task == Task.classification else RandomForestRegressor
-    model = kind(oob_score=True, verbose=int(sys.stderr.isatty()), **prepared.parameters)
-    for name, value in parameters.items():
-        if name not in model.get_params():
-            raise ValueError(f"{flag_of(name)} is for classification, but the task is {prepared.task}.")
-        try:
-            check_parameters(model.set_params(**{name: value}), [name])
-        except InvalidParameterError as error:
-            raise ValueError(f"{flag_of(name)} must be {str(error).partition(' must be ')[2]}") from error
+def _forest(prepared: FitInput, parameters: dict[str, Any], tune: bool) -> Ensemble:
+    has_classes = prepared.task == Task.classification
+    model: Ensemble = (RandomForestClassifier if has_classes else RandomForestRegressor)(oob_score=True)
+    if tune:
+        model = (AutoForestClassifier if has_classes else AutoForestRegressor)()
+    configure(model.set_params(**prepared.parameters), parameters, lambda name: _why_unknown(name, tune))
     return model
 
 
-def _tune(model: Ensemble, prepared: FitInput, fixed: dict[str, Any]) -> None:
-    best = validation.tune(model, prepared.X, prepared.y, fixed, **prepared.dependence)
-    model.set_params(**best)
-    nouns = {"min_samples_leaf": "leaf size", "max_features": "features per node"}
-    prepared.notes += [
-        Note(f"Tuned by out-of-bag loss: {nouns[name]} {value}.", f"{flag_of(name)} N") for name, value in best.items()
-    ]
+def _why_unknown(name: str, tune: bool) -> str:
+    if name in (AutoForestClassifier if tune else RandomForestClassifier)().get_params():
+        return "is for classification, but the task is regression."
+    return "is for a plain forest, and --tune chooses its own kinds of tree. Drop one." if tune else "needs --tune."

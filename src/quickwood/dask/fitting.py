@@ -7,6 +7,7 @@ import numpy as np
 from dask.utils import format_bytes
 from distributed.system import MEMORY_LIMIT
 
+from quickwood.auto.estimators import AutoForest
 from quickwood.dask.blocks import is_lazy
 from quickwood.dask.cluster import Cluster, checked_cluster
 from quickwood.dask.footprint import Footprint, encoded_bytes, rounded_down
@@ -20,6 +21,7 @@ from quickwood.estimators.forests import ForestClassifier, ForestRegressor
 from quickwood.estimators.quantile import QuantileForestRegressor
 from quickwood.estimators.survival import RandomSurvivalForest
 from quickwood.estimators.training import Training
+from quickwood.fitted.effects import Study
 from quickwood.grow.problem import Problem
 from quickwood.support.docstrings import documented
 
@@ -76,6 +78,11 @@ def fit(
     >>> len(model)
     10
     """
+    if Study in getattr(model, "_parts", {}).values():
+        raise TypeError(
+            "A causal forest grows on the out-of-bag residuals of other forests, which need all the rows in one place. "
+            "Fit it on one machine. quickwood.dask.predict takes it."
+        )
     if not isinstance(model, ForestClassifier | ForestRegressor | RandomSurvivalForest):
         raise TypeError(f"A cluster fits quickwood's supervised forests, and {type(model).__name__} is not one.")
     model._check_parameters()
@@ -149,6 +156,16 @@ def _check_options(model: Ensemble) -> None:
     if isinstance(model, QuantileForestRegressor):
         raise ValueError(
             "A quantile forest keeps the leaf of every training row, so X must fit on one worker. "
+            "Fit on a sample of X, or give the workers more memory."
+        )
+    if getattr(model, "honest", False):
+        raise ValueError(
+            "An honest tree draws half of the rows, and parts them where it grows, so X must fit on one worker. "
+            "Fit on a sample of X, or give the workers more memory."
+        )
+    if isinstance(model, AutoForest):
+        raise ValueError(
+            "A self-tuning forest passes over all the rows after each boosted tree, so X must fit on one worker. "
             "Fit on a sample of X, or give the workers more memory."
         )
     if (earlier := model._earlier()) and earlier.schema.ids:

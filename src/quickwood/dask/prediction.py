@@ -59,7 +59,9 @@ def predict(model: TreeModel, X: Any, method: str = "predict", **options: Any) -
         raise ValueError(f"method must be one of {methods} for {type(model).__name__}, got {method!r}.")
     if method in _CURVES and options.get("times") is None:
         raise ValueError(f"On a cluster, {method} needs times, such as times=[1, 2, 5].")
-    fitted = fitted_of(model)
+    if options.get("return_std"):
+        raise ValueError("return_std gives two results, and a Dask collection holds one. Use X.map_partitions.")
+    fitted = fitted_of(model, any_kind=True)
     with contextlib.suppress(ValueError):  # without a client, Dask's local schedulers do the work
         check_versions(get_client())
     model = copy.copy(model)  # a later fit must not change what is still to be computed
@@ -151,7 +153,7 @@ def _over_array(run: Any, shared: Any, X: Any, empty: np.ndarray) -> Any:
 def _names(fitted: Fitted, method: str, options: dict[str, Any], empty: np.ndarray) -> list[Any] | None:
     if method in _CURVES:
         return np.atleast_1d(options["times"]).tolist()
-    if empty.ndim != 2 or fitted.forest.n_outputs > 1:
+    if empty.ndim != 2 or (fitted.forest.n_outputs > 1 and fitted.task != "causal"):
         return None
     if method in _BY_CLASS:
         return fitted.classes[0].tolist()

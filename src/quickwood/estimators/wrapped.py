@@ -92,7 +92,7 @@ def _names_out(step: Any, names: Any) -> Any:
 
 def _with_names(model: TreeModel, names: Any) -> TreeModel:
     """A forest that was given an array does not know what the steps before it call its columns."""
-    schema = (fitted := fitted_of(model)).schema
+    schema = (fitted := fitted_of(model, any_kind=True)).schema
     if schema.names or len(set(names)) != schema.n_features:
         return model
     named, schema = object.__new__(type(model)), dataclasses.replace(schema, names=tuple(map(str, names)))

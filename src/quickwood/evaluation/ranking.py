@@ -1,16 +1,18 @@
 """Which features matter, measured on rows that the trees did not see, in units of the target's variation."""
 
 import dataclasses
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from quickwood.data.matrix import Matrix
-from quickwood.evaluation.predictions import Predictions
+from quickwood.evaluation.predictions import NEW, Predictions
+from quickwood.fitted.mixture import Mixture
 from quickwood.fitted.model import Fitted
 from quickwood.inspection import unbiased_importance
-from quickwood.structure import impurity_importances
 
 MOST_PERMUTED, PERMUTED_ROWS = 40, 5000
 _MOST_CELLS = 1 << 24
@@ -32,24 +34,42 @@ def rank_out_of_bag(judge: Any, X: Any, y: Any, found: Predictions) -> Ranking:
 
 
 def rank_by_permutation(fitted: Fitted, matrix: Matrix, found: Predictions) -> Ranking:
-    """On a sample of the rows, and of very many features only those that the trees use most."""
+    """The rows must be new, or the training rows of a mixture."""
+
+    def skill(places: np.ndarray, values: np.ndarray) -> float:
+        values = np.pad(values, ((0, 0), (0, len(found.classes) - values.shape[1]))) if found.classes else values[:, 0]
+        weights = None if found.weights is None else found.weights[places] / found.weights[places].mean()
+        return dataclasses.replace(found, truth=found.truth[places], values=values, weights=weights).skill
+
+    falls = falls_when_shuffled(fitted, matrix, found.rows, skill, is_out_of_bag=found.source != NEW)
+    return Ranking("rise in squared error when shuffled, as a share of the variation", falls)
+
+
+def falls_when_shuffled(
+    fitted: Fitted,
+    matrix: Matrix,
+    rows: np.ndarray,
+    skill: Callable[[np.ndarray, np.ndarray], float],
+    is_out_of_bag: bool = False,
+) -> np.ndarray:
+    """In `skill(places among the rows, values)`. On a sample, and of very many features only those most used."""
     random, schema, n_features = np.random.default_rng(0), fitted.schema, fitted.schema.n_features
-    rows = random.permutation(matrix.shape[0])[: max(100, min(PERMUTED_ROWS, _MOST_CELLS // n_features))]
-    chosen = matrix.rows(rows).dense()
+    places = random.permutation(len(rows))[: max(100, min(PERMUTED_ROWS, _MOST_CELLS // n_features))]
+    chosen, mixture = matrix.rows(rows[places]).dense(), fitted.part(Mixture)
+    predict: Callable[[Matrix], np.ndarray] = partial(fitted.predictor.values, n_threads=fitted.n_threads)
+    if mixture and is_out_of_bag:
+        predict = mixture.voter(fitted, rows[places])
     parts = [part for part in (chosen.values, chosen.remainders) if part is not None]
-    sample = dataclasses.replace(found, truth=found.truth[rows], values=found.values[rows])
-    shares = np.full(n_features, np.nan)
+    before, shares = skill(places, predict(chosen)), np.full(n_features, np.nan)
     tried: Any = range(n_features)
     if n_features > MOST_PERMUTED:
-        tried = np.argsort(-schema.by_feature(impurity_importances(fitted.forest, fitted.n_threads)))[:MOST_PERMUTED]
+        tried = np.argsort(-fitted.importances())[:MOST_PERMUTED]
     for feature in tried:
         columns = schema.columns_of(feature)
-        originals, donors = [part[:, columns] for part in parts], random.permutation(len(rows))
+        originals, donors = [part[:, columns] for part in parts], random.permutation(len(places))
         for part, original in zip(parts, originals, strict=True):
             part[:, columns] = original[donors]
-        values = fitted.predictor.values(chosen, fitted.n_threads)
-        values = np.pad(values, ((0, 0), (0, len(found.classes) - values.shape[1]))) if found.classes else values[:, 0]
-        shares[feature] = sample.skill - dataclasses.replace(sample, values=values).skill
+        shares[feature] = before - skill(places, predict(chosen))
         for part, original in zip(parts, originals, strict=True):
             part[:, columns] = original
-    return Ranking("rise in squared error when shuffled, as a share of the variation", shares)
+    return shares

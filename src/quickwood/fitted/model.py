@@ -11,10 +11,12 @@ from quickwood.data.matrix import Matrix
 from quickwood.data.schema import Schema
 from quickwood.data.sources import source_of
 from quickwood.fitted.fingerprint import Fingerprint
+from quickwood.fitted.mixture import Mixture
 from quickwood.forest import Forest
 from quickwood.forest.bags import Bags
 from quickwood.predict.out_of_bag import OutOfBag
 from quickwood.predict.predictor import Predictor
+from quickwood.structure import impurity_importances
 from quickwood.support.parallel import thread_count
 
 
@@ -30,6 +32,7 @@ Kept = TypeVar("Kept", bound=Part)
 _OTHER_TASKS = {
     "log_rank": ("survival", "score, oob_permutation_importance, shap_values, partial_dependence or report"),
     "isolation": ("anomaly", "score_samples, shap_values, partial_dependence or report"),
+    "effect": ("causal", "its own methods, partial_dependence or report"),
 }
 
 
@@ -98,6 +101,21 @@ class Fitted:
         """The walker of the forest as it votes."""
         return Predictor(self.forest.with_hard_votes() if self.voting == "hard" else self.forest)
 
+    @cached_property
+    def _plain_member(self) -> "Fitted":
+        return self.part(Mixture).plain(self)  # type: ignore[union-attr]
+
+    @property
+    def bagged(self) -> "Fitted":
+        """The trees that are alike and independent: all of them, or a mixture's plain forest."""
+        return self._plain_member if Mixture in self.parts else self
+
+    def importances(self) -> np.ndarray:
+        """Each feature's share of the decrease in impurity."""
+        mixture = self.part(Mixture)
+        shares = mixture.importances(self) if mixture else impurity_importances(self.forest, self.n_threads)
+        return self.schema.by_feature(shares)
+
     def encode(self, X: Any) -> Matrix:
         return self.schema.encode(X, self.name, self.n_threads)
 
@@ -107,8 +125,10 @@ class Fitted:
         if type(X) is np.ndarray:
             if X.ndim == 2 and 0 < len(X) <= self.predictor.few_rows and X.shape[1] == schema.n_features:
                 return X if X.dtype.char in "fd" and not schema.kinds else None
-        elif type(X) is dict and schema.names and all(map(X.__contains__, schema.names)):
-            return schema.encode_quickly([map(X.__getitem__, schema.names)])
+        elif type(X) is dict and schema.names:
+            return schema.few_rows.encode([map(X.__getitem__, schema.names)])
+        elif type(X) is list and schema.names and 0 < len(X) <= self.predictor.few_rows and set(map(type, X)) == {dict}:
+            return schema.few_rows.encode([map(record.__getitem__, schema.names) for record in X])
         return None
 
     def for_rows(
@@ -149,5 +169,8 @@ class Fitted:
     def add_votes(self, sums: OutOfBag) -> OutOfBag:
         """Bring the training rows' out-of-bag sums up to the last tree."""
         assert self.bags is not None
-        sums.add_up_to(self.forest.n_trees, self.forest, self.bags, self.voting == "hard", self.n_threads)
+        if mixture := self.part(Mixture):
+            mixture.add_votes(self, sums)
+        else:
+            sums.add_up_to(self.forest.n_trees, self.forest, self.bags, self.voting == "hard", self.n_threads)
         return sums

@@ -80,7 +80,7 @@ def _part(plane: Span[Any], spare: Span[Any], at: int, n_left: int, left: Lanes)
 
 
 @kernel
-def _divide_entries(sample: Sample, node: Node, best: Best) -> int:
+def divide_entries(sample: Sample, node: Node, best: Best) -> int:
     """A stable partition without branches. Those that go right wait in spare planes."""
     entries, start, size, keys, cut = sample.entries, node.start, node.size, best.keys, best.cut
     rows, weights, groups = entries.rows + start, entries.weights + start, entries.groups + start
@@ -123,6 +123,6 @@ def apply_split(work: Growth) -> None:
         call(routines.record_combination, work)
     if draft.is_pruned:
         draft.gains[node.number] = best.gain
-    add_children(draft, node, _divide_entries(work.sample, node, best))
+    add_children(draft, node, divide_entries(work.sample, node, best))
     if routines.describe_children:
         call(routines.describe_children, work)

@@ -9,6 +9,7 @@ import numpy as np
 from quickwood.estimators.base import TreeModel
 from quickwood.inspection.names import output_names
 from quickwood.inspection.rules import one_tree, split_rules
+from quickwood.predict.log_odds import shares_of
 from quickwood.structure import Structure
 from quickwood.support.docstrings import documented
 from quickwood.support.extras import require
@@ -94,9 +95,11 @@ def plot_tree(
     places = _layout(structure, np.inf if max_depth is None else max_depth)
     nodes = list(places)
     values = np.hstack([block[nodes] for _, block in structure.value_blocks()])
+    has_shares = bool(fitted.classes) and not fitted.forest.holds_log_odds
     texts, has_classes = [], len(fitted.classes) == 1
+    impurity = impurity and not fitted.forest.holds_log_odds
     for node, own in zip(nodes, values, strict=True):
-        count, scale = structure.counts[node], 1 if proportion or not fitted.classes else structure.weights[node]
+        count, scale = structure.counts[node], structure.weights[node] if has_shares and not proportion else 1
         shown = ", ".join(
             str(round(value, precision)).removesuffix(".0") for value in (own[:_MOST_VALUES] * scale).tolist()
         )
@@ -115,7 +118,11 @@ def plot_tree(
             lines + ["(split further)"] * bool(not structure.is_leaf[node] and structure.left[node] not in places)
         )
     ax = require("matplotlib.pyplot", "plot").gca() if ax is None else ax
-    colours = _colours(values, has_classes) if filled else ["white"] * len(nodes)
+    colours = (
+        _colours(shares_of(values) if fitted.forest.holds_log_odds else values, has_classes)
+        if filled
+        else ["white"] * len(nodes)
+    )
     return _draw(ax, structure, places, texts, colours, "round" if rounded else "square", fontsize)
 
 

@@ -10,8 +10,9 @@ import numpy as np
 from quickwood.data.matrix import EXACT_IN_FLOAT32, Matrix
 from quickwood.forest import Forest
 from quickwood.forest.bags import SPARE_BYTES
-from quickwood.forest.nodes import MASK_LEVELS, trees_of
+from quickwood.forest.nodes import MASK_LEVELS, Trees, trees_of
 from quickwood.native.routines import Routine, Variant, compile_together, variant_of
+from quickwood.predict.log_odds import shares_of
 from quickwood.predict.rounding import for_rounded_input
 from quickwood.predict.spines import spines_of
 from quickwood.predict.spread import Moments, units_of
@@ -24,7 +25,7 @@ from quickwood.support.parallel import Tasks, run_workers, threads_that_pay
 
 # A block's keys should stay in the cache. But each block reads every tree, so large forests want larger blocks.
 _FEWEST_BLOCK_KEYS, _MOST_BLOCK_KEYS = 1 << 17, 1 << 20
-_MOST_BLOCK_ROWS = 1 << 15
+_MOST_BLOCK_ROWS, _MOST_KEPT_KEYS = 1 << 15, 1 << 26
 _FEWEST_COLUMN_ROWS = 48
 _FEW_ROWS, _FEW_CELLS = 128, 1 << 13
 _STEPS_PER_CLASS = 16  # with fewer for each row, looking for a settled class costs more than it saves
@@ -41,6 +42,24 @@ def _stages(variant: Variant, head_start: Routine | None, gather: Routine) -> St
     return Stages(**{name: stage.address(variant) for name, stage in used.items()})
 
 
+def walk_of_changing_tree(trees: Trees, matrix: Matrix, stop: np.ndarray) -> tuple[Walk, int]:
+    """A walk of every row, and the address of the walker for it. It assumes nothing of the one tree that it is given.
+
+    If memory allows, dense rows are one block, and so need to be encoded only once.
+    """
+    (n_rows, n_features), is_sparse = matrix.shape, matrix.is_sparse
+    variant = variant_of({MASKS: trees.n_masked, RECORDS: True, SPARSE: is_sparse})
+    is_whole = not is_sparse and n_rows * n_features <= _MOST_KEPT_KEYS
+    block_rows = n_rows if is_whole else max(1, min(TILE, _MOST_BLOCK_KEYS // n_features))
+    head_start = None if is_sparse or block_rows < _FEWEST_COLUMN_ROWS else start_below_crown
+    walk = new_walk(trees, matrix, block_rows, stop, by_columns=head_start is not None)
+    walk.fill(end_row=n_rows, stages=_stages(variant, head_start, gather_values))
+    if is_sparse:  # with no spine, and pairs start at the root
+        spines = Spines(ends=np.zeros(1, np.int64), starts=np.zeros(n_features + 1, np.int64))
+        walk.fill(spines=spines, exits=np.empty(block_rows, np.int64))
+    return walk, walk_rows.address(variant)
+
+
 class Predictor:
     """Walks one forest. Any number of threads may use it at once."""
 
@@ -51,23 +70,30 @@ class Predictor:
         self.variant = variant_of({MASKS: self.trees.n_masked, RECORDS: len(forest.records)})
         depth = (len(forest.nodes) // forest.n_trees).bit_length()
         self._row_seconds = forest.n_trees * depth * _STEP + forest.n_features * _CELL
-        self._stops_early = len(forest.n_classes) == 1 and forest.n_trees * depth > _STEPS_PER_CLASS * self.width
+        has_votes = len(forest.n_classes) == 1 and not forest.holds_log_odds
+        self._stops_early = has_votes and forest.n_trees * depth > _STEPS_PER_CLASS * self.width
+        self._link = shares_of if forest.holds_log_odds else np.ndarray.copy
         # At most this many rows are quickest through `few_values`.
         limits = _FEW_CELLS // max(forest.n_features, self.width), int(_LEAST_SHARED / self._row_seconds)
         self.few_rows = max(1, min(_FEWEST_COLUMN_ROWS if self._is_sifted else _FEW_ROWS, *limits))
         self._local = threading.local()
 
     def values(self, matrix: Matrix, n_threads: int) -> np.ndarray:
-        """The mean of the trees' values, as (rows, width)."""
+        """The mean of the trees' values, as (rows, width). Log-odds become shares."""
         values = np.empty((matrix.shape[0], self.width))
         self.fill_values(matrix, values, n_threads)
         return values
 
     def fill_values(self, matrix: Matrix, values: np.ndarray, n_threads: int) -> None:
+        def task(rows: slice, walk: Callable[..., None]) -> None:
+            walk(sums=values[rows])
+            if self.forest.holds_log_odds:
+                values[rows] = shares_of(values[rows])
+
         if self._is_few(matrix):
             values[:] = self.few_values(matrix.values)
         else:
-            self._run(matrix, n_threads, lambda rows, walk: walk(sums=values[rows]))
+            self._run(matrix, n_threads, task)
 
     def fill_reduced(
         self, matrix: Matrix, results: np.ndarray, reduce: Callable[[np.ndarray], np.ndarray], n_threads: int
@@ -128,7 +154,7 @@ class Predictor:
         walk.end_row = n_rows = len(rows)
         inputs[:n_rows] = rows
         walk_rows(walk, self.variant)
-        return sums[:n_rows].copy()
+        return self._link(sums[:n_rows])
 
     def leaves(self, matrix: Matrix, n_threads: int) -> np.ndarray:
         """The number, within its tree, of the leaf that each row reaches, as (rows, trees)."""
@@ -163,6 +189,19 @@ class Predictor:
             walk(sums=sums[rows], n_votes=n_votes[rows], **bag, **spread)
 
         self._run(matrix, n_threads, task, spread=moments is not None)
+
+    def gather_by(
+        self,
+        gather: Routine,
+        matrix: Matrix,
+        fields: Callable[[slice], dict[str, Any]],
+        in_bag: np.ndarray | None,
+        n_threads: int,
+    ) -> None:
+        """Hand each row's leaves, in the order of the trees, to another routine, whose own `fields` these are."""
+        skipped = np.zeros(matrix.shape[0] // 8 + 2 * SPARE_BYTES, np.uint8) if in_bag is None else in_bag
+        bag = {"is_out_of_bag": True, "skipped": skipped, "skipped_stride": 0 if in_bag is None else in_bag.shape[1]}
+        self._run(matrix, n_threads, lambda rows, walk: walk(**bag, **fields(rows)), gather)
 
     def _run(
         self,
