@@ -30,6 +30,9 @@ from quickwood.grow.tree_loop import grow_depth_first, grow_trees
 from quickwood.grow.weighing import weigh_entries
 from quickwood.native.memory import Struct
 from quickwood.native.routines import Variant, compile_together, variant_of
+from quickwood.grow.screen.planning import plan_screen
+from quickwood.grow.screen.search import screen_features
+from quickwood.grow.screen.histograms import fill_histograms
 
 _MOST_WHOLE_WEIGHT = 2**30
 
@@ -97,6 +100,7 @@ class Prepared:
         self.cells = problem.matrix.cells()
         self.scales = inverse_deviations(problem.matrix, problem.influences) if self.is_combined else np.empty(0)
         self.variant = self._variant()
+        self.screen = plan_screen(self, n_threads)
         self.most_previewed = self._most_previewed()
         if ranked:  # its ranks are shared, and must stay as they are
             self.most_previewed *= self.ranks.row_width > 0
@@ -104,6 +108,7 @@ class Prepared:
             self.stored is None and self.shortcuts.copies_by_rows and outgrows_cache(self.ranks)
         ):
             add_copy_by_rows(self.ranks, n_threads)
+            self.most_previewed *= bool(self.ranks.row_width)
 
     def varied(self, variation: Variation | None) -> "Prepared":
         if variation is None:
@@ -171,7 +176,7 @@ class Prepared:
         if not (is_plain and self.rule.previews and self.shortcuts.previews):
             return 0
         n_tried = min(self.settings.max_features, self.n_features) * (self.problem.n_levels == 0).mean()
-        return most_previewed(self.n_features, n_tried, self.settings.random_cuts)
+        return self.shortcuts.most_previewed or most_previewed(self.n_features, n_tried, self.settings.random_cuts)
 
     @property
     def weighs_each_sample(self) -> bool:
@@ -214,6 +219,8 @@ class Prepared:
             **dict.fromkeys([plan_levels, order_levels, record_levels], self.has_levels),
             **dict.fromkeys([combine, record_combination], self.is_combined),
             preview_features: self.most_previewed,
+            screen_features: self.screen,
+            fill_histograms: self.screen and self.screen.bins is not None,
             search_sparse: self.stored is not None,
             describe_children: self.describes_early or settings.monotonic is not None,
             prune: settings.max_leaf_nodes or settings.ccp_alpha,
