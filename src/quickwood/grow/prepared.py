@@ -27,6 +27,8 @@ from quickwood.grow.search.all_features import most_previewed, preview_features
 from quickwood.grow.search.paths import open_every_bin, search_column
 from quickwood.grow.splitting import split_node
 from quickwood.grow.tree_loop import grow_depth_first, grow_trees
+from quickwood.grow.twigs.growing import grow_twig
+from quickwood.grow.twigs.state import MOST_TURNS
 from quickwood.grow.weighing import weigh_entries
 from quickwood.native.memory import Struct
 from quickwood.native.routines import Variant, compile_together, variant_of
@@ -194,18 +196,24 @@ class Prepared:
     def describes_early(self) -> bool:
         return self.rule.describes_splits or (self.is_pruned and self.rule.sorts_by_target)
 
-    @property
-    def splits_pairs(self) -> bool:
-        """Whether two entries are always best split by the first feature drawn that parts them.
-
-        It holds only if every setting but these has its default, so a new setting turns it off.
-        """
-        harmless = ("rule", "max_features", "max_depth", "min_samples_split", "random_cuts", "is_ensemble")
+    def _is_plain_but_for(self, *harmless: str) -> bool:
+        """Whether every other setting has its default, so that a new setting turns a shortcut off."""
+        harmless += "rule", "max_features", "max_depth", "min_samples_split", "random_cuts", "is_ensemble"
         others = [own for own in dataclasses.fields(Settings) if own.name not in harmless]
         values = ((getattr(self.settings, own.name), own.default) for own in others)
         has_defaults = all(value is None if default is None else value == default for value, default in values)
-        is_plain = self.n_outputs == 1 and self.stored is None and not (self.has_levels or self.has_real_weights)
-        return has_defaults and is_plain and self.rule.splits_pairs and self.shortcuts.splits_pairs
+        return has_defaults and self.n_outputs == 1 and self.stored is None and not (self.has_levels or self.has_real_weights)
+
+    @property
+    def splits_pairs(self) -> bool:
+        """Whether two entries are always best split by the first feature drawn that parts them."""
+        return self.rule.splits_pairs and self.shortcuts.splits_pairs and self._is_plain_but_for()
+
+    @property
+    def grows_twigs(self) -> bool:
+        is_allowed = self.rule.screens and self.shortcuts.most_in_twig > 0
+        has_room = min(self.settings.max_features, self.n_features) <= MOST_TURNS
+        return is_allowed and has_room and self._is_plain_but_for("min_samples_leaf", "feature_weights")
 
     @cached_property
     def routines(self) -> state.Routines:
@@ -218,6 +226,7 @@ class Prepared:
             **dict.fromkeys([split_node, label_node, search_column, pack_tree], True),
             **dict.fromkeys([plan_levels, order_levels, record_levels], self.has_levels),
             **dict.fromkeys([combine, record_combination], self.is_combined),
+            grow_twig: self.grows_twigs,
             preview_features: self.most_previewed,
             screen_features: self.screen,
             fill_histograms: self.screen and self.screen.bins is not None,

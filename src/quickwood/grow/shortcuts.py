@@ -15,6 +15,7 @@ class Shortcuts:
     most_screened_in_bins: int = 8192
     fewest_for_histograms: int = 4096
     most_previewed: int = 0
+    most_in_twig: int = 16
     previews: bool = True
     splits_pairs: bool = True
     copies_by_rows: bool = True  # the ranks, where they outgrow the cache

@@ -12,6 +12,7 @@ from quickwood.forest.nodes import Links
 from quickwood.forest.sampling import Sampler
 from quickwood.grow.columns.ranks import Ranks
 from quickwood.grow.search.state import Search
+from quickwood.grow.twigs.state import Twig
 from quickwood.native.memory import Amount, Slot, Span, Struct
 from quickwood.grow.screen.state import Screen
 
@@ -210,6 +211,7 @@ class Routines(Struct):
     grow_depth_first: Slot["Growth"]
     grow_best_first: Slot["Growth"]
     split_node: Slot["Growth"]
+    grow_twig: Slot["Growth"]
     restrict_features: Slot["Growth"]
     label_node: Slot["Growth"]
     preview_features: Slot["Growth"]
@@ -248,6 +250,7 @@ class Growth(Struct):
     search: Search
     preview: Preview
     screen: Screen
+    twig: Twig
     draft: Draft
     output: Output
     levels: Levels

@@ -7,7 +7,7 @@ from quickwood.forest.streams import TREE
 from quickwood.grow.partition import add_leaf
 from quickwood.grow.rules.leaves import total_weight
 from quickwood.grow.splitting import may_split
-from quickwood.grow.state import CHILD, DRAFT_FIELDS, Entries, Growth, Sample
+from quickwood.grow.state import CHILD, DRAFT_FIELDS, END, START, Entries, Growth, Sample
 from quickwood.native.compress import store_selected
 from quickwood.native.lanes import LANES, count, lane_numbers
 from quickwood.native.memory import Span, call, is_raised, view
@@ -51,7 +51,11 @@ def grow_depth_first(work: Growth) -> int:
     while top and not is_raised(work.stop):
         top -= 3
         node.number, depth, features.n_constant = stack[top], stack[top + 1] + 1, stack[top + 2]
-        if call(work.routines.split_node, work):
+        leaf = work.draft.nodes + node.number * DRAFT_FIELDS
+        if 2 * work.splits_pairs < leaf[END] - leaf[START] <= work.twig.most_entries:
+            work.twig.depth = depth - 1
+            call(work.routines.grow_twig, work)
+        elif call(work.routines.split_node, work):
             left = work.draft.nodes[node.number * DRAFT_FIELDS + CHILD]
             for child in range(left + 1, left - 1, -1):
                 stack[top], stack[top + 1], stack[top + 2] = child, depth, features.n_constant

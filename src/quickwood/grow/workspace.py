@@ -15,6 +15,7 @@ from quickwood.grow.search import state as search_state
 from quickwood.grow.search.paths import FINE_CUTS
 from quickwood.grow.search.sorting import MOST_DIGITS
 from quickwood.grow.state import PADDING, Growth
+from quickwood.grow.twigs.state import new_twig
 from quickwood.native.lanes import LANES
 from quickwood.native.memory import aligned
 from quickwood.native.routines import REAL_AMOUNTS
@@ -57,6 +58,9 @@ def new_workspace(prepared: Prepared, stop: np.ndarray) -> Growth:
         work.fill(stored=with_scratch(prepared.stored, size))
     if prepared.screen:
         work.fill(screen=new_screen(prepared, prepared.screen, amount))
+    if prepared.grows_twigs:
+        n_tried = min(settings.max_features, prepared.n_features)
+        work.fill(twig=new_twig(prepared.shortcuts.most_in_twig, prepared.n_features, n_tried))
     if prepared.most_previewed:
         work.fill(preview=_preview(prepared))
     if settings.restrictions:

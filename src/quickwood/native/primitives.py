@@ -13,6 +13,10 @@ def bit_length(value: int) -> int:
     """`int.bit_length`, for values that are not negative."""
 
 
+def bit_count(value: int) -> int:
+    """`int.bit_count`, for values that are not negative."""
+
+
 def lowest_bit(value: int) -> int:
     """The position of the lowest bit that is set."""
 

@@ -10,7 +10,7 @@ from quickwood.grow.flags import COUNTED, DIVERGENCE, MONOTONIC, REAL_NODE_WEIGH
 from quickwood.grow.rules.rule import label
 from quickwood.grow.search.state import Node
 from quickwood.grow.state import Entries, Growth, Sample
-from quickwood.native.lanes import LANES, count, lane_numbers, larger, reals, rounded, select, smaller, zeros
+from quickwood.native.lanes import LANES, Lanes, Reals, count, lane_numbers, larger, reals, rounded, select, smaller, zeros
 from quickwood.native.memory import Span
 from quickwood.native.moves import load, store
 from quickwood.native.primitives import bits_of, from_bits
@@ -25,6 +25,16 @@ _TINY = 2.0**-960
 def _inverse_power_above(value: float) -> float:
     """1 / p, for the least power of two p above `value`."""
     return from_bits((2045 - (bits_of(smaller(larger(value, _TINY), 2.0**1021)) >> 52)) << 52)
+
+
+@kernel
+def half_scale_for(half_range: float, weight: float) -> float:
+    return _inverse_power_above(half_range) * _inverse_power_above(weight)
+
+
+@kernel
+def grid_steps(labels: Lanes, origin: float, half_scale: float) -> Reals:
+    return rounded((labels * 0.5 - origin * 0.5) * half_scale * _GRID)
 
 
 @kernel
@@ -91,7 +101,7 @@ def _grid_labels(node: Node, labels: Span[np.float64], group: int, half_scale: f
     start, end, amounts, weights = node.group_starts[group], node.group_starts[group + 1], node.amounts, node.weights
     sums, origin = reals(0.0), node.minima[group]
     for at in range(start, end, LANES):
-        steps = rounded((load(labels, at) * 0.5 - origin * 0.5) * half_scale * _GRID)
+        steps = grid_steps(load(labels, at), origin, half_scale)
         if DIVERGENCE:
             steps = select(load(labels, at) > 0, larger(steps, 1.0), 0.0)
         store(amounts, at, steps)
@@ -117,7 +127,7 @@ def sum_labels(entries: Entries, node: Node, labels: Span[np.float64]) -> float:
     half_range, squares = _half_range(node, labels), 0.0
     if half_range == 0:
         return -1.0
-    half_scale = _inverse_power_above(half_range) * _inverse_power_above(node.weight)
+    half_scale = half_scale_for(half_range, node.weight)
     node.label_unit, node.widest = 2 / _GRID / half_scale, half_range * half_scale * _GRID + 1
     for group in range(node.n_groups):
         squares += _grid_labels(node, labels, group, half_scale)

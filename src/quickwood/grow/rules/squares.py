@@ -19,7 +19,7 @@ from quickwood.native.lanes import Lanes, Reals, reals
 from quickwood.native.memory import Span
 from quickwood.native.routines import kernel
 
-_ALMOST_ONE = 1 - 2.0**-46
+ALMOST_ONE = 1 - 2.0**-46
 
 
 @kernel
@@ -27,7 +27,7 @@ def _set_extremes(node: Node, perfect: float) -> None:
     squares = 0.0
     for group in range(node.n_groups):
         squares += node.totals[group] * node.totals[group]
-    node.parent_score, node.perfect_score = squares / node.weight, perfect / node.n_outputs * _ALMOST_ONE
+    node.parent_score, node.perfect_score = squares / node.weight, perfect / node.n_outputs * ALMOST_ONE
 
 
 @kernel
@@ -52,6 +52,12 @@ def _label_numbers(sample: Sample, node: Node) -> bool:
 
 
 @kernel
+def squares_score(left_part: Lanes, right_part: Lanes, left_weight: Lanes, right_weight: Lanes) -> Reals:
+    """One division, so that whole numbers tie exactly."""
+    return (left_part * right_weight + right_part * left_weight) / (left_weight * right_weight)
+
+
+@kernel
 def score_squares(search: Search, table: Table, at: int, missing_left: int, left_weight: Lanes) -> Reals:
     node, right_weight = search.node, search.node.weight - left_weight
     left_part = right_part = reals(0.0)
@@ -60,8 +66,7 @@ def score_squares(search: Search, table: Table, at: int, missing_left: int, left
         right = node.totals[group] - left
         left_part += left * left
         right_part += right * right
-    # One division, so that whole numbers tie exactly.
-    return (left_part * right_weight + right_part * left_weight) / (left_weight * right_weight)
+    return squares_score(left_part, right_part, left_weight, right_weight)
 
 
 @kernel

@@ -30,6 +30,9 @@ _scalar(
 )
 
 
+_scalar(primitives.bit_count, types.int64(types.int64), lambda builder, x: builder.ctpop(x))
+
+
 _scalar(primitives.lowest_bit, types.int64(types.int64), lambda builder, x: builder.cttz(x, I1(0)))
 
 

@@ -1,0 +1,49 @@
+"""What a twig is grown in."""
+
+import numpy as np
+
+from quickwood.native.lanes import LANES, Mask, lane_numbers
+from quickwood.native.memory import Span, Struct
+from quickwood.native.routines import kernel
+
+# A cut is one int32, and of two that tie the lower wins. From its high bits down, it holds the turn in which its feature
+# was drawn, its order among that feature's cuts where the left side does not tell it, and the left side.
+TURN_SHIFT, ORDER_SHIFT, SIDE, MOST_TURNS = LANES + 6, LANES, (1 << LANES) - 1, 512
+NO_CUT = 2**31 - 1
+NUMBER, DEPTH, N_CONSTANT, MEMBERS, WAITING_FIELDS = range(5)  # of a node that is yet to be split
+
+
+class Twig(Struct):
+    most_entries: int  # 0 if no twigs are grown
+    start: int  # of its entries
+    size: int
+    depth: int  # of its root
+    stamp: int  # another for each twig
+    rows: Span[np.int32]
+    # For each feature:
+    stamps: Span[np.int64]  # of the twig that read it last
+    keys: Span[np.int32]  # (features, lanes)
+    sides: Span[np.int32]  # (features, lanes): the entries whose key is at most this one's
+    gaps: Span[np.int32]  # the entries that have no value
+    # The node in hand:
+    tried: Span[np.int32]  # for each turn, the feature
+    drawn_cuts: Span[np.int32]  # and its random cut
+    n_cuts: int
+    cuts: Span[np.int32]
+    amounts: Span[np.float64]
+    total: float  # of the amounts
+    weight: float
+    waiting: Span[np.int32]
+
+
+def new_twig(most_entries: int, n_features: int, n_tried: int) -> Twig:
+    twig = Twig.with_room(WAITING_FIELDS * (LANES + 2))
+    twig.fill(most_entries=most_entries, stamps=np.zeros(n_features, np.int64), gaps=np.empty(n_features, np.int32))
+    twig.fill(**{name: np.empty(n_features * LANES, np.int32) for name in ("keys", "sides")})
+    twig.fill(**{name: np.zeros((2 * n_tried + 1) * LANES, np.int32) for name in ("tried", "drawn_cuts", "cuts")})
+    return twig
+
+
+@kernel
+def lanes_of(members: int) -> Mask:
+    return (1 << lane_numbers()) & members != 0
