@@ -1,5 +1,8 @@
 """Applies a node's best split: divides its entries, and adds its children to the draft."""
 
+from typing import Any
+
+from quickwood.grow.flags import REGRESSION
 from quickwood.grow.search.random_cuts import cut_part
 from quickwood.grow.search.state import MISSING_KEY, Best, Node
 from quickwood.grow.state import (
@@ -17,12 +20,10 @@ from quickwood.grow.state import (
     Growth,
     Sample,
 )
+from quickwood.native.compress import store_others, store_selected
 from quickwood.native.lanes import LANES, Lanes, count, ints, lane_numbers, larger, select, smaller
 from quickwood.native.memory import Span, call
 from quickwood.native.moves import load, store
-from quickwood.native.compress import store_others, store_selected
-from quickwood.grow.flags import REGRESSION
-from typing import Any
 from quickwood.native.reductions import lane_max, lane_min, lane_sum
 from quickwood.native.routines import kernel
 

@@ -23,6 +23,9 @@ from quickwood.grow.problem import Problem, Settings
 from quickwood.grow.pruning import grow_best_first, prune
 from quickwood.grow.rules.leaves import describe_children
 from quickwood.grow.rules.node_sums import label_node
+from quickwood.grow.screen.histograms import fill_histograms
+from quickwood.grow.screen.planning import plan_screen
+from quickwood.grow.screen.search import screen_features
 from quickwood.grow.search.all_features import most_previewed, preview_features
 from quickwood.grow.search.paths import open_every_bin, search_column
 from quickwood.grow.splitting import split_node
@@ -32,9 +35,6 @@ from quickwood.grow.twigs.state import MOST_TURNS
 from quickwood.grow.weighing import weigh_entries
 from quickwood.native.memory import Struct
 from quickwood.native.routines import Variant, compile_together, variant_of
-from quickwood.grow.screen.planning import plan_screen
-from quickwood.grow.screen.search import screen_features
-from quickwood.grow.screen.histograms import fill_histograms
 
 _MOST_WHOLE_WEIGHT = 2**30
 

@@ -127,36 +127,47 @@ def _swap_if(plane: Span[Any], at: int, swapped: int) -> None:
 
 
 @kernel
-def _split_pair(work: Growth) -> int:
-    """A third of a regression tree's splits part two rows, where the first feature that differs is perfect."""
+def cut_pair(work: Growth, one: int, other: int) -> int:
+    """A third of a regression tree's splits part two entries, where the first feature that differs is perfect.
+
+    Return whether `other` goes left, or -1 if no feature differs.
+    """
     node, entries, features, draft = work.search.node, work.sample.entries, work.features, work.draft
-    start = node.start
-    if work.sample.has_targets and entries.targets[start] == entries.targets[start + 1]:
-        return 0
     for n_drawn in range(features.n_constant, features.size):
         feature = draw_feature(features, features.order, features.size, n_drawn, node.key)
         source, stride, mask = locate_ranks(work.ranks, feature, 2)
-        first = view(source + entries.rows[start] * stride, np.int32)[0] & mask
-        second = view(source + entries.rows[start + 1] * stride, np.int32)[0] & mask
+        first = view(source + entries.rows[one] * stride, np.int32)[0] & mask
+        second = view(source + entries.rows[other] * stride, np.int32)[0] & mask
         if first == second:
             features.n_constant = set_aside(features.order, n_drawn, features.n_constant, True)
             continue
-        split, swapped = draft.nodes + node.number * DRAFT_FIELDS, whole(second < first)
-        low, high = smaller(first, second), larger(first, second)
+        split, low, high = draft.nodes + node.number * DRAFT_FIELDS, smaller(first, second), larger(first, second)
+        left, right = select(second < first, other, one), select(second < first, one, other)
         is_missing = high == work.ranks.missing_ranks[feature]
-        _swap_if(entries.rows, start, swapped)
-        _swap_if(entries.weights, start, swapped)
-        _swap_if(entries.groups, start, swapped)
-        _swap_if(entries.targets, start * work.sample.has_targets, swapped)
-        split[FEATURE], split[ROW_BELOW] = feature, entries.rows[start]
-        split[ROW_ABOVE] = select(is_missing, ONLY_MISSING, entries.rows[start + 1])
+        split[FEATURE], split[ROW_BELOW] = feature, entries.rows[left]
+        split[ROW_ABOVE] = select(is_missing, ONLY_MISSING, entries.rows[right])
         if draft.has_random_cuts:
             cut = draw_cut(node, work.search.column, feature, low, high)
             draft.cut_parts[node.number] = cut_part(node, cut, low, high)
-        draft.missing_left[node.number] = (entries.weights[start] > entries.weights[start + 1]) & (not is_missing)
-        add_children(draft, node, 1)
-        return 1
-    return 0
+        draft.missing_left[node.number] = (entries.weights[left] > entries.weights[right]) & (not is_missing)
+        return whole(second < first)
+    return -1
+
+
+@kernel
+def _split_pair(work: Growth) -> int:
+    entries, start = work.sample.entries, work.search.node.start
+    if work.sample.has_targets and entries.targets[start] == entries.targets[start + 1]:
+        return 0
+    swapped = cut_pair(work, start, start + 1)
+    if swapped < 0:
+        return 0
+    _swap_if(entries.rows, start, swapped)
+    _swap_if(entries.weights, start, swapped)
+    _swap_if(entries.groups, start, swapped)
+    _swap_if(entries.targets, start * work.sample.has_targets, swapped)
+    add_children(work.draft, work.search.node, 1)
+    return 1
 
 
 @routine

@@ -11,10 +11,10 @@ from quickwood.data.matrix import Cells
 from quickwood.forest.nodes import Links
 from quickwood.forest.sampling import Sampler
 from quickwood.grow.columns.ranks import Ranks
+from quickwood.grow.screen.state import Screen
 from quickwood.grow.search.state import Search
 from quickwood.grow.twigs.state import Twig
 from quickwood.native.memory import Amount, Slot, Span, Struct
-from quickwood.grow.screen.state import Screen
 
 PADDING = 64  # spare elements after each array, for lanes that reach past the end
 

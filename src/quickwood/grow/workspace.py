@@ -11,6 +11,7 @@ from quickwood.grow.columns.sparse import with_scratch
 from quickwood.grow.packing import BATCH
 from quickwood.grow.prepared import Prepared
 from quickwood.grow.problem import NO_LIMIT, Restrictions
+from quickwood.grow.screen.planning import new_screen
 from quickwood.grow.search import state as search_state
 from quickwood.grow.search.paths import FINE_CUTS
 from quickwood.grow.search.sorting import MOST_DIGITS
@@ -19,7 +20,6 @@ from quickwood.grow.twigs.state import new_twig
 from quickwood.native.lanes import LANES
 from quickwood.native.memory import aligned
 from quickwood.native.routines import REAL_AMOUNTS
-from quickwood.grow.screen.planning import new_screen
 
 _MOST_TABLE_CELLS = 1 << 17
 

@@ -10,7 +10,19 @@ from quickwood.grow.flags import COUNTED, DIVERGENCE, MONOTONIC, REAL_NODE_WEIGH
 from quickwood.grow.rules.rule import label
 from quickwood.grow.search.state import Node
 from quickwood.grow.state import Entries, Growth, Sample
-from quickwood.native.lanes import LANES, Lanes, Reals, count, lane_numbers, larger, reals, rounded, select, smaller, zeros
+from quickwood.native.lanes import (
+    LANES,
+    Lanes,
+    Reals,
+    count,
+    lane_numbers,
+    larger,
+    reals,
+    rounded,
+    select,
+    smaller,
+    zeros,
+)
 from quickwood.native.memory import Span
 from quickwood.native.moves import load, store
 from quickwood.native.primitives import bits_of, from_bits

@@ -4,14 +4,28 @@ import math
 
 import numpy as np
 
-from quickwood.grow.flags import COUNTED, REGRESSION
+from quickwood.grow.flags import COUNTED
 from quickwood.grow.screen.bounds import bound_bins
 from quickwood.grow.screen.state import BY_ENTRY, N_PLACES, NO_MERIT, ORIGIN, SHIFT, Screen
 from quickwood.grow.search.histograms import bin_origin, find_bins
 from quickwood.grow.search.state import Node, Search
 from quickwood.native.floats import from_single_bits, single_bits
 from quickwood.native.lanes import (
-    LANES, Ints, Lanes, mask_bits, Reals, every_other, ints, lane_numbers, larger, magnitude, reals, rounded, select, singles, smaller,
+    LANES,
+    Ints,
+    Lanes,
+    Reals,
+    every_other,
+    ints,
+    lane_numbers,
+    larger,
+    magnitude,
+    mask_bits,
+    reals,
+    rounded,
+    select,
+    singles,
+    smaller,
 )
 from quickwood.native.memory import Span, view
 from quickwood.native.moves import load, load_double, store

@@ -12,8 +12,8 @@ from quickwood.native.lanes import LANES, ints, larger, mask_bits, smaller
 from quickwood.native.memory import Amount, Span, is_raised, prefetch
 from quickwood.native.moves import load, load_four, store
 from quickwood.native.primitives import whole
-from quickwood.native.routines import kernel, routine
 from quickwood.native.reductions import last_lane, running_sum
+from quickwood.native.routines import kernel, routine
 
 _AHEAD, _BETWEEN_POLLS = 16, 1 << 16
 _STEPS = 2.0**29

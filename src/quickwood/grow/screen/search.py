@@ -5,7 +5,15 @@ import math
 from quickwood.grow.columns.dense import gather_ranks
 from quickwood.grow.features import draw_feature, set_aside
 from quickwood.grow.flags import REGRESSION
-from quickwood.grow.screen.estimates import MOST_WEIGHT, SINGLE_ROUNDING, start_node, bin_cuts, compare_cuts, count_in_steps, is_compared
+from quickwood.grow.screen.estimates import (
+    MOST_WEIGHT,
+    SINGLE_ROUNDING,
+    bin_cuts,
+    compare_cuts,
+    count_in_steps,
+    is_compared,
+    start_node,
+)
 from quickwood.grow.screen.histograms import bound_histogram, choose_steps, read_histogram
 from quickwood.grow.screen.narrowing import narrow, promising_keys
 from quickwood.grow.screen.state import FEATURE, NO_MERIT, TOP, TURN, WAITING_FIELDS, Screen
@@ -15,7 +23,6 @@ from quickwood.native.floats import from_single_bits, single_bits
 from quickwood.native.lanes import LANES, first_lane, ints, larger, select, singles
 from quickwood.native.memory import call, is_raised
 from quickwood.native.moves import load, store
-from quickwood.native.primitives import bit_length, whole
 from quickwood.native.routines import kernel, routine
 
 _SCORE_ROUNDING = 1e-13

@@ -10,6 +10,7 @@ import numpy as np
 
 from quickwood.grow.columns.ranks import Ranks
 from quickwood.grow.flags import RANDOM_CUTS, REGRESSION
+from quickwood.grow.screen.estimates import pack_if_light, promising_cuts
 from quickwood.grow.search.comparisons import tally
 from quickwood.grow.search.random_cuts import draw_cut
 from quickwood.grow.search.scoring import better_cuts, cut_scores
@@ -19,7 +20,6 @@ from quickwood.native.lanes import LANES, ints, larger, reals, select, smaller
 from quickwood.native.memory import Span
 from quickwood.native.moves import gather_words, load, store
 from quickwood.native.routines import kernel, routine
-from quickwood.grow.screen.estimates import pack_if_light, promising_cuts
 
 # Rough costs, in cycles: of the ordinary search for one feature, and here for a vector of them.
 _FEATURE, _FEATURE_ENTRY = 100, 2

@@ -24,7 +24,7 @@ def _read_feature(work: Growth, feature: int) -> None:
     if MISSING:
         twig.gaps[feature] = mask_bits(keys == work.ranks.missing_ranks[feature])
     if not RANDOM_CUTS:
-        for entry in range(LANES - 1, -1, -1):
+        for entry in range(twig.size - 1, -1, -1):
             sides = sides + sides + select(keys < twig.keys[at + entry], ints(1), 0)
         store(twig.sides, at, sides ^ -1)
 
@@ -55,7 +55,7 @@ def _add_cuts(work: Growth, members: int, sides: Lanes, is_cut: Mask, tags: Lane
         is_cut &= (_sizes(sides) >= node.min_count) & (_sizes(sides) <= node.size - node.min_count)
     store_selected(twig.cuts, twig.n_cuts, sides | tags, is_cut)
     twig.n_cuts += count(is_cut)
-    return mask_bits(is_cut & ((sides == ideal) | (sides == members ^ ideal)))
+    return mask_bits(is_cut & ((sides == ideal) | (sides == members ^ ideal))) if ideal else 0
 
 
 @kernel

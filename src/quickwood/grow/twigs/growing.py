@@ -10,14 +10,25 @@ from quickwood.grow.flags import MISSING, RANDOM_CUTS, REGRESSION
 from quickwood.grow.partition import add_children
 from quickwood.grow.search.random_cuts import cut_part
 from quickwood.grow.search.state import MISSING_KEY
+from quickwood.grow.splitting import cut_pair
 from quickwood.grow.state import DRAFT_FIELDS, END, FEATURE, ONLY_MISSING, ROW_ABOVE, ROW_BELOW, START, Growth
 from quickwood.grow.twigs.cuts import list_cuts, varies
-from quickwood.grow.twigs.scoring import best_listed, ideal_cut, label, like_first
-from quickwood.grow.twigs.state import DEPTH, MEMBERS, N_CONSTANT, NO_CUT, NUMBER, SIDE, TURN_SHIFT, WAITING_FIELDS, lanes_of
+from quickwood.grow.twigs.scoring import best_listed, find_alike, ideal_cut, label, like_first
+from quickwood.grow.twigs.state import (
+    DEPTH,
+    MEMBERS,
+    N_CONSTANT,
+    NO_CUT,
+    NUMBER,
+    SIDE,
+    TURN_SHIFT,
+    WAITING_FIELDS,
+    lanes_of,
+)
 from quickwood.native.lanes import LANES, Lanes, ints, lane_numbers, mask_bits, select
 from quickwood.native.memory import Span
 from quickwood.native.moves import load, store
-from quickwood.native.primitives import bit_count, lowest_bit, random_bits
+from quickwood.native.primitives import bit_count, bit_length, lowest_bit, random_bits
 from quickwood.native.reductions import lane_max, lane_min, lane_sum
 from quickwood.native.routines import kernel, routine
 
@@ -102,6 +113,7 @@ def grow_twig(work: Growth) -> int:
     leaf, starts = draft.nodes + node.number * DRAFT_FIELDS, ints(0)
     twig.start, twig.size, twig.stamp = leaf[START], leaf[END] - leaf[START], twig.stamp + 1
     store(twig.rows, 0, select(lane_numbers() < twig.size, load(rows, twig.start), rows[twig.start]))
+    find_alike(work)
     top = _let_wait(work, 0, node.number, twig.depth, (1 << twig.size) - 1)
     while top:
         top -= WAITING_FIELDS
@@ -109,6 +121,13 @@ def grow_twig(work: Growth) -> int:
         node.number, depth, members, work.features.n_constant = waiting[NUMBER], waiting[DEPTH], waiting[MEMBERS], waiting[N_CONSTANT]
         node.start, node.size = draft.nodes[node.number * DRAFT_FIELDS + START], bit_count(members)
         node.key = random_bits(work.tree_key, FIRST_NODE + node.number)
+        if node.size == 2:
+            first, second = lowest_bit(members), bit_length(members) - 1
+            swapped = cut_pair(work, twig.start + first, twig.start + second)
+            if swapped >= 0:
+                add_children(draft, node, 1)
+                starts += select(lane_numbers() == select(swapped != 0, first, second), ints(1), 0)
+            continue
         cut = _search(work, members)
         if cut != NO_CUT:
             left = cut & SIDE

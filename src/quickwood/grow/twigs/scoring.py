@@ -5,10 +5,10 @@ import numpy as np
 from quickwood.grow.flags import REGRESSION
 from quickwood.grow.rules.node_sums import grid_steps, half_scale_for
 from quickwood.grow.rules.squares import ALMOST_ONE, squares_score
+from quickwood.grow.search.scoring import better_cuts
 from quickwood.grow.state import Growth
 from quickwood.grow.twigs.state import NO_CUT, SIDE, lanes_of
 from quickwood.native.lanes import LANES, Lanes, Reals, ints, lane_numbers, larger, mask_bits, reals, rounded, select
-from quickwood.grow.search.scoring import better_cuts
 from quickwood.native.moves import load, store
 from quickwood.native.primitives import lowest_bit
 from quickwood.native.reductions import lane_max, lane_min, lane_sum
@@ -18,11 +18,16 @@ _NEAR_AN_END = 2.0**-18  # of the range. Where a cut is as good as perfect, ever
 
 
 @kernel
+def find_alike(work: Growth) -> None:
+    entries, twig = work.sample.entries, work.twig
+    own = entries.targets + twig.start if REGRESSION else entries.groups + twig.start
+    for entry in range(twig.size):
+        twig.alike[entry] = mask_bits(load(own, 0) == own[entry])
+
+
+@kernel
 def like_first(work: Growth, members: int) -> int:
-    """Those that have the class or the target of the first."""
-    entries, start = work.sample.entries, work.twig.start
-    own = entries.targets + start if REGRESSION else entries.groups + start
-    return mask_bits(load(own, 0) == own[lowest_bit(members)]) & members
+    return work.twig.alike[lowest_bit(members)] & members
 
 
 @kernel

@@ -20,6 +20,7 @@ class Twig(Struct):
     depth: int  # of its root
     stamp: int  # another for each twig
     rows: Span[np.int32]
+    alike: Span[np.int32]  # for each entry, those that have its class or its target
     # For each feature:
     stamps: Span[np.int64]  # of the twig that read it last
     keys: Span[np.int32]  # (features, lanes)

@@ -75,5 +75,9 @@ def infer(code: Any, signature: Any, amount: Any) -> dict[str, Any]:
         inferer.seed_argument(name, index, kind)
     inferer.seed_return(signature.return_type)
     inferer.build_constraint()
-    inferer.propagate()
-    return dict(inferer.unify()[0])
+    try:
+        inferer.propagate()
+        return dict(inferer.unify()[0])
+    except errors.TypingError as error:
+        error.add_note(f"In the kernel {code.func_id.func_qualname}.")
+        raise
