@@ -153,6 +153,19 @@ class LightGbm(InPython):
         return Timing(found.fit + self.seconds_left, found.predict * self.scale, found.predicted, mark, mark)
 
 
+class XgbRf(InPython):
+    def __init__(self, _, workload, n_features, threads):
+        self.model = getattr(importlib.import_module("xgboost"), "XGBRF" + ("Regressor" if workload.regression else "Classifier"))(
+            n_estimators=workload.n_trees,
+            subsample=0.632,  # it cannot draw with replacement
+            colsample_bynode=workload.max_features(n_features) / n_features,
+            max_depth=workload.max_depth or 0,
+            min_child_weight=workload.leaf_size * (1 if workload.regression else 0.2),  # a sum of curvatures
+            n_jobs=threads,
+        )
+        self.fit, self.predict = self.model.fit, self.model.predict if workload.regression else self.model.predict_proba
+
+
 class Ranger:
     """Timed inside R, so that neither R's start nor the passing of data counts."""
 
@@ -174,5 +187,5 @@ class Ranger:
         )
 
 
-LIBRARIES = dict.fromkeys(MODULES, ScikitLike) | {"YDF": Ydf, "ranger": Ranger, "LightGBM": LightGbm}
-WITHOUT_EXTRA_TREES = ("YDF", "LightGBM")
+LIBRARIES = dict.fromkeys(MODULES, ScikitLike) | {"YDF": Ydf, "ranger": Ranger, "LightGBM": LightGbm, "XGBRF": XgbRf}
+WITHOUT_EXTRA_TREES = ("YDF", "LightGBM", "XGBRF")

@@ -14,7 +14,7 @@ from multiprocessing import get_context
 import joblib
 import numpy as np
 from libraries import LIBRARIES, WITHOUT_EXTRA_TREES
-from shapes import SHAPES
+from shapes import LARGE_NODES, SHAPES
 from sklearn.metrics import r2_score
 from timing import geometric_mean
 from workloads import WORKLOADS, load, untuned
@@ -95,6 +95,7 @@ def main():
     which = parser.add_mutually_exclusive_group()
     which.add_argument("--shapes", action="store_true", help="run unusual shapes and settings")
     which.add_argument("--suite", action="store_true", help="run the folder's suite/, on which nothing was tuned")
+    which.add_argument("--large-nodes", action="store_true", help="run tall data with limited depth")
     parser.add_argument("--only", nargs="+", help="names of workloads")
     parser.add_argument("--peers", nargs="+", default=PEERS, choices=PEERS)
     parser.add_argument("--threads", type=int, default=joblib.cpu_count())
@@ -102,6 +103,7 @@ def main():
     if options.suite and not options.folder:
         parser.error("--suite needs the data folder")
     known = untuned(options.folder) if options.suite else SHAPES if options.shapes else WORKLOADS
+    known = LARGE_NODES if options.large_nodes else known
     names = options.only or [name for name, own in known.items() if options.folder or not own.needs_files]
     table = compare({name: known[name] for name in names}, options.folder, options.peers, options.threads)
     print(f"\n{summary(table)}")

@@ -1,5 +1,7 @@
 """A second suite for `peers.py --shapes`: other data, shapes, layouts and settings."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 from sklearn.datasets import make_friedman1
@@ -51,6 +53,16 @@ SHALLOW = {
     )
     for depth in (6, 10)
 }
+
+
+def _large(n_rows, n_features, depth, all_features, regression):
+    make = partial(_friedman if regression else synthetic, n_rows * 5 // 4, n_features)
+    name = f"{'regression' if regression else 'classes'}, {n_rows:,} x {n_features}, depth {depth}, {'all' if all_features else 'a third'}"
+    return name, Workload(make, 30, regression, all_features, a_third=True, max_depth=depth)
+
+
+_LARGE = (200_000, 10, 12, False), (200_000, 100, 8, False), (500_000, 20, 6, True), (500_000, 20, 10, True), (5_000_000, 10, 4, False)
+LARGE_NODES = dict(_large(*shape, regression) for regression in (True, False) for shape in _LARGE)
 SHAPES = {
     "tall": Workload(lambda: synthetic(600_000, 6), 4),
     "wide": Workload(lambda: synthetic(1_000, 5_000, n_informative=40), 50),

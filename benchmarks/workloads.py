@@ -17,6 +17,7 @@ class Workload:
     n_trees: int
     regression: bool = False
     all_features: bool = False
+    a_third: bool = False  # of the features, as regression has by default
     extra_trees: bool = False
     max_depth: int | None = None
     leaf_size: int = 1
@@ -25,7 +26,7 @@ class Workload:
     def max_features(self, n_features):
         if self.all_features:
             return n_features
-        return max(1, n_features // 3 if self.regression else int(np.sqrt(n_features)))
+        return max(1, n_features // 3 if self.regression or self.a_third else int(np.sqrt(n_features)))
 
     @property
     def needs_files(self):
