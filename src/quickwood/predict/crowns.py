@@ -6,13 +6,13 @@ The crown is laid out as a heap: the children of slot i are 2i and 2i + 1. A lea
 
 import numpy as np
 
-from quickwood.forest.nodes import NODE_WORDS, Links, is_record, link_at, offset_of, split_at
+from quickwood.forest.nodes import NODE_WORDS, Links, link_at, offset_of, split_at
 from quickwood.native.lanes import LANES, is_above, lanes_per_register, select, smaller, zeros
 from quickwood.native.memory import view
 from quickwood.native.moves import QUADRUPLE, gather_words, load_quadruple, store
 from quickwood.native.primitives import bit_length
 from quickwood.native.routines import kernel
-from quickwood.predict.state import CROWN_LEVELS, MASKS, RECORDS, Walk
+from quickwood.predict.state import CROWN_LEVELS, MASKS, Walk
 
 
 @kernel
@@ -40,10 +40,6 @@ def lay_out_crown(walk: Walk, tree: int, n_rows: int, skips: bool) -> None:
         if not links:
             break
         crown.n_levels += 1
-    goes_on = 0
-    for slot in range(1 << crown.n_levels, 2 << crown.n_levels):
-        goes_on |= link_at(nodes, crown.nodes[slot]) | (is_record(nodes, crown.nodes[slot]) if RECORDS else False)
-    crown.is_whole_tree = goes_on == 0
 
 
 @kernel

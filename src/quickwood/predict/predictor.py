@@ -14,7 +14,6 @@ from quickwood.forest.nodes import MASK_LEVELS, Trees, trees_of
 from quickwood.native.routines import Routine, Variant, compile_together, variant_of
 from quickwood.predict.log_odds import shares_of
 from quickwood.predict.rounding import for_rounded_input
-from quickwood.predict.small_trees import MOST_MEAN_NODES, add_small_tree
 from quickwood.predict.spines import spines_of
 from quickwood.predict.spread import Moments, units_of
 from quickwood.predict.stages import descend_tile, encode_next_block, start_at_exits, start_below_crown, start_sifted
@@ -38,8 +37,6 @@ _LEAST_SHARED, _LONG = 2.2e-4, 0.02
 @cache
 def _stages(variant: Variant, head_start: Routine | None, gather: Routine) -> Stages:
     stages = {"encode": encode_next_block, "head_start": head_start, "descend": descend_tile, "gather": gather}
-    if head_start is add_small_tree:
-        del stages["descend"], stages["gather"]
     used = {name: stage for name, stage in stages.items() if stage}
     compile_together((stage, variant) for stage in (walk_rows, *used.values()))
     return Stages(**{name: stage.address(variant) for name, stage in used.items()})
@@ -79,7 +76,6 @@ class Predictor:
         # At most this many rows are quickest through `few_values`.
         limits = _FEW_CELLS // max(forest.n_features, self.width), int(_LEAST_SHARED / self._row_seconds)
         self.few_rows = max(1, min(_FEWEST_COLUMN_ROWS if self._is_sifted else _FEW_ROWS, *limits))
-        self._has_small_trees = forest.criterion == "isolation" and len(forest.nodes) < MOST_MEAN_NODES * forest.n_trees
         self._local = threading.local()
 
     def values(self, matrix: Matrix, n_threads: int) -> np.ndarray:
@@ -97,7 +93,7 @@ class Predictor:
         if self._is_few(matrix):
             values[:] = self.few_values(matrix.values)
         else:
-            self._run(matrix, n_threads, task, is_plain=True)
+            self._run(matrix, n_threads, task)
 
     def fill_reduced(
         self, matrix: Matrix, results: np.ndarray, reduce: Callable[[np.ndarray], np.ndarray], n_threads: int
@@ -214,12 +210,8 @@ class Predictor:
         task: Callable[[slice, Any], None],
         gather: Routine = gather_values,
         spread: bool = False,
-        is_plain: bool = False,
     ) -> None:
-        """`task` gets some rows, and a function that walks them once it is told where the results go.
-
-        It `is_plain` if those are only the sums over all the trees.
-        """
+        """`task` gets some rows, and a function that walks them once it is told where the results go."""
         if self._rounding:
             return self._rounding._run(matrix, n_threads, task, gather, spread)
         (n_rows, n_features), variant = (
@@ -235,8 +227,6 @@ class Predictor:
         block_rows = -(-n_rows // n_blocks)
         task_rows = block_rows * max(1, min(n_blocks // (8 * n_threads), _MOST_BLOCK_ROWS // block_rows))
         head_start = self._head_start(matrix, block_rows)
-        if is_plain and head_start is start_below_crown and self._has_small_trees:
-            head_start = add_small_tree
         stages = _stages(variant, head_start, gather)
 
         def worker(tasks: Tasks) -> None:

@@ -16,7 +16,7 @@ from quickwood.predict.encoding import encode_block
 from quickwood.predict.sifting import sift
 from quickwood.predict.spines import find_exits
 from quickwood.predict.state import ROUNDED, SPARSE, Walk
-from quickwood.predict.steps import arrive, descend
+from quickwood.predict.steps import descend, march
 
 
 @routine
@@ -46,6 +46,8 @@ def start_below_crown(walk: Walk) -> int:
     if tile.first_row == 0:
         lay_out_crown(walk, tile.tree, walk.block_end - walk.block, tile.skips != 0)
     pass_crown(walk, tile.first_row, tile.end_row)
+    if not tile.skips:
+        march(walk, tile.first_row, tile.end_row)
     return 0
 
 
@@ -80,9 +82,5 @@ def start_at_exits(walk: Walk) -> int:
 
 @routine
 def descend_tile(walk: Walk) -> int:
-    n_trees = walk.tile.end_tree - walk.tile.first_tree
-    if walk.crown.is_whole_tree and n_trees == 1:
-        arrive(walk, walk.pairs.tree_ends[1])
-    else:
-        descend(walk, walk.pairs.tree_ends[n_trees])
+    descend(walk, walk.pairs.tree_ends[walk.tile.end_tree - walk.tile.first_tree])
     return 0

@@ -51,7 +51,6 @@ class Crown(Struct):
     """For each slot of the crown: its node, where the keys that it tests start, and its `split_test`."""
 
     n_levels: int
-    is_whole_tree: int  # only leaves lie below it
     nodes: Span[np.int32]
     columns: Span[np.int32]
     masks: Span[np.int32]

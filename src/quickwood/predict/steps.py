@@ -17,15 +17,16 @@ from quickwood.forest.nodes import (
 )
 from quickwood.forest.records import record_goes_left
 from quickwood.native.compress import store_selected
-from quickwood.native.lanes import LANES, count, lane_numbers, select
+from quickwood.native.lanes import LANES, count, lane_numbers, larger, select
 from quickwood.native.memory import Span, prefetch, view
 from quickwood.native.moves import gather_words, load, store
 from quickwood.native.primitives import is_below
 from quickwood.native.routines import kernel
-from quickwood.predict.state import MASKS, RECORDS, Walk
+from quickwood.predict.state import MASKS, RECORDS, TILE, Walk
 
 _STEPS = 3  # between two looks at which pairs have stopped
 _GROUP = 8
+_NEAR_NODES = 1 << 15  # a tree of so few stays in the cache from one full tile to the next
 
 
 @kernel
@@ -39,21 +40,42 @@ def step(nodes: Span[np.uint32], keys: Span[np.uint32], at: int, columns: int, l
 
 
 @kernel
-def _step_all(walk: Walk, n_walking: int) -> None:
-    """Move each pair some steps, and note the link at which it arrives. The last group is filled up with any pair.
+def _is_far(walk: Walk) -> bool:
+    """A load that misses the cache holds up all that follows it. A prefetch does not, so far more misses overlap."""
+    return walk.trees.node_starts[walk.tile.end_tree] - walk.pairs.base > _NEAR_NODES or walk.tile.end_row < TILE
 
-    A load that misses the cache holds up all that follows it. A prefetch does not, so far more misses overlap.
+
+@kernel
+def march(walk: Walk, first: int, end: int) -> None:
+    """Move all these rows on from `pairs.reached`, while most of a sample have not stopped.
+
+    Such a step costs half as much as one of a listed pair. The last group is filled up with the crown's spare rows.
     """
+    nodes, places = walk.trees.nodes + NODE_WORDS * walk.pairs.base, view(walk.pairs.reached, np.uint32)
+    keys, mask, links, stride, is_far = walk.keys + first, walk.column_mask, walk.trees.links, walk.column_stride, _is_far(walk)
+    while 2 * count(gather_words(view(nodes, np.uint8), walk.pairs.reached, 4 * NODE_WORDS) != 0) > LANES:
+        for group in range(0, larger(end - first, LANES), _GROUP):
+            for at in range(group, group + _GROUP):
+                places[at] = node = step(nodes, keys + at, places[at], mask, links, stride)
+                if is_far:
+                    prefetch(nodes, NODE_WORDS * node)
+
+
+@kernel
+def _step_all(walk: Walk, n_walking: int) -> None:
+    """Move each pair some steps, and note the link at which it arrives. The last group is filled up with any pair."""
     pairs, keys, nodes = walk.pairs, walk.keys, walk.trees.nodes + NODE_WORDS * walk.pairs.base
     places, starts = view(pairs.nodes, np.uint32), view(pairs.key_starts, np.uint32)
     mask, links, stride = walk.column_mask, walk.trees.links, walk.column_stride
+    is_far = _is_far(walk)
     store(pairs.nodes, n_walking, 0)
     store(pairs.key_starts, n_walking, 0)
     for _ in range(_STEPS):
         for group in range(0, n_walking, _GROUP):
             for at in range(group, group + _GROUP):
                 places[at] = node = step(nodes, keys + starts[at], places[at], mask, links, stride)
-                prefetch(nodes, NODE_WORDS * node)
+                if is_far:
+                    prefetch(nodes, NODE_WORDS * node)
     for group in range(0, n_walking, _GROUP):
         for at in range(group, group + _GROUP):
             pairs.links[at] = link_at(nodes, places[at])
@@ -133,22 +155,30 @@ def _pass_records(walk: Walk, n_walking: int, n_stopped: int) -> int:
 
 
 @kernel
-def arrive(walk: Walk, n_pairs: int) -> None:
-    """`descend`, for pairs that start at their leaves."""
-    pairs, payloads = walk.pairs, view(walk.trees.nodes + (NODE_WORDS * walk.pairs.base + 1), np.uint8)
+def _list_walking(walk: Walk, n_pairs: int) -> int:
+    """A head start may have brought most to their leaves."""
+    pairs, nodes, n_walking = walk.pairs, view(walk.trees.nodes + NODE_WORDS * walk.pairs.base, np.uint8), 0
     store(pairs.nodes, n_pairs, 0)
     for at in range(0, n_pairs, LANES):
-        store(pairs.reached, at, load(pairs.nodes, at))
-        store(pairs.payloads, at, gather_words(payloads, pairs.nodes + at, 4 * NODE_WORDS))
+        places, goes_on = load(pairs.nodes, at), lane_numbers() < n_pairs - at
+        if walk.stages.head_start:
+            payloads = gather_words(nodes + 4, pairs.nodes + at, 4 * NODE_WORDS)
+            is_split = gather_words(nodes, pairs.nodes + at, 4 * NODE_WORDS) != 0
+            goes_on &= is_split | (payloads < LEAST_CLASS) if RECORDS else is_split
+            store(pairs.reached, at, places)
+            store(pairs.payloads, at, payloads)
+        if count(goes_on):
+            store_selected(pairs.numbers, n_walking, lane_numbers() + at, goes_on)
+            store_selected(pairs.key_starts, n_walking, load(pairs.rows, at) * walk.row_stride, goes_on)
+            store_selected(pairs.nodes, n_walking, places, goes_on)
+            n_walking += count(goes_on)
+    return n_walking
 
 
 @kernel
 def descend(walk: Walk, n_pairs: int) -> None:
     """Take each pair from its place in `pairs.nodes` to a leaf, and fill `pairs.reached` and `pairs.payloads`."""
-    pairs, n_walking, n_stopped = walk.pairs, n_pairs, 0
-    for at in range(0, n_pairs, LANES):
-        store(pairs.numbers, at, lane_numbers() + at)
-        store(pairs.key_starts, at, load(pairs.rows, at) * walk.row_stride)
+    n_walking, n_stopped = _list_walking(walk, n_pairs), 0
     while n_walking:
         _step_all(walk, n_walking)
         n_kept = _drop_stopped(walk, n_walking, n_stopped)

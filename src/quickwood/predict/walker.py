@@ -41,11 +41,6 @@ def _start_pairs(walk: Walk, tree: int, n_pairs: int) -> int:
 @kernel
 def _walk_tile(walk: Walk) -> None:
     tile, ends = walk.tile, walk.pairs.tree_ends
-    if not walk.stages.descend:  # the head start does it all
-        for tree in range(tile.first_tree, tile.end_tree):
-            tile.tree = tree
-            call(walk.stages.head_start, walk)
-        return
     for at in range(tile.end_tree - tile.first_tree):
         ends[at + 1] = _start_pairs(walk, tile.first_tree + at, ends[at])
     call(walk.stages.descend, walk)
