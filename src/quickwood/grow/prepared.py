@@ -102,7 +102,7 @@ class Prepared:
         self.cells = problem.matrix.cells()
         self.scales = inverse_deviations(problem.matrix, problem.influences) if self.is_combined else np.empty(0)
         self.variant = self._variant()
-        self.screen = plan_screen(self, n_threads)
+        self.screen = plan_screen(self, n_threads, ranked and ranked.screen)
         self.most_previewed = self._most_previewed()
         if ranked:  # its ranks are shared, and must stay as they are
             self.most_previewed *= self.ranks.row_width > 0
@@ -175,10 +175,10 @@ class Prepared:
 
     def _most_previewed(self) -> int:
         is_plain = self.stored is None and not self.is_combined and self.settings.monotonic is None
-        if not (is_plain and self.rule.previews and self.shortcuts.previews):
+        if not (is_plain and self.rule.previews and self.shortcuts.previews) or self.grows_twigs:
             return 0
         n_tried = min(self.settings.max_features, self.n_features) * (self.problem.n_levels == 0).mean()
-        return self.shortcuts.most_previewed or most_previewed(self.n_features, n_tried, self.settings.random_cuts)
+        return most_previewed(self.n_features, n_tried, self.settings.random_cuts)
 
     @property
     def weighs_each_sample(self) -> bool:

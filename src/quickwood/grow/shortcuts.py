@@ -13,8 +13,7 @@ class Shortcuts:
     bounds_bins: bool = True
     most_screened_by_comparing: int = 80
     most_screened_in_bins: int = 8192
-    fewest_for_histograms: int = 2048
-    most_previewed: int = 0
+    fewest_for_histograms: int = 1024
     most_in_twig: int = 16
     previews: bool = True
     splits_pairs: bool = True

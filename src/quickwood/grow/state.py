@@ -98,7 +98,6 @@ class Preview(Struct):
     masks: Span[np.int32]
     plain_below: Span[np.int32]  # a rank from here on, of a level or a missing value, needs the ordinary search
     keys: Span[np.int32]  # (entries, lanes)
-    cuts_tried: Span[np.int32]  # (rounds, lanes)
     lows: Span[np.int32]
     highs: Span[np.int32]
     states: Span[np.int32]  # the results, for each feature

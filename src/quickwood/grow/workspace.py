@@ -197,7 +197,7 @@ def _preview(prepared: Prepared) -> state.Preview:
     offsets, masks, plain_below = np.zeros((3, size + LANES), np.int32)
     offsets[:size], masks[:size] = ranks["row_offsets"], (1 << 8 * ranks["widths"].astype(np.int64)) - 1
     plain_below[:size] = (ranks["missing_ranks"] & search_state.MISSING_KEY) * (prepared.problem.n_levels == 0)
-    preview = state.Preview.with_room(max(size + LANES, (prepared.most_previewed + 2) * LANES))
+    preview = state.Preview.with_room(max(size + LANES, prepared.most_previewed * LANES))
     preview.fill(most_entries=prepared.most_previewed, offsets=offsets, masks=masks, plain_below=plain_below)
     return preview
 

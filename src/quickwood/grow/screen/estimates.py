@@ -9,7 +9,7 @@ from quickwood.grow.screen.bounds import bound_bins
 from quickwood.grow.screen.state import BY_ENTRY, N_PLACES, NO_MERIT, ORIGIN, SHIFT, Screen
 from quickwood.grow.search.histograms import bin_origin, find_bins
 from quickwood.grow.search.state import Node, Search
-from quickwood.native.floats import from_single_bits, single_bits
+from quickwood.native.floats import single_bits
 from quickwood.native.lanes import (
     LANES,
     Ints,
@@ -20,7 +20,6 @@ from quickwood.native.lanes import (
     lane_numbers,
     larger,
     magnitude,
-    mask_bits,
     reals,
     rounded,
     select,
@@ -36,7 +35,6 @@ from quickwood.native.routines import kernel
 MOST_BINS, MOST_WEIGHT = 256, 1 << 15
 _MOST_PACKED_BITS = 10
 _ENTRIES_PER_BIN = 3
-_FEWEST_ESTIMATED = 4
 SINGLE_ROUNDING = 2e-5
 
 
@@ -71,14 +69,13 @@ def count_in_steps(screen: Screen, node: Node) -> None:
 
 
 @kernel
-def _merits(screen: Screen, node: Node, keys: Span[np.int32], by_lane: bool, cuts: Lanes) -> Ints:
-    """An entry has one key or, `by_lane`, a key for each cut."""
-    packed, bits, weight, above, sums, counts = screen.packed, screen.weight_bits, screen.weight, cuts + 1, ints(0), ints(0)
+def _merits(screen: Screen, node: Node, keys: Span[np.int32], cuts: Lanes) -> Ints:
+    packed, bits, weight, above = screen.packed, screen.weight_bits, screen.weight, cuts + 1
+    sums = counts = ints(0)
     for entry in range(node.size):
-        goes_left = load(keys, entry * LANES) < above if by_lane else keys[entry] < above
-        sums += select(goes_left, packed[entry], 0)
+        sums += select(keys[entry] < above, packed[entry], 0)
         if COUNTED:
-            counts += select(goes_left, 1, 0)
+            counts += select(keys[entry] < above, ints(1), 0)
     left, excess = sums & ((1 << bits) - 1), singles(sums >> bits)
     is_cut = smaller(left, weight - left) >= screen.least_weight
     if COUNTED:
@@ -93,41 +90,13 @@ def start_node(screen: Screen, node: Node) -> None:
 
 
 @kernel
-def pack_if_light(screen: Screen, node: Node) -> bool:
-    start_node(screen, node)
-    if node.size < _FEWEST_ESTIMATED or not is_compared(screen, node):
-        return False
-    count_in_steps(screen, node)
-    return True
-
-
-@kernel
-def promising_cuts(screen: Screen, node: Node, keys: Span[np.int32], cuts: Span[np.int32]) -> int:
-    """With a feature in each lane, write vectors of cuts that hold the best of each. Return how many there are."""
-    merits, tops, top_cuts = cuts + LANES, ints(NO_MERIT), ints(0)
-    for at in range(0, node.size * LANES, LANES):
-        found = _merits(screen, node, keys, True, load(keys, at))
-        store(merits, at, found)
-        tops, top_cuts = larger(tops, found), select(found > tops, load(keys, at), top_cuts)
-    store(cuts, 0, top_cuts)
-    # Where the slack lowers the root r of a merit, it lowers the merit by less than 2 * r * slack.
-    lowered = 2 * screen.slack * (1 << 31 - screen.weight_bits) / math.sqrt(node.weight - 1)
-    floors, n_cuts = larger(0, single_bits(singles(from_single_bits(larger(tops, 0))) * (1 - 2 * SINGLE_ROUNDING) - lowered)), 1
-    for at in range(0, node.size * LANES, LANES):
-        is_close = (load(merits, at) >= floors) & (load(keys, at) != top_cuts)
-        store(cuts, n_cuts * LANES, load(keys, at))
-        n_cuts += mask_bits(is_close) != 0
-    return n_cuts
-
-
-@kernel
 def compare_cuts(screen: Screen, search: Search, waiting: Span[np.int32], merits: Span[np.int32]) -> int:
     """Estimate every cut, and return the highest merit."""
     column, tops = search.column, ints(NO_MERIT)
     keys, size, low = column.keys, column.size, column.low
     by_entry, n_places = column.high - low >= size, smaller(size, column.high - low)
     for at in range(0, n_places, LANES):
-        found = _merits(screen, search.node, keys, False, select(by_entry, load(keys, at), lane_numbers() + (at + low)))
+        found = _merits(screen, search.node, keys, select(by_entry, load(keys, at), lane_numbers() + (at + low)))
         store(merits, at, found)
         tops = larger(tops, found)
     waiting[N_PLACES], waiting[ORIGIN], waiting[SHIFT] = n_places, low, select(by_entry, BY_ENTRY, 0)

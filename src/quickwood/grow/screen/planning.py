@@ -27,16 +27,19 @@ class ScreenPlan:
     shifts: np.ndarray | None = None
 
 
-def plan_screen(prepared: "Prepared", n_threads: int) -> ScreenPlan | None:
+def plan_screen(prepared: "Prepared", n_threads: int, lent: ScreenPlan | None) -> ScreenPlan | None:
+    """A plan for the same ranks lends its bins."""
     settings, shortcuts, n_features = prepared.settings, prepared.shortcuts, prepared.n_features
     is_plain = prepared.stored is None and settings.monotonic is None and prepared.n_outputs == 1
     is_plain &= not (prepared.is_combined or prepared.has_real_weights or settings.random_cuts)
     if not (is_plain and prepared.rule.screens and n_features <= _MOST_FEATURES):
         return None
-    n_tried = min(settings.max_features, n_features)
     most_binned = shortcuts.most_screened_in_bins * prepared.is_regression
-    is_tall = prepared.most_entries >= 4 * shortcuts.fewest_for_histograms and prepared.n_groups <= _MOST_CLASSES
-    if is_tall and n_features <= min(_MOST_BINNED_FEATURES, 8 * n_tried):
+    # Histograms cost all the features. They pay if nodes try most of those, or if reading one misses the cache.
+    is_tall = prepared.most_entries * min(1, settings.max_features / n_features) ** 2 >= 8 * shortcuts.fewest_for_histograms
+    if is_tall and prepared.n_groups <= _MOST_CLASSES and n_features <= _MOST_BINNED_FEATURES:
+        if lent and lent.bins is not None:
+            return ScreenPlan(most_binned, lent.bins, lent.shifts)
         return ScreenPlan(most_binned, *bin_rows(prepared.ranks, prepared.problem.n_levels, n_threads))
     return ScreenPlan(most_binned) if most_binned else None
 

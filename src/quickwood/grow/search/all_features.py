@@ -9,8 +9,7 @@ import functools
 import numpy as np
 
 from quickwood.grow.columns.ranks import Ranks
-from quickwood.grow.flags import RANDOM_CUTS, REGRESSION
-from quickwood.grow.screen.estimates import pack_if_light, promising_cuts
+from quickwood.grow.flags import RANDOM_CUTS
 from quickwood.grow.search.comparisons import tally
 from quickwood.grow.search.random_cuts import draw_cut
 from quickwood.grow.search.scoring import better_cuts, cut_scores
@@ -41,9 +40,8 @@ def most_previewed(n_features: int, n_tried: float, random_cuts: bool) -> int:
 def _read_keys(preview: Preview, ranks: Ranks, rows: Span[np.int32], size: int, first: int) -> None:
     """Give each entry a vector of keys, for the features from `first` on. Note their ranges and states."""
     masks, lows, highs = load(preview.masks, first), ints(MISSING_KEY), ints(0)
-    by_row, width, offsets = ranks.by_row, ranks.row_width, preview.offsets + first
     for entry in range(size):
-        keys = gather_words(by_row + rows[entry] * width, offsets, 1) & masks
+        keys = gather_words(ranks.by_row + rows[entry] * ranks.row_width, preview.offsets + first, 1) & masks
         store(preview.keys, entry * LANES, keys)
         lows, highs = smaller(lows, keys), larger(highs, keys)
     states = select(highs >= load(preview.plain_below, first), NOT_PREVIEWED, ints(PREVIEWED))
@@ -57,18 +55,13 @@ def _read_keys(preview: Preview, ranks: Ranks, rows: Span[np.int32], size: int, 
 def preview_features(work: Growth) -> int:
     """Every entry's key is a cut."""
     preview, search, node = work.preview, work.search, work.search.node
-    is_screened = REGRESSION and work.routines.screen_features != 0 and pack_if_light(work.screen, node)
     for first in range(0, work.features.size, LANES):
         _read_keys(preview, work.ranks, work.sample.entries.rows + node.start, node.size, first)
-        top_scores, top_cuts, n_cuts = reals(-np.inf), ints(MISSING_KEY), node.size
-        if RANDOM_CUTS:
-            n_cuts = 1
-            for lane in range(smaller(LANES, work.features.size - first)):
-                preview.cuts_tried[lane] = draw_cut(node, search.column, first + lane, preview.lows[lane], preview.highs[lane])
-        elif is_screened:
-            n_cuts = promising_cuts(work.screen, node, preview.keys, preview.cuts_tried)
-        for number in range(n_cuts):
-            cuts = load(preview.cuts_tried if RANDOM_CUTS or is_screened else preview.keys, number * LANES)
+        top_scores, top_cuts = reals(-np.inf), ints(MISSING_KEY)
+        for lane in range(smaller(LANES, work.features.size - first) if RANDOM_CUTS else 0):
+            preview.lows[lane] = draw_cut(node, search.column, first + lane, preview.lows[lane], preview.highs[lane])
+        for entry in range(1 if RANDOM_CUTS else node.size):
+            cuts = load(preview.lows if RANDOM_CUTS else preview.keys, entry * LANES)
             tally(search, preview.keys, True, cuts, 0)
             scores = cut_scores(search, search.coarse, 0, 0)
             top_scores, top_cuts = larger(top_scores, scores), better_cuts(top_scores, top_cuts, scores, cuts)
