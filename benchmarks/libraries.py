@@ -155,7 +155,9 @@ class LightGbm(InPython):
 
 class XgbRf(InPython):
     def __init__(self, _, workload, n_features, threads):
-        self.model = getattr(importlib.import_module("xgboost"), "XGBRF" + ("Regressor" if workload.regression else "Classifier"))(
+        self.model = getattr(
+            importlib.import_module("xgboost"), "XGBRF" + ("Regressor" if workload.regression else "Classifier")
+        )(
             n_estimators=workload.n_trees,
             subsample=0.632,  # it cannot draw with replacement
             colsample_bynode=workload.max_features(n_features) / n_features,

@@ -57,11 +57,18 @@ SHALLOW = {
 
 def _large(n_rows, n_features, depth, all_features, regression):
     make = partial(_friedman if regression else synthetic, n_rows * 5 // 4, n_features)
-    name = f"{'regression' if regression else 'classes'}, {n_rows:,} x {n_features}, depth {depth}, {'all' if all_features else 'a third'}"
+    task, share = "regression" if regression else "classes", "all" if all_features else "a third"
+    name = f"{task}, {n_rows:,} x {n_features}, depth {depth}, {share}"
     return name, Workload(make, 30, regression, all_features, a_third=True, max_depth=depth)
 
 
-_LARGE = (200_000, 10, 12, False), (200_000, 100, 8, False), (500_000, 20, 6, True), (500_000, 20, 10, True), (5_000_000, 10, 4, False)
+_LARGE = (
+    (200_000, 10, 12, False),
+    (200_000, 100, 8, False),
+    (500_000, 20, 6, True),
+    (500_000, 20, 10, True),
+    (5_000_000, 10, 4, False),
+)
 LARGE_NODES = dict(_large(*shape, regression) for regression in (True, False) for shape in _LARGE)
 SHAPES = {
     "tall": Workload(lambda: synthetic(600_000, 6), 4),

@@ -15,7 +15,11 @@ ROUTES = {
     "much comparing": {"most_compared_entries": 400, "most_compared_real_entries": 400},
     "no entries in lanes": {"most_cuts_across": 0},
     "few bins": {"most_bins": 16},
-    "no previews or pairs": {"previews": False, "splits_pairs": False},
+    "no twigs": {"most_in_twig": 0},
+    "no twigs, previews or pairs": {"most_in_twig": 0, "previews": False, "splits_pairs": False},
+    "no screen": {"most_screened_in_bins": 0, "fewest_for_histograms": 10**9},
+    "screened in bins alone": {"most_screened_by_comparing": 0, "most_in_twig": 4},
+    "many histograms": {"fewest_for_histograms": 16},
     "no room for keys": {"key_room": 0},
 }
 
@@ -30,7 +34,7 @@ def test_a_seed_grows_the_pinned_forest(name, monkeypatch):
 
 @pytest.mark.parametrize("name", ["gini, gaps", "entropy", "squares", "poisson"])
 def test_sorting_every_bin_finds_what_the_bound_finds(name, monkeypatch):
-    monkeypatch.setattr(shortcuts, "SHORTCUTS", shortcuts.Shortcuts(bounds_bins=False))
+    monkeypatch.setattr(shortcuts, "SHORTCUTS", shortcuts.Shortcuts(bounds_bins=False, most_screened_in_bins=0))
     assert forests.digest(forests.fit(name)) == PINNED[name]
 
 

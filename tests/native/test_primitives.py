@@ -8,7 +8,7 @@ from machine_code import Job, run
 from numpy.testing import assert_array_equal
 
 from quickwood.native import floats, lanes, memory, moves, primitives, reductions
-from quickwood.native.compress import store_selected
+from quickwood.native.compress import store_others, store_selected
 from quickwood.native.lanes import LANES, lane_numbers, select
 from quickwood.native.moves import load, store
 from quickwood.native.partition import partition
@@ -153,6 +153,24 @@ def test_loads_of_every_width():
     assert_rows(values, [FLOATS[5:7], singles[1:][:LANES], [7] * LANES])
 
 
+def test_float32_lanes_halves_and_counts_of_bits():
+    @routine
+    def compute(job: Job) -> int:
+        store(job.out_words, 0, floats.single_bits(lanes.singles(load(job.words, 0)) / (load(job.others, 0) + 0.5) * 3))
+        store(job.out_words, LANES, lanes.every_other(moves.load_double(job.words, 0), False))
+        store(job.out_words, 2 * LANES, lanes.every_other(moves.load_double(job.words, 0), True))
+        store(job.out_floats, 0, moves.load_four(job.floats, 3))
+        for at in range(LANES):
+            job.out_longs[at] = primitives.bit_count(job.longs[at])
+        return 0
+
+    words, longs, values = run(compute, words=WORDS, others=SMALL, floats=FLOATS, longs=LONGS)
+    quotients = np.float32(WORDS[:LANES]) / np.float32(SMALL[:LANES] + 0.5) * np.float32(3)
+    assert_rows(words, [quotients.view(np.int32), WORDS[: 2 * LANES : 2], WORDS[1 : 2 * LANES : 2]])
+    assert_rows(values, [FLOATS[3:7]])
+    assert_rows(longs, [np.bitwise_count(LONGS)])
+
+
 def test_a_short_load_fills_up_with_zeros():
     @routine
     def copy(job: Job) -> int:
@@ -175,16 +193,17 @@ def test_transpose():
     assert_rows(run(turn, words=WORDS)[0], np.pad(WORDS.reshape(LANES, LANES).T, [(0, 0), (0, 3)]))
 
 
-def test_store_selected_with_every_mask():
+@pytest.mark.parametrize("function", [store_selected, store_others])
+def test_compressing_with_every_mask(function):
     @routine
     def choose(job: Job) -> int:
         for bits in range(1 << LANES):
             mask = (1 << lane_numbers()) & bits != 0
-            store_selected(job.out_words, bits * LANES, load(job.words, 0), mask)
-            store_selected(job.out_floats, bits * LANES, load(job.floats, 0), mask)
+            function(job.out_words, bits * LANES, load(job.words, 0), mask)
+            function(job.out_floats, bits * LANES, load(job.floats, 0), mask)
         return 0
 
-    masks = np.arange(1 << LANES)[:, None] >> np.arange(LANES) & 1 == 1
+    masks = np.arange(1 << LANES)[:, None] >> np.arange(LANES) & 1 == (function is store_selected)
     words, values = np.zeros(masks.shape, np.int32), np.zeros(masks.shape)
     choose(Job(words=WORDS, floats=FLOATS, out_words=words, out_floats=values))
     in_front = np.sort(masks)[:, ::-1]

@@ -43,7 +43,10 @@ def _describe_cut(sample: Sample, node: Node, best: Best, draft: Draft) -> None:
     low, high, low_rows, high_rows = lane_max(lows), lane_min(highs), ints(0), ints(0)
     for at in range(0, size, LANES):
         lanes, own = load(keys, at), select(lane_numbers() < size - at, load(rows, at), 0)
-        low_rows, high_rows = larger(low_rows, select(lanes == low, own, 0)), larger(high_rows, select(lanes == high, own, 0))
+        low_rows, high_rows = (
+            larger(low_rows, select(lanes == low, own, 0)),
+            larger(high_rows, select(lanes == high, own, 0)),
+        )
     for at in range(0, size if best.missing_left else 0, LANES):
         store(keys, at, select(load(keys, at) == MISSING_KEY, cut, load(keys, at)))
     split[FEATURE], split[ROW_BELOW] = best.feature, lane_max(low_rows)

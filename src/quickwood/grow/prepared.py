@@ -24,7 +24,7 @@ from quickwood.grow.pruning import grow_best_first, prune
 from quickwood.grow.rules.leaves import describe_children
 from quickwood.grow.rules.node_sums import label_node
 from quickwood.grow.screen.histograms import fill_histograms
-from quickwood.grow.screen.planning import plan_screen
+from quickwood.grow.screen.planning import ScreenPlan, plan_screen
 from quickwood.grow.screen.search import screen_features
 from quickwood.grow.search.all_features import most_previewed, preview_features
 from quickwood.grow.search.paths import open_every_bin, search_column
@@ -68,10 +68,8 @@ class Prepared:
 
     def __init__(self, problem: Problem, settings: Settings, n_threads: int, ranked: "Prepared | None" = None) -> None:
         """`ranked` lends its ranks of the same matrix."""
-        self.problem, self.settings = problem, settings = (
-            problem if ranked else problem.without_weightless_rows(),
-            settings,
-        )
+        problem = problem if ranked else problem.without_weightless_rows()
+        self.problem, self.settings = problem, settings
         self.shortcuts, self.rule = shortcuts.SHORTCUTS, settings.rule
         if not self.shortcuts.bounds_bins:
             self.rule = dataclasses.replace(self.rule, open_bins=open_every_bin)
@@ -102,7 +100,7 @@ class Prepared:
         self.cells = problem.matrix.cells()
         self.scales = inverse_deviations(problem.matrix, problem.influences) if self.is_combined else np.empty(0)
         self.variant = self._variant()
-        self.screen = plan_screen(self, n_threads, ranked and ranked.screen)
+        self.screen: ScreenPlan | None = plan_screen(self, n_threads, ranked.screen if ranked else None)
         self.most_previewed = self._most_previewed()
         if ranked:  # its ranks are shared, and must stay as they are
             self.most_previewed *= self.ranks.row_width > 0
@@ -202,7 +200,12 @@ class Prepared:
         others = [own for own in dataclasses.fields(Settings) if own.name not in harmless]
         values = ((getattr(self.settings, own.name), own.default) for own in others)
         has_defaults = all(value is None if default is None else value == default for value, default in values)
-        return has_defaults and self.n_outputs == 1 and self.stored is None and not (self.has_levels or self.has_real_weights)
+        return (
+            has_defaults
+            and self.n_outputs == 1
+            and self.stored is None
+            and not (self.has_levels or self.has_real_weights)
+        )
 
     @property
     def splits_pairs(self) -> bool:
@@ -211,7 +214,7 @@ class Prepared:
 
     @property
     def grows_twigs(self) -> bool:
-        is_allowed = self.rule.screens and self.shortcuts.most_in_twig > 0
+        is_allowed = self.rule.is_squares and self.shortcuts.most_in_twig > 0
         has_room = min(self.settings.max_features, self.n_features) <= MOST_TURNS
         return is_allowed and has_room and self._is_plain_but_for("min_samples_leaf", "feature_weights")
 

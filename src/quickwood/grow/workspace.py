@@ -25,7 +25,7 @@ _MOST_TABLE_CELLS = 1 << 17
 
 
 def _padded(size: int, dtype: Any = np.int32) -> np.ndarray:
-    return np.zeros(size + PADDING, dtype)
+    return aligned(size + PADDING, dtype)
 
 
 def new_workspace(prepared: Prepared, stop: np.ndarray) -> Growth:

@@ -52,7 +52,13 @@ def march(walk: Walk, first: int, end: int) -> None:
     Such a step costs half as much as one of a listed pair. The last group is filled up with the crown's spare rows.
     """
     nodes, places = walk.trees.nodes + NODE_WORDS * walk.pairs.base, view(walk.pairs.reached, np.uint32)
-    keys, mask, links, stride, is_far = walk.keys + first, walk.column_mask, walk.trees.links, walk.column_stride, _is_far(walk)
+    keys, mask, links, stride, is_far = (
+        walk.keys + first,
+        walk.column_mask,
+        walk.trees.links,
+        walk.column_stride,
+        _is_far(walk),
+    )
     while 2 * count(gather_words(view(nodes, np.uint8), walk.pairs.reached, 4 * NODE_WORDS) != 0) > LANES:
         for group in range(0, larger(end - first, LANES), _GROUP):
             for at in range(group, group + _GROUP):

@@ -48,7 +48,7 @@ class Rule:
     describes_splits: bool = False
     # Shortcuts.
     previews: bool = False  # `score_lanes` may be given a feature in each lane
-    screens: bool = False  # it is `score_squares` of the targets themselves
+    is_squares: bool = False  # of the targets themselves, which the screen and twigs work out in their own ways
     splits_pairs: bool = False  # any cut between two entries with different targets is perfect
     condenses_zeros: bool = False  # only sums matter, so a sparse column's zeros may be one entry
 

@@ -82,6 +82,6 @@ def _describe_numbers(sample: Sample, start: int, end: int, weight: float, value
     return loss / (weight * sample.n_outputs)
 
 
-_SHORTCUTS: dict[str, Any] = dict.fromkeys(["previews", "screens", "splits_pairs", "condenses_zeros"], True)
+_SHORTCUTS: dict[str, Any] = dict.fromkeys(["previews", "is_squares", "splits_pairs", "condenses_zeros"], True)
 GINI = Rule("gini", _label_classes, class_shares, score_squares, open_by_bound, has_classes=True, **_SHORTCUTS)
 SQUARED_ERROR = Rule("squared_error", _label_numbers, _describe_numbers, score_squares, open_by_bound, **_SHORTCUTS)

@@ -39,7 +39,9 @@ def bin_rows(ranks: Ranks, n_levels: np.ndarray, n_threads: int) -> tuple[np.nda
     bins, step = np.empty((n_rows, ranks.n_columns), np.uint8), max(_TILE, MOST_BLOCK_CELLS // ranks.n_columns)
 
     def fill(task: int) -> None:
-        _bin_rows(_Binning(ranks=ranks, shifts=shifts, bins=bins, start=task * step, stop=min(n_rows, (task + 1) * step)))
+        _bin_rows(
+            _Binning(ranks=ranks, shifts=shifts, bins=bins, start=task * step, stop=min(n_rows, (task + 1) * step))
+        )
 
     _bin_rows.address()
     run_each(fill, -(-n_rows // step), n_threads)

@@ -124,7 +124,10 @@ def bin_cuts(screen: Screen, search: Search, waiting: Span[np.int32], merits: Sp
         both = load_double(words, 2 * at)
         store(words, 2 * at, both & 0)
         lows = every_other(both, False)
-        weight, excess = last_lane(weight) + running_sum(lows & ((1 << bits) - 1)), last_lane(excess) + running_sum(every_other(both, True))
+        weight, excess = (
+            last_lane(weight) + running_sum(lows & ((1 << bits) - 1)),
+            last_lane(excess) + running_sum(every_other(both, True)),
+        )
         store(planes.weights, at, weight)
         store(planes.excesses, at, excess)
         store(planes.spreads, at, lows & -(1 << bits))

@@ -17,20 +17,31 @@ from quickwood.native.routines import kernel, routine
 
 _AHEAD, _BETWEEN_POLLS = 16, 1 << 16
 _STEPS = 2.0**29
+_LEAST_SQUARES = 1e-280  # below this, squares may have underflowed
 _ROUNDING = 1e-9  # of a sum, as a share of its terms' sizes at the root
 
 
 @kernel
 def _add_entries(work: Growth, sums: Span[Amount], start: int, end: int) -> None:
     histograms, entries, n_features = work.screen.histograms, work.sample.entries, work.features.size
-    terms, cell, rows, all_bins = histograms.terms, CELL if REGRESSION else histograms.cell, entries.rows, histograms.bins
+    terms, cell, rows, all_bins = (
+        histograms.terms,
+        CELL if REGRESSION else histograms.cell,
+        entries.rows,
+        histograms.bins,
+    )
     for at in range(start, end):
         prefetch(all_bins, rows[at + _AHEAD] * n_features)
         prefetch(all_bins, rows[at + _AHEAD] * n_features + n_features - 1)
         bins, weight = all_bins + rows[at] * n_features, entries.weights[at]
         if REGRESSION:
             target = entries.targets[at] - histograms.centre
-            terms[WEIGHT], terms[SUM], terms[SQUARES], terms[COUNT] = weight, weight * target, weight * target * target, 1
+            terms[WEIGHT], terms[SUM], terms[SQUARES], terms[COUNT] = (
+                weight,
+                weight * target,
+                weight * target * target,
+                1,
+            )
             added = load_four(terms, 0)
             for feature in range(n_features):
                 place = (feature * N_BINS + bins[feature]) * CELL
@@ -109,14 +120,17 @@ def choose_steps(work: Growth) -> tuple[float, float]:
     total = squares = 0.0
     for at in range(0, N_BINS * CELL, CELL):
         total, squares = total + histograms.own[at + SUM], squares + histograms.own[at + SQUARES]
-    histograms.root_squares = histograms.root_squares if node.number else squares
+    histograms.root_squares = histograms.root_squares if node.number else larger(squares, _LEAST_SQUARES)
     mean, error = total / node.weight, _ROUNDING * histograms.root_squares
     # No sum of excesses is larger than this, by Cauchy and Schwarz. The labels' grid rounds by a unit for each weight.
     per_unit = _STEPS / math.sqrt(node.weight * (larger(0.0, squares - mean * total) + N_BINS * error))
     drift = _ROUNDING * math.sqrt(work.sample.weight * histograms.root_squares) + node.weight * node.label_unit
     per_label = per_unit * node.label_unit
     screen.n_groups, screen.gain_of_merit = 1, node.weight / (per_label * per_label)
-    screen.widest, screen.slack = node.widest * per_label * 1.001 + 4, 4 * (drift * per_unit + 2) / math.sqrt(node.weight - 1)
+    screen.widest, screen.slack = (
+        node.widest * per_label * 1.001 + 4,
+        4 * (drift * per_unit + 2) / math.sqrt(node.weight - 1),
+    )
     return mean, per_unit
 
 

@@ -39,7 +39,7 @@ def _add_lump(screen: Screen, size: int, key: int, amount: float, weight: float,
 
 @kernel
 def narrow(screen: Screen, search: Search, low: int, high: int) -> None:
-    """Point the column at a copy in which the keys below `low`, and those above `high`, are one entry for each group."""
+    """Point the column at a copy in which each group has one entry for all keys below `low`, and one above `high`."""
     column, node, size = search.column, search.node, 0
     keys, amounts, weights = column.keys, column.amounts, column.weights
     for group in range(node.n_groups):

@@ -32,11 +32,13 @@ def plan_screen(prepared: "Prepared", n_threads: int, lent: ScreenPlan | None) -
     settings, shortcuts, n_features = prepared.settings, prepared.shortcuts, prepared.n_features
     is_plain = prepared.stored is None and settings.monotonic is None and prepared.n_outputs == 1
     is_plain &= not (prepared.is_combined or prepared.has_real_weights or settings.random_cuts)
-    if not (is_plain and prepared.rule.screens and n_features <= _MOST_FEATURES):
+    if not (is_plain and prepared.rule.is_squares and n_features <= _MOST_FEATURES):
         return None
     most_binned = shortcuts.most_screened_in_bins * prepared.is_regression
     # Histograms cost all the features. They pay if nodes try most of those, or if reading one misses the cache.
-    is_tall = prepared.most_entries * min(1, settings.max_features / n_features) ** 2 >= 8 * shortcuts.fewest_for_histograms
+    is_tall = (
+        prepared.most_entries * min(1, settings.max_features / n_features) ** 2 >= 8 * shortcuts.fewest_for_histograms
+    )
     if is_tall and prepared.n_groups <= _MOST_CLASSES and n_features <= _MOST_BINNED_FEATURES:
         if lent and lent.bins is not None:
             return ScreenPlan(most_binned, lent.bins, lent.shifts)
@@ -46,7 +48,10 @@ def plan_screen(prepared: "Prepared", n_threads: int, lent: ScreenPlan | None) -
 
 def new_screen(prepared: "Prepared", plan: ScreenPlan, amount: Any) -> Screen:
     shortcuts, n_tried = prepared.shortcuts, min(prepared.settings.max_features, prepared.n_features)
-    stride, size = max(MOST_BINS, shortcuts.most_screened_by_comparing) + 2 * LANES, prepared.most_entries + 2 * prepared.n_groups + PADDING
+    stride, size = (
+        max(MOST_BINS, shortcuts.most_screened_by_comparing) + 2 * LANES,
+        prepared.most_entries + 2 * prepared.n_groups + PADDING,
+    )
     room = np.zeros((4, min(prepared.n_groups, _MOST_CLASSES) * stride + LANES), np.int32)
     planes = {name: (own, LANES) for name, own in zip(("weights", "counts", "excesses", "spreads"), room, strict=True)}
     screen = Screen(

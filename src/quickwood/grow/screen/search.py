@@ -45,7 +45,12 @@ def _try_narrowed(work: Growth, low: int, high: int) -> None:
     counts = column.counts
     narrow(work.screen, search, low, high)
     leads = call(work.routines.search_column, search) != 0
-    column.group_starts, column.amounts, column.weights, column.counts = node.group_starts, node.amounts, node.weights, counts
+    column.group_starts, column.amounts, column.weights, column.counts = (
+        node.group_starts,
+        node.amounts,
+        node.weights,
+        counts,
+    )
     note_column(work, leads)
 
 
@@ -100,7 +105,10 @@ def _draw_and_bound(work: Growth, has_histograms: bool) -> int:
         count_in_steps(screen, search.node)
     while n_left and n_drawn < features.size and not is_raised(work.stop):
         feature = draw_feature(features, features.order, features.size, n_drawn, search.node.key)
-        waiting, merits = screen.waiting + screen.n_waiting * WAITING_FIELDS, screen.merits + screen.n_waiting * screen.stride
+        waiting, merits = (
+            screen.waiting + screen.n_waiting * WAITING_FIELDS,
+            screen.merits + screen.n_waiting * screen.stride,
+        )
         n_left -= 1
         if has_histograms and screen.histograms.shifts[feature] >= 0 and read_histogram(work, feature, mean, per_unit):
             _let_wait(screen, feature, n_drawn, bound_histogram(work, feature, waiting, merits))

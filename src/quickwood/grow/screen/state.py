@@ -1,8 +1,8 @@
 """What the screen reads and writes. It is for Gini impurity and squared error, with one output and whole weights.
 
 With W the node's weight, l and r those of the two sides, and E a group's sum on the left less what that weight would
-have on average, a cut gains W * sum(E**2) / (l * r). The screen counts E in whole *steps*, and calls sum(E**2) / (l * r)
-the cut's *merit*. Merits are float32, and are kept as their bits, which order as they do.
+have on average, a cut gains W * sum(E**2) / (l * r). The screen counts E in whole *steps*, and a cut's *merit* is
+sum(E**2) / (l * r). Merits are float32, and are kept as their bits, which order as they do.
 """
 
 import numpy as np

@@ -67,7 +67,10 @@ def list_cuts(work: Growth, feature: int, turn: int, members: int, ideal: int) -
         keys = load(twig.keys, feature * LANES)
         low, high = lane_min(select(is_cut, keys, MISSING_KEY)), lane_max(select(is_cut, keys, 0))
         twig.drawn_cuts[turn] = cut = draw_cut(work.search.node, work.search.column, feature, low, high)
-        sides, is_cut = select(lane_numbers() == 0, mask_bits(keys <= cut) & members, members ^ gaps), lane_numbers() < 2
+        sides, is_cut = (
+            select(lane_numbers() == 0, mask_bits(keys <= cut) & members, members ^ gaps),
+            lane_numbers() < 2,
+        )
     else:
         sides = load(twig.sides, feature * LANES) & members
     found = 0

@@ -56,7 +56,11 @@ def _search(work: Growth, members: int) -> int:
             if has_two_kinds:
                 label(work, members)
             top, cut = best_listed(work, members)
-            best, best_cut, is_last = select(top > best, top, best), select(top > best, cut, best_cut), is_last | (top >= perfect)
+            best, best_cut, is_last = (
+                select(top > best, top, best),
+                select(top > best, cut, best_cut),
+                is_last | (top >= perfect),
+            )
     return best_cut
 
 
@@ -65,20 +69,32 @@ def _describe_cut(work: Growth, members: int, cut: int) -> None:
     twig, draft, number = work.twig, work.draft, work.search.node.number
     feature, left, split = twig.tried[cut >> TURN_SHIFT], cut & SIDE, draft.nodes + number * DRAFT_FIELDS
     keys, gaps = load(twig.keys, feature * LANES), twig.gaps[feature] & members if MISSING else 0
-    low, high = lane_max(select(lanes_of(left & ~gaps), keys, -1)), lane_min(select(lanes_of(members ^ left), keys, MISSING_KEY))
+    low, high = (
+        lane_max(select(lanes_of(left & ~gaps), keys, -1)),
+        lane_min(select(lanes_of(members ^ left), keys, MISSING_KEY)),
+    )
     split[FEATURE], split[ROW_BELOW] = feature, twig.rows[lowest_bit(mask_bits(keys == low))]
     split[ROW_ABOVE] = select(members ^ left == gaps, ONLY_MISSING, twig.rows[lowest_bit(mask_bits(keys == high))])
     if RANDOM_CUTS:
         draft.cut_parts[number] = cut_part(work.search.node, twig.drawn_cuts[cut >> TURN_SHIFT], low, high)
     weights = select(lanes_of(members), load(work.sample.entries.weights, twig.start), 0)
-    draft.missing_left[number] = select(gaps != 0, gaps & left != 0, lane_sum(select(lanes_of(left), weights, 0 - weights)) > 0)
+    draft.missing_left[number] = select(
+        gaps != 0, gaps & left != 0, lane_sum(select(lanes_of(left), weights, 0 - weights)) > 0
+    )
 
 
 @kernel
 def _let_wait(work: Growth, top: int, number: int, depth: int, members: int) -> int:
     waiting, limits = work.twig.waiting + top, work.limits
-    waiting[NUMBER], waiting[DEPTH], waiting[N_CONSTANT], waiting[MEMBERS] = number, depth, work.features.n_constant, members
-    may_split = (bit_count(members) >= limits.min_split) & (depth < limits.max_depth) & (like_first(work, members) != members)
+    waiting[NUMBER], waiting[DEPTH], waiting[N_CONSTANT], waiting[MEMBERS] = (
+        number,
+        depth,
+        work.features.n_constant,
+        members,
+    )
+    may_split = (
+        (bit_count(members) >= limits.min_split) & (depth < limits.max_depth) & (like_first(work, members) != members)
+    )
     return top + WAITING_FIELDS * (may_split & (work.features.n_constant < work.features.size))
 
 
@@ -118,7 +134,12 @@ def grow_twig(work: Growth) -> int:
     while top:
         top -= WAITING_FIELDS
         waiting = twig.waiting + top
-        node.number, depth, members, work.features.n_constant = waiting[NUMBER], waiting[DEPTH], waiting[MEMBERS], waiting[N_CONSTANT]
+        node.number, depth, members, work.features.n_constant = (
+            waiting[NUMBER],
+            waiting[DEPTH],
+            waiting[MEMBERS],
+            waiting[N_CONSTANT],
+        )
         node.start, node.size = draft.nodes[node.number * DRAFT_FIELDS + START], bit_count(members)
         node.key = random_bits(work.tree_key, FIRST_NODE + node.number)
         if node.size == 2:

@@ -6,8 +6,8 @@ from quickwood.native.lanes import LANES, Mask, lane_numbers
 from quickwood.native.memory import Span, Struct
 from quickwood.native.routines import kernel
 
-# A cut is one int32, and of two that tie the lower wins. From its high bits down, it holds the turn in which its feature
-# was drawn, its order among that feature's cuts where the left side does not tell it, and the left side.
+# A cut is one int32, and of two that tie the lower wins. From its high bits down, it holds the turn in which its
+# feature was drawn, its order among that feature's cuts where the left side does not tell it, and the left side.
 TURN_SHIFT, ORDER_SHIFT, SIDE, MOST_TURNS = LANES + 6, LANES, (1 << LANES) - 1, 512
 NO_CUT = 2**31 - 1
 NUMBER, DEPTH, N_CONSTANT, MEMBERS, WAITING_FIELDS = range(5)  # of a node that is yet to be split
