@@ -43,8 +43,14 @@ def test_grfs_estimates_for_each_row_give_grfs_summaries(name):
         assert found.estimate == pytest.approx(grf[on][0])
         # grf does not correct these for leverage, and on an arm it leaves out a covariance.
         assert 0.9 < found.standard_error / grf[on][1] < 1.2
-    assert_allclose(pairs(model.best_linear_projection(X[:, :2])).ravel(), grf["projection"], rtol=1e-5)
-    assert_allclose(pairs(model.calibration_test()).ravel(), grf["calibration"], rtol=1e-5)
+    for key, found in {
+        "projection": model.best_linear_projection(X[:, :2]),
+        "calibration": model.calibration_test(),
+    }.items():
+        (estimates, errors), expected = pairs(found), grf[key].reshape(2, -1)
+        assert_allclose(estimates, expected[0], rtol=1e-5)
+        # With unequal weights within a group, R's sandwich only approximates leaving it out. The next test does that.
+        assert_allclose(errors, expected[1], rtol=0.1 if name == "clustered" else 1e-5)
     for weighting in ("autoc", "qini"):
         found = model.rank_average_effect(X[:, 0].round(1), weighting=weighting)
         assert found.estimate == pytest.approx(grf[weighting.upper()][0], rel=1e-5 if name == "plain" else 0.02)

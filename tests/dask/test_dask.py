@@ -29,6 +29,7 @@ from quickwood.causal import CausalForest
 from quickwood.dask import cluster, connect, fit, predict, predict_proba, replicated
 from quickwood.dask.blocks import fingerprint
 from quickwood.forest import PARTS, STARTS
+from quickwood.grow.batches import grow_forest
 from quickwood.survival import RandomSurvivalForest
 
 pytestmark = pytest.mark.filterwarnings("ignore:Some inputs do not have OOB")
@@ -352,10 +353,10 @@ def test_ranks_survive_pickling():
     X, y = numbers(40_000, 16)  # enough for the copy by rows
     training = forest(max_depth=12)._read_forest_training(X, y, None)
     prepared, seeds = replicated.Prepared(training.problem, training.settings, 1), np.arange(1)
-    expected, saved = replicated._grow_trees(prepared, seeds), pickle.dumps(prepared)
+    expected, saved = grow_forest(prepared, seeds, 1), pickle.dumps(prepared)
     assert prepared.ranks.row_width
     prepared.ranks.held["by_column"][:] = prepared.ranks.held["by_row"][:] = X[:] = 0
-    np.testing.assert_array_equal(replicated._grow_trees(pickle.loads(saved), seeds).nodes, expected.nodes)
+    np.testing.assert_array_equal(grow_forest(pickle.loads(saved), seeds, 1).nodes, expected.nodes)
 
 
 def test_another_version_on_a_worker_is_refused(client):

@@ -73,7 +73,7 @@ def test_following_the_rules_gives_the_prediction():
 @pytest.mark.parametrize(
     ("cells", "first_rule"),
     [
-        (pd.to_datetime(["2020-01-01", "2020-01-01", "2020-01-03"]), "a <= 2020-01-0"),
+        (pd.to_datetime(["2020-01-01", "2020-01-01", "2025-01-01"]), "a <= 2022-07-0"),  # all are Wednesdays
         (2**60 + np.array([0, 0, 2]), f"a <= {2**60 + 1} or missing: no 100% (2 rows)"),
         ([1, 2, np.nan], "a is not missing: no"),
         ([0.1, 0.1, 0.3], "a <= 0.20000000298023224 or missing"),

@@ -20,6 +20,8 @@ def test_boxes_say_what_scikit_learn_s_do_and_do_not_overlap():
     boxes = plot_tree(tree, ax=figure.subplots(), **options)
     assert len(boxes) == tree.tree_.node_count
     assert boxes[1].get_text() == "gini = 0.0\nsamples = 50\nvalue = [50, 0, 0]\nclass = setosa"
+    own = plot_tree(tree, ax=figure.add_subplot(), fill_colors=["red", "blue", "green"], **options)[1]
+    assert own.get_bbox_patch().get_facecolor() == pytest.approx((1, 0.3, 0.3, 1))
     canvas.draw()
     frames = [box.get_bbox_patch().get_window_extent() for box in boxes]
     assert not any(first.overlaps(second) for first, second in itertools.combinations(frames, 2))

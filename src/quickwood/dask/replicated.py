@@ -53,7 +53,7 @@ class ReplicatedBackend(ThreadBackend):
         if self.copies is None:
             self.copies, self.keepers = self.cluster.send(self.prepared)
         missing = [number for number, result in enumerate(results) if result is None]
-        tasks = self.cluster.spread(_on_worker, self.copies, [_Job(function, items[number]) for number in missing])
+        tasks = self.cluster.spread(_grow_on_worker, self.copies, [_Job(function, items[number]) for number in missing])
         try:
             for at, result in self.cluster.results(tasks):
                 results[missing[at]] = result
@@ -70,7 +70,7 @@ class _Job:
         self.function, self.item = function, item
 
 
-def _on_worker(prepared: Prepared, job: _Job) -> Any:
+def _grow_on_worker(prepared: Prepared, job: _Job) -> Any:
     return job.function(prepared, job.item, NEVER)
 
 

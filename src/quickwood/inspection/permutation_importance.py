@@ -8,6 +8,7 @@ import numpy as np
 from quickwood.data.schema import Schema
 from quickwood.estimators.base import TreeModel, fitted_of
 from quickwood.estimators.parameters import seed_of
+from quickwood.estimators.wrapped import forest_and_rows
 from quickwood.inspection.held_out import HeldOut
 from quickwood.inspection.importances import Importances, RunningSpread
 from quickwood.inspection.names import output_names
@@ -51,6 +52,7 @@ def oob_permutation_importance(
     >>> found.feature_names[found.importances_mean.argmax()]
     'petal'
     """
+    model, X = forest_and_rows(model, X)
     is_survival = fitted_of(model).task == "survival"
     data = (HeldOutLifetimes if is_survival else HeldOut)(model, X, y)
     names, feature_groups = _grouping(data.fitted.schema, groups or {})
@@ -82,6 +84,5 @@ def _grouping(schema: Schema, groups: Mapping[Any, Any]) -> tuple[list[str], np.
         feature_groups[features] = number
     rest = np.flatnonzero(feature_groups < 0)
     feature_groups[rest] = len(groups) + np.arange(len(rest))
-    return [*map(str, groups), *(schema.display_names[feature] for feature in rest.tolist())], feature_groups[
-        schema.owners
-    ]
+    names = [*map(str, groups), *(schema.display_names[feature] for feature in rest.tolist())]
+    return names, feature_groups[schema.owners]

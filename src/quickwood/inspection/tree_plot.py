@@ -38,6 +38,7 @@ def plot_tree(
     precision: int = 3,
     ax: Any = None,
     fontsize: float | None = None,
+    fill_colors: Any = None,
 ) -> list[Any]:
     """Draw one tree, with its levels, dates and missing values. A row goes left where a box's rule holds.
 
@@ -71,6 +72,8 @@ def plot_tree(
         Where to draw. None is pyplot's current Axes.
     fontsize : float or None
         None fits the text to the Axes.
+    fill_colors : list of colours or None
+        With `filled`, one for each class, or one for a regressor.
 
     Returns
     -------
@@ -119,7 +122,7 @@ def plot_tree(
         )
     ax = require("matplotlib.pyplot", "plot").gca() if ax is None else ax
     colours = (
-        _colours(shares_of(values) if fitted.forest.holds_log_odds else values, has_classes)
+        _colours(shares_of(values) if fitted.forest.holds_log_odds else values, has_classes, fill_colors)
         if filled
         else ["white"] * len(nodes)
     )
@@ -149,14 +152,18 @@ def _layout(structure: Structure, max_depth: float) -> dict[int, float]:
     return places
 
 
-def _colours(values: np.ndarray, has_classes: bool) -> list[Any]:
+def _colours(values: np.ndarray, has_classes: bool, given: Any) -> list[Any]:
     """White is an even vote, or the lowest value."""
     palette = np.array(require("matplotlib", "plot").colormaps["tab10"].colors)
+    if given is not None:
+        palette = require("matplotlib.colors", "plot").to_rgba_array(given)[:, :3]
+        if len(palette) != (size := values.shape[1] if has_classes else 1):
+            raise ValueError(f"fill_colors must have {size} colours, but has {len(palette)}.")
     if has_classes:
         ordered = np.sort(np.pad(values, ((0, 0), (1, 0))), axis=1)
         hues, strengths = palette[values.argmax(axis=1) % len(palette)], ordered[:, -1] - ordered[:, -2]
     else:
-        hues, strengths = palette[1], (values[:, 0] - values[:, 0].min()) / (np.ptp(values[:, 0]) or 1)
+        hues, strengths = palette[1 % len(palette)], (values[:, 0] - values[:, 0].min()) / (np.ptp(values[:, 0]) or 1)
     return list(1 - 0.7 * strengths[:, None] * (1 - hues))
 
 
