@@ -27,7 +27,7 @@ def lay_out_crown(walk: Walk, tree: int, n_rows: int, skips: bool) -> None:
     """Each level costs twice the one above, and saves one step for each row that is wanted."""
     crown, nodes = walk.crown, walk.trees.nodes + NODE_WORDS * walk.pairs.base
     crown.nodes[1], crown.n_levels = walk.trees.node_starts[tree] - walk.pairs.base, 0
-    worthwhile = smaller(bit_length(lanes_per_register()) + 1 - skips, bit_length(n_rows) - 2)
+    worthwhile = smaller((lanes_per_register() >> 2) + 2 - skips, bit_length(n_rows) - 2)
     for level in range(smaller(worthwhile, CROWN_LEVELS) if walk.column_stride > 1 else 0):
         links = 0
         for slot in range(1 << level, 2 << level):

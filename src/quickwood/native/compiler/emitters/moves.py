@@ -86,18 +86,26 @@ implement(moves.gather_words, lambda source, rows, _: LanesType(INT)(source, row
 
 
 def _transpose(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> None:
-    """Interleaving row i with row i + 8 rotates the bits of each element's place. Four times swaps row and lane."""
+    """Shuffles are cheap only within 128 bits. So squares of 4 by 4 are loaded side by side, and turned where they lie."""
 
-    def place(which: int, row: int) -> ir.Value:
-        at = builder.mul(args[which + 1], I64(row))
-        return locate(builder, signature.args[which], args[which], at, LanesType(INT).vector)
+    def place(which: int, row: int, column: int, size: int) -> ir.Value:
+        at = builder.add(builder.mul(args[which + 1], I64(row)), I64(column))
+        return locate(builder, signature.args[which], args[which], at, ir.VectorType(I32, size))
 
-    rows, half = [read(builder, place(0, row)) for row in range(LANES)], LANES // 2
-    picks = [[start + lane // 2 + lane % 2 * LANES for lane in range(LANES)] for start in (0, half)]
-    for _ in range(4):
-        rows = [shuffle(builder, rows[row // 2], rows[row // 2 + half], picks[row % 2]) for row in range(LANES)]
-    for row, lanes in enumerate(rows):
-        write(builder, lanes, place(2, row))
+    def mixed(first: ir.Value, second: ir.Value, picks: tuple[int, ...]) -> ir.Value:
+        return shuffle(builder, first, second, [at + pick % 4 + pick // 4 * LANES for at in fours for pick in picks])
+
+    fours = range(0, LANES, 4)
+    for column in fours:
+        rows = []
+        for row in range(4):
+            parts = [read(builder, place(0, first + row, column, 4)) for first in fours]
+            halves = [shuffle(builder, *parts[at : at + 2], range(8)) for at in (0, 2)]
+            rows.append(shuffle(builder, *halves, range(LANES)))
+        for half, picks in enumerate([(0, 4, 1, 5), (2, 6, 3, 7)]):
+            upper, lower = mixed(*rows[:2], picks), mixed(*rows[2:], picks)
+            for turn, pairs in enumerate([(0, 1, 4, 5), (2, 3, 6, 7)]):
+                write(builder, mixed(upper, lower, pairs), place(2, column + 2 * half + turn, 0, LANES))
 
 
 implement(
