@@ -86,7 +86,7 @@ implement(moves.gather_words, lambda source, rows, _: LanesType(INT)(source, row
 
 
 def _transpose(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> None:
-    """Shuffles are cheap only within 128 bits. So squares of 4 by 4 are loaded side by side, and turned where they lie."""
+    """Shuffles are cheap only within 128 bits. So squares of 4 by 4 are loaded side by side, and turned there."""
 
     def place(which: int, row: int, column: int, size: int) -> ir.Value:
         at = builder.add(builder.mul(args[which + 1], I64(row)), I64(column))
@@ -100,10 +100,10 @@ def _transpose(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -
         rows = []
         for row in range(4):
             parts = [read(builder, place(0, first + row, column, 4)) for first in fours]
-            halves = [shuffle(builder, *parts[at : at + 2], range(8)) for at in (0, 2)]
-            rows.append(shuffle(builder, *halves, range(LANES)))
+            halves = [shuffle(builder, parts[at], parts[at + 1], range(8)) for at in (0, 2)]
+            rows.append(shuffle(builder, halves[0], halves[1], range(LANES)))
         for half, picks in enumerate([(0, 4, 1, 5), (2, 6, 3, 7)]):
-            upper, lower = mixed(*rows[:2], picks), mixed(*rows[2:], picks)
+            upper, lower = mixed(rows[0], rows[1], picks), mixed(rows[2], rows[3], picks)
             for turn, pairs in enumerate([(0, 1, 4, 5), (2, 3, 6, 7)]):
                 write(builder, mixed(upper, lower, pairs), place(2, column + 2 * half + turn, 0, LANES))
 
