@@ -30,11 +30,14 @@ def random_fit(target, seed):
     y = TARGETS[target]((X[:, 0] / (X[:, 0].std() or 1)) + np.sign(X[:, 1]), random)
     X[:, -1] = X[:, 0] if random.random() < 0.3 else X[:, -1]
     X[random.random(X.shape) < random.choice([0, 0.3], n_features) * (seed % 2)] = np.nan
+    levels = np.flatnonzero(random.random(n_features) < 0.5 * (seed % 3 == 0))
+    X[:, levels] = np.abs(X[:, levels]) % random.choice([2, 2, 5, 40, 10_000], len(levels))
     kind = ("RandomForest", "RandomForest", "ExtraTrees", "DecisionTree")[seed // 2 % 4]
     model = getattr(quickwood, kind + ("Classifier" if "classes" in target else "Regressor"))(
         max_features=int(random.integers(1, n_features + 1)),
         min_samples_leaf=int(random.choice([1, 1, 3])),
         max_depth=random.choice([None, None, 6]),
+        categorical_features=levels.tolist(),
         random_state=seed,
     )
     if kind == "DecisionTree":
@@ -44,7 +47,7 @@ def random_fit(target, seed):
 
 @pytest.mark.parametrize("target", TARGETS)
 def test_shortcuts_change_no_tree(target, monkeypatch):
-    for seed in range(32):
+    for seed in range(48):
         digests = set()
         for changes in PLAIN, {}, {"fewest_for_histograms": 8}:
             monkeypatch.setattr(shortcuts, "SHORTCUTS", shortcuts.Shortcuts(**changes))

@@ -200,21 +200,19 @@ class Prepared:
         others = [own for own in dataclasses.fields(Settings) if own.name not in harmless]
         values = ((getattr(self.settings, own.name), own.default) for own in others)
         has_defaults = all(value is None if default is None else value == default for value, default in values)
-        return (
-            has_defaults
-            and self.n_outputs == 1
-            and self.stored is None
-            and not (self.has_levels or self.has_real_weights)
-        )
+        return has_defaults and self.n_outputs == 1 and self.stored is None and not self.has_real_weights
 
     @property
     def splits_pairs(self) -> bool:
         """Whether two entries are always best split by the first feature drawn that parts them."""
-        return self.rule.splits_pairs and self.shortcuts.splits_pairs and self._is_plain_but_for()
+        return (
+            self.rule.splits_pairs and self.shortcuts.splits_pairs and not self.has_levels and self._is_plain_but_for()
+        )
 
     @property
     def grows_twigs(self) -> bool:
         is_allowed = self.rule.is_squares and self.shortcuts.most_in_twig > 0
+        is_allowed &= self.settings.is_ensemble or not self.has_levels  # a lone tree orders levels in each node
         has_room = min(self.settings.max_features, self.n_features) <= MOST_TURNS
         return is_allowed and has_room and self._is_plain_but_for("min_samples_leaf", "feature_weights")
 

@@ -52,7 +52,7 @@ def grow_depth_first(work: Growth) -> int:
         top -= 3
         node.number, depth, features.n_constant = stack[top], stack[top + 1] + 1, stack[top + 2]
         leaf = work.draft.nodes + node.number * DRAFT_FIELDS
-        if 2 * work.splits_pairs < leaf[END] - leaf[START] <= work.twig.most_entries:
+        if 2 * work.splits_pairs < leaf[END] - leaf[START] <= work.twig.most_entries and not work.twig.is_off:
             work.twig.depth = depth - 1
             call(work.routines.grow_twig, work)
         elif call(work.routines.split_node, work):

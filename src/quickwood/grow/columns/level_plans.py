@@ -71,6 +71,7 @@ def plan_levels(work: Growth) -> int:
     """Decide, for this tree, how far each category column's level means can be trusted."""
     node, levels = work.search.node, work.levels
     node.number, node.start, node.size, work.search.column.keys = 0, 0, work.sample.entries.size, work.keys
+    work.twig.is_off = False
     if not call(work.routines.label_node, work):
         return 0
     for feature in range(work.features.size):
@@ -80,6 +81,7 @@ def plan_levels(work: Growth) -> int:
             step = 1 + whole(node.size / enough) if node.n_outputs == 1 else 1
             ratio, repeats = _noise_ratio(node, work.keys, levels, step)
             levels.id_like[feature] = id_like = repeats < _FEWEST_REPEATS and levels.n_levels[feature] >= _FEWEST_IDS
+            work.twig.is_off |= id_like
             # The fewer the levels, the fewer ways there are to overfit them.
             needed = smaller(2 * ratio, smaller(levels.n_levels[feature] / 4, LARGEST_POOL_SIZE))
             shuffles = ratio > 1 and not id_like and levels.may_shuffle and _tree_bits(work.tree_key, feature) < 0

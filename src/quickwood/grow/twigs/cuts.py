@@ -1,5 +1,7 @@
 """Lists the cuts that a feature offers in a node of a twig."""
 
+import numpy as np
+
 from quickwood.grow.columns.dense import locate_ranks
 from quickwood.grow.flags import COUNTED, MISSING, RANDOM_CUTS
 from quickwood.grow.search.random_cuts import draw_cut
@@ -8,6 +10,7 @@ from quickwood.grow.state import Growth
 from quickwood.grow.twigs.state import ORDER_SHIFT, TURN_SHIFT, lanes_of
 from quickwood.native.compress import store_selected
 from quickwood.native.lanes import LANES, Ints, Lanes, Mask, count, ints, lane_numbers, mask_bits, select
+from quickwood.native.memory import Span, view
 from quickwood.native.moves import gather_words, load, store
 from quickwood.native.primitives import lowest_bit
 from quickwood.native.reductions import lane_max, lane_min
@@ -15,14 +18,32 @@ from quickwood.native.routines import kernel
 
 
 @kernel
-def _read_feature(work: Growth, feature: int) -> None:
-    twig, at = work.twig, feature * LANES
+def _order_levels(work: Growth, feature: int, members: int, codes: Lanes) -> Ints:
+    """As `order_levels` does in so small a node. Two levels and gaps make the order depend on the node."""
+    twig, levels, inside = work.twig, work.levels, lanes_of(members)
+    if levels.n_levels[feature] <= 2:
+        has_gaps = mask_bits(codes == 2) != 0
+        twig.stamps[feature] *= not has_gaps
+        if not has_gaps or lane_max(select(inside, codes, 0)) - lane_min(select(inside, codes, 2)) < 2:
+            return ints(codes)
+    store(twig.keys, feature * LANES, codes)
+    return gather_words(
+        view(levels.shuffled + levels.shuffled_starts[feature], np.uint8), twig.keys + feature * LANES, 4
+    )
+
+
+@kernel
+def _read_feature(work: Growth, feature: int, members: int) -> None:
+    twig, at, has_levels = work.twig, feature * LANES, work.levels.n_levels[feature] != 0
     source, stride, mask = locate_ranks(work.ranks, feature, LANES)
     keys, sides = gather_words(source, twig.rows, stride) & mask, ints(0)
-    store(twig.keys, at, keys)
+    store(twig.ranks, at, keys)
     twig.stamps[feature] = twig.stamp
     if MISSING:
-        twig.gaps[feature] = mask_bits(keys == work.ranks.missing_ranks[feature])
+        twig.gaps[feature] = 0 if has_levels else mask_bits(keys == work.ranks.missing_ranks[feature])
+    if has_levels:
+        keys = _order_levels(work, feature, members, keys)
+    store(twig.keys, at, keys)
     if not RANDOM_CUTS:
         for entry in range(twig.size - 1, -1, -1):
             sides = sides + sides + select(keys < twig.keys[at + entry], ints(1), 0)
@@ -30,12 +51,15 @@ def _read_feature(work: Growth, feature: int) -> None:
 
 
 @kernel
-def varies(work: Growth, feature: int, members: int) -> bool:
-    twig = work.twig
-    if twig.stamps[feature] != twig.stamp:
-        _read_feature(work, feature)
-    keys = twig.keys + feature * LANES
-    return mask_bits(load(keys, 0) != keys[lowest_bit(members)]) & members != 0
+def differ(values: Span[np.int32], members: int) -> bool:
+    return mask_bits(load(values, 0) != values[lowest_bit(members)]) & members != 0
+
+
+@kernel
+def has_cuts(work: Growth, feature: int, members: int) -> bool:
+    if work.twig.stamps[feature] != work.twig.stamp:
+        _read_feature(work, feature, members)
+    return differ(work.twig.keys + feature * LANES, members)
 
 
 @kernel

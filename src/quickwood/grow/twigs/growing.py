@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from quickwood.forest.streams import FIRST_NODE
+from quickwood.grow.columns.categories import AT_RANDOM
 from quickwood.grow.features import draw_feature, set_aside
 from quickwood.grow.flags import MISSING, RANDOM_CUTS, REGRESSION
 from quickwood.grow.partition import add_children
@@ -12,7 +13,7 @@ from quickwood.grow.search.random_cuts import cut_part
 from quickwood.grow.search.state import MISSING_KEY
 from quickwood.grow.splitting import cut_pair
 from quickwood.grow.state import DRAFT_FIELDS, END, FEATURE, ONLY_MISSING, ROW_ABOVE, ROW_BELOW, START, Growth
-from quickwood.grow.twigs.cuts import list_cuts, varies
+from quickwood.grow.twigs.cuts import differ, has_cuts, list_cuts
 from quickwood.grow.twigs.scoring import best_listed, find_alike, ideal_cut, label, like_first
 from quickwood.grow.twigs.state import (
     DEPTH,
@@ -26,7 +27,7 @@ from quickwood.grow.twigs.state import (
     lanes_of,
 )
 from quickwood.native.lanes import LANES, Lanes, ints, lane_numbers, mask_bits, select
-from quickwood.native.memory import Span
+from quickwood.native.memory import Span, call
 from quickwood.native.moves import load, store
 from quickwood.native.primitives import bit_count, bit_length, lowest_bit, random_bits
 from quickwood.native.reductions import lane_max, lane_min, lane_sum
@@ -43,13 +44,14 @@ def _search(work: Growth, members: int) -> int:
     best, best_cut, is_last = -np.inf, NO_CUT, False
     while not is_last:
         feature = draw_feature(features, features.order, features.size, n_drawn, key)
-        if varies(work, feature, members):
+        if has_cuts(work, feature, members):
             first = twig.n_cuts
             if list_cuts(work, feature, turn, members, ideal):
                 return ideal_cut(work, first, members, ideal)
             turn += 1
         else:
-            features.n_constant = set_aside(features.order, n_drawn, features.n_constant, True)
+            is_constant = not differ(twig.ranks + feature * LANES, members)  # two levels can hash alike
+            features.n_constant = set_aside(features.order, n_drawn, features.n_constant, is_constant)
         n_drawn += 1
         is_last = (turn == features.most_tried) | (n_drawn == features.size)
         if is_last or perfect < np.inf:
@@ -62,6 +64,20 @@ def _search(work: Growth, members: int) -> int:
                 is_last | (top >= perfect),
             )
     return best_cut
+
+
+@kernel
+def _record_levels(work: Growth, feature: int, members: int, left: int) -> None:
+    """`record_levels` is shown a node of all the lanes, in which the others repeat a member."""
+    twig, node, best, entries = work.twig, work.search.node, work.search.best, work.sample.entries
+    first, rows, start = lowest_bit(left), entries.rows, node.start
+    store(twig.cuts, 0, select(lanes_of(members), load(twig.rows, 0), twig.rows[first]))
+    store(work.keys, LANES, select(lanes_of(members ^ left), ints(1), 0))
+    best.feature, best.keys, best.cut, best.pool = feature, work.keys + LANES, 0, AT_RANDOM
+    best.heavier_left, work.search.column.keys = work.draft.missing_left[node.number], work.keys
+    entries.rows, node.start, node.size = twig.cuts, 0, LANES
+    call(work.routines.record_levels, work)
+    entries.rows, node.start, node.size = rows, start, bit_count(members)
 
 
 @kernel
@@ -81,6 +97,8 @@ def _describe_cut(work: Growth, members: int, cut: int) -> None:
     draft.missing_left[number] = select(
         gaps != 0, gaps & left != 0, lane_sum(select(lanes_of(left), weights, 0 - weights)) > 0
     )
+    if work.levels.n_levels[feature]:
+        _record_levels(work, feature, members, left)
 
 
 @kernel
@@ -142,7 +160,7 @@ def grow_twig(work: Growth) -> int:
         )
         node.start, node.size = draft.nodes[node.number * DRAFT_FIELDS + START], bit_count(members)
         node.key = random_bits(work.tree_key, FIRST_NODE + node.number)
-        if node.size == 2:
+        if node.size == 2 and work.splits_pairs:
             first, second = lowest_bit(members), bit_length(members) - 1
             swapped = cut_pair(work, twig.start + first, twig.start + second)
             if swapped >= 0:

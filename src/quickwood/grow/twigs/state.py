@@ -15,6 +15,7 @@ NUMBER, DEPTH, N_CONSTANT, MEMBERS, WAITING_FIELDS = range(5)  # of a node that 
 
 class Twig(Struct):
     most_entries: int  # 0 if no twigs are grown
+    is_off: int  # in this tree, since the levels of ids are ordered anew in each node
     start: int  # of its entries
     size: int
     depth: int  # of its root
@@ -23,8 +24,9 @@ class Twig(Struct):
     alike: Span[np.int32]  # for each entry, those that have its class or its target
     # For each feature:
     stamps: Span[np.int64]  # of the twig that read it last
-    keys: Span[np.int32]  # (features, lanes)
-    sides: Span[np.int32]  # (features, lanes): the entries whose key is at most this one's
+    ranks: Span[np.int32]  # these three are (features, lanes)
+    keys: Span[np.int32]
+    sides: Span[np.int32]  # the entries whose key is at most this one's
     gaps: Span[np.int32]  # the entries that have no value
     # The node in hand:
     tried: Span[np.int32]  # for each turn, the feature
@@ -40,7 +42,7 @@ class Twig(Struct):
 def new_twig(most_entries: int, n_features: int, n_tried: int) -> Twig:
     twig = Twig.with_room(WAITING_FIELDS * (LANES + 2))
     twig.fill(most_entries=most_entries, stamps=np.zeros(n_features, np.int64), gaps=np.empty(n_features, np.int32))
-    twig.fill(**{name: np.empty(n_features * LANES, np.int32) for name in ("keys", "sides")})
+    twig.fill(**{name: np.empty(n_features * LANES, np.int32) for name in ("ranks", "keys", "sides")})
     twig.fill(**{name: np.zeros((2 * n_tried + 1) * LANES, np.int32) for name in ("tried", "drawn_cuts", "cuts")})
     return twig
 
