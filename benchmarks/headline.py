@@ -14,14 +14,20 @@ from llvmlite import binding
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator
 from peers import PEERS, compare, ratios_in, summary
-from shapes import SHALLOW
+from shapes import LARGE_NODES
 from timing import geometric_mean
 from workloads import SMALL_WORKLOADS, WORKLOADS
 
 ROOT = Path(__file__).parents[1]
 PAGE, README, CHART = ROOT / "docs" / "benchmarks.md", ROOT / "README.md", ROOT / "docs" / "speed.png"
 KINDS, TASKS = {"AVX-512": "avx512f", "AVX2": "avx2"}, ("fit", "predict")
-STYLES = dict(zip(PEERS, ["C0o", "C1s", "C2D", "C4^", "C3v"], strict=True))  # a colour and a marker
+STYLES = {
+    "oneDAL": "C0o",
+    "scikit-learn": "C1s",
+    "YDF": "C2D",
+    "ranger": "C4^",
+    "LightGBM": "C3v",
+}  # a colour and a marker
 
 
 def _block(path, name):
@@ -39,13 +45,12 @@ def measure(folder, processor):
         {name: own for name, own in WORKLOADS.items() if name not in SMALL_WORKLOADS},
         joblib.cpu_count(),
     )
-    table = compare(workloads, folder, PEERS, threads)
+    table = compare(workloads, folder, list(STYLES), threads)
     print(f"\n{summary(table)}\n")
-    shallow = compare(SHALLOW, folder, ["oneDAL", "LightGBM"], threads)
-    about = "Shallow regression trees, on 500,000 x 20 with all the features in each node:"
-    _replace(
-        PAGE, kind, "\n\n".join([f"### {kind}: {processor}, {threads} cores", table, summary(table), about, shallow])
-    )
+    shallow = compare(LARGE_NODES, folder, ["oneDAL", "LightGBM", "XGBRF"], threads)
+    about = "Tall data with limited depth, 30 trees, and all or a third of the features in each node:"
+    parts = f"### {kind}: {processor}, {threads} cores", table, summary(table), about, shallow, summary(shallow)
+    _replace(PAGE, kind, "\n\n".join(parts))
 
 
 def machines():
@@ -71,7 +76,7 @@ def headline(measured):
         for ratios in (table["fit", "LightGBM"].values() for table in shallow):
             notes.append(
                 f"Those trees are of full depth, which LightGBM is not made for, and its long runs are scaled from a "
-                f"few trees. On shallow regression trees, a fit is {min(ratios):.1f}x to {max(ratios):.1f}x "
+                f"few trees. On tall data with limited depth, a fit is {min(ratios):.1f}x to {max(ratios):.1f}x "
                 f"as fast as LightGBM's ({title.partition(':')[0]})."
             )
     return "\n\n".join(["\n".join(f"| {' | '.join(row)} |" for row in rows), *notes])

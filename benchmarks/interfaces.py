@@ -17,12 +17,15 @@ import numpy as np
 import sklearn.ensemble
 import sklearn.tree
 import treelite
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
 from sklearn.datasets import make_friedman1
+from sklearn.pipeline import make_pipeline
 from timing import best_time
 from workloads import synthetic
 
 import quickwood
-from quickwood import convert, inspection, proximity
+from quickwood import convert, evaluation, inspection, proximity
 
 SIZES = {"small": (400, 12, 100), "large": (40_000, 24, 20)}  # rows, features, trees
 PEERS = {"scikit-learn": "sklearn.ensemble", "oneDAL": "sklearnex.ensemble"}
@@ -85,6 +88,16 @@ def counterparts(ours, theirs, new, folder):
             lambda: treelite.sklearn.import_model(theirs.forest),
         ),
         "predict, from_sklearn": (lambda: imported.predict(new), "scikit-learn", lambda: theirs.forest.predict(new)),
+        "RandomTreesEmbedding": (
+            lambda: quickwood.RandomTreesEmbedding(len(ours.forest)).fit_transform(new),
+            "scikit-learn",
+            lambda: sklearn.ensemble.RandomTreesEmbedding(len(ours.forest), n_jobs=-1).fit_transform(new),
+        ),
+        "plot_tree, 3 levels": (
+            lambda: quickwood.plot_tree(ours.tree, max_depth=3, ax=Figure().subplots()),
+            "scikit-learn",
+            lambda: sklearn.tree.plot_tree(theirs.tree, max_depth=3, ax=FigureCanvasAgg(Figure()).figure.subplots()),
+        ),
         "export_text": (
             lambda: inspection.export_text(ours.tree),
             "scikit-learn",
@@ -106,6 +119,13 @@ def own_calls(ours, theirs, X, y, new):
         "oob_curve": lambda: inspection.oob_curve(model, X, y),
         "strength_and_correlation": lambda: inspection.strength_and_correlation(model, X, y),
         "outlier_scores": lambda: proximity.outlier_scores(model, X, y),
+        "outlier_scores, of new rows": lambda: proximity.outlier_scores(model, new, reference=X),
+        "reasons, 400 rows": lambda: inspection.reasons(model, new[:400]),
+        "assess": lambda: evaluation.assess(model, X, y).evaluation,
+        "assess, through a pipeline": lambda: evaluation.assess(make_pipeline(model), X, y).evaluation,
+        "fit with groups": lambda: copy.copy(model).fit(X, y, groups=np.arange(len(y)) // 4),
+        "fit with time": lambda: copy.copy(model).fit(X, y, time=np.arange(len(y))),
+        "fit with honest": lambda: copy.copy(model).set_params(honest=True).fit(X, y),
         "embed": lambda: proximity.embed(model, X),
         "UnsupervisedForest": lambda: proximity.UnsupervisedForest(len(model)).fit(X),
     }

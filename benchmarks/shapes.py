@@ -47,14 +47,6 @@ def _plain():
     return synthetic(50_000, 40)
 
 
-SHALLOW = {
-    f"depth {depth}, large": Workload(
-        lambda: _friedman(500_000, 20), 20, regression=True, all_features=True, max_depth=depth
-    )
-    for depth in (6, 10)
-}
-
-
 def _large(n_rows, n_features, depth, all_features, regression):
     make = partial(_friedman if regression else synthetic, n_rows * 5 // 4, n_features)
     task, share = "regression" if regression else "classes", "all" if all_features else "a third"

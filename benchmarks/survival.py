@@ -57,7 +57,7 @@ def splits(path, as_codes):
     n_train = int(0.7 * len(rows))
     grid = np.linspace(*np.quantile(rows.time[rows.event > 0], [0.1, 0.9]), 20)
     for seed in range(10 if n_train < SMALL else 3 if n_train < LARGE else 1):
-        yield Split(rows, np.random.default_rng(seed).permutation(len(rows)) >= n_train, grid)
+        yield Split(rows.copy(), np.random.default_rng(seed).permutation(len(rows)) >= n_train, grid)
 
 
 def run_peer(peer, split):
