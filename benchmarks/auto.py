@@ -187,6 +187,7 @@ def main():
     parser.add_argument("--large", action="store_true", help="the sets in large/, with no limit on rows, and one split")
     parser.add_argument("--libraries", nargs="*", default=list(LIBRARIES), choices=LIBRARIES)
     parser.add_argument("--again", nargs="*", default=[], choices=LIBRARIES)
+    parser.add_argument("--only", nargs="+", help="measure only these tasks")
     parser.add_argument("--growth", action="store_true", help="time and memory up to a million generated rows")
     options = parser.parse_args()
     if options.growth:
@@ -195,7 +196,7 @@ def main():
     warnings.simplefilter("ignore")
     for split in range(1 if options.large else 3):
         for path, kind in tasks.items():
-            for library in options.libraries:
+            for library in options.libraries if path.stem in (options.only or [path.stem]) else ():
                 if library in options.again or (path.stem, split, library) not in known:
                     found = measure(library, kind, *read_split(path, kind, split, options.large))
                     store({"task": path.stem, "split": split, "library": library, **found})
