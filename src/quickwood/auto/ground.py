@@ -16,7 +16,7 @@ from quickwood.grow.problem import Problem, Settings
 from quickwood.predict.log_odds import steepness
 
 _STEP_SHARE = 0.7  # of a chain's rows, that one of its trees takes
-_MOST_JUDGED_CELLS = 1 << 18
+_CHEAP_CELLS, _MOST_JUDGED_CELLS = 1 << 17, 1 << 18
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,7 +93,9 @@ class Ground:
         # Numbers often have little noise, and then a chain gains more by seeing more of the rows.
         dealt, n_folds = np.full(units.max() + 1, -1), self.effort.n_folds + (0 if self.n_classes else 2)
         dealt[order] = np.arange(len(order)) % n_folds
-        drawing = Drawing(_STEP_SHARE, replace=False)
+        # A row costs as much as there are classes. Where rows are plenty, a tree takes fewer to make up for that.
+        thinning = min(1, max(2, _CHEAP_CELLS / len(self.weights)) / self.width)
+        drawing = Drawing(_STEP_SHARE * thinning, replace=False)
         return [self._planned(self.weights * (dealt[units] != fold), drawing) for fold in range(n_folds)]
 
     def _planned(self, weights: np.ndarray, drawing: Drawing) -> Problem:
