@@ -46,16 +46,20 @@ WORKLOADS = {
     "diabetes": Workload("diabetes", 500),
 }
 SMALL_WORKLOADS = ("leukemia", "diabetes")
+# The sets in suite/ on which the grower's shortcuts were tuned.
+TUNED = ("pol", "irish_wind", "diamonds", "movie_ratings", "concrete")
+TUNED += ("spambase", "credit_default", "pendigits", "crash_deaths", "cells")
 
 
 def untuned(folder):
-    """The sets in the folder's suite/. A target of over 10 different numbers is for regression."""
+    """The other sets in the folder's suite/. A target of over 10 different numbers is for regression."""
     targets = {
         path.stem: pd.read_parquet(path, columns=["target"])["target"] for path in Path(folder).glob("suite/*.parquet")
     }
     return {
         name: Workload(name, 100, regression=pd.api.types.is_numeric_dtype(y) and y.nunique() > 10)
         for name, y in sorted(targets.items())
+        if name not in TUNED
     }
 
 

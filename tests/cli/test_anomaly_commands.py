@@ -27,10 +27,10 @@ def orders(run):
 
 
 def test_from_a_file_to_its_answers(run, orders):
-    fitted, model = run(*FIT, "--contamination", 0.01, "-o", "model.qw", "--json"), quickwood.load("model.qw")
+    fitted, model = run(*FIT, "--contamination", 0.02, "-o", "model.qw", "--json"), quickwood.load("model.qw")
     reasons = {own["row"]: own["reasons"][0] for own in fitted["oddest"]}
     assert (reasons[7]["feature"], reasons[7]["value"], reasons[100]["feature"]) == ("amount", "900", "weight")
-    assert (fitted["task"], fitted["n_odd"]) == ("anomaly", 6) and "amount = 900" in run(*FIT)
+    assert (fitted["task"], fitted["n_odd"]) == ("anomaly", 12) and "amount = 900" in run(*FIT)
 
     found = read(run("predict", "model.qw", "orders.csv", "--reasons", 1))
     assert_allclose(found.anomaly_score, -model.score_samples(orders))

@@ -19,12 +19,14 @@ from quickwood.support.wording import counted
 if TYPE_CHECKING:
     from quickwood.evaluation.oddities import Oddities
 
+_CONTAMINATION = 0.01  # scikit-learn's "auto" can call half of an ordinary table odd
+
 
 def fit(request: Fitting) -> tuple[TreeModel, Summary]:
     from quickwood.cli.preparing import FitInput, read_file, with_features
     from quickwood.evaluation.oddities import Oddities
 
-    columns, model = request.columns, IsolationForest()
+    columns, model = request.columns, IsolationForest(contamination=_CONTAMINATION)
     unusable = {name: getattr(columns, name) for name in ("group", "time", "increasing", "decreasing")}
     unusable |= {"tune": request.tune, "scheduler": request.scheduler}
     refuse_options(Task.anomaly, unusable | given(request.decision))
@@ -45,7 +47,7 @@ def fit(request: Fitting) -> tuple[TreeModel, Summary]:
 
     def show() -> None:
         display.print_fitted(model, len(table), prepared.notes)
-        display.heading("The oddest rows (a usual row scores under 0.5, and the oddest near 1)")
+        display.heading("The oddest rows (a usual row scores about 0.5 or less, and the limit is 1)")
         display.table(found.titles, (own.cells() for own in found.oddest), "rrlll")
         display.say()
         display.say(found.verdict, hint="--contamination SHARE")

@@ -127,7 +127,7 @@ class Parameters:
     n_combined_features: Annotated[int | None, _forest("Split on sums of this many features.", metavar="N")] = None
     effort: Annotated[int | None, _forest("For --tune: 1 is quick, 3 thorough (2).", metavar="N")] = None
     scoring: Annotated[str | None, _forest("The loss that --tune minimises.", metavar="NAME")] = None
-    contamination: Annotated[float | None, _forest("For anomalies: the share to call odd.", metavar="X")] = None
+    contamination: Annotated[float | None, _forest("For anomalies: the share to call odd (0.01).", metavar="X")] = None
     random_state: Annotated[int, _sampling("The seed (0).", "--random-state", "--seed", metavar="N")] = 0
 
 
