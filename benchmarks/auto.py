@@ -171,10 +171,11 @@ def print_growth():
     """The process's peak memory only rises, and so do the sizes."""
     from quickwood import AutoForestRegressor
 
+    AutoForestRegressor().fit(*make_friedman1(1000, 10))  # so that loading machine code is not timed
     rows = {}
-    for n_rows in 1000, 10_000, 100_000, 1_000_000:
+    for n_rows in 10_000, 100_000, 1_000_000:
         X, y = make_friedman1(n_rows, 10, noise=1, random_state=0)
-        start, model = time.process_time(), AutoForestRegressor(random_state=0, n_jobs=1).fit(X, y)
+        start, model = time.process_time(), AutoForestRegressor(random_state=0).fit(X, y)
         seconds, peak = time.process_time() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
         one_row = best_time(model.predict, X[:1], most=1000) * 1e6
         rows[f"{n_rows:,} rows"] = {"CPU s": seconds, "peak GB": peak, "trees": len(model), "one row, µs": one_row}
