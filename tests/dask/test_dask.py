@@ -403,14 +403,17 @@ def test_workers_that_stay_paused_end_the_fit(client, monkeypatch):
 
 
 def test_cold_workers_compile_into_one_folder_at_once(tmp_path):
-    X, y = numbers()
+    (X, y), rising = (
+        numbers(),
+        RandomForestRegressor(20, monotonic_cst=[1] + [0] * 5, random_state=0),
+    )  # no wheel has it
     with (
         LocalCluster(threads_per_worker=2, env={"NUMBA_CACHE_DIR": str(tmp_path)}, **TWO_WORKERS) as workers,
         Client(workers, set_as_default=False) as cold,
     ):
-        model = fit(forest(n_estimators=20), X, y, cold)
-    assert list(tmp_path.rglob("*grow_trees*"))
-    assert_same(model, forest(n_estimators=20).fit(X, y))
+        model = fit(clone(rising), X, y, cold)
+    assert list(tmp_path.rglob("*search_column*"))
+    assert_same(model, rising.fit(X, y))
 
 
 def test_connect_names_an_unreachable_scheduler():
