@@ -45,12 +45,12 @@ def register_with_skl2onnx() -> None:
 
 
 def _parse_isolation(scope: Any, model: Any, inputs: list[Any], custom_parsers: Any = None) -> Any:
-    from skl2onnx.common.data_types import Int64TensorType
+    from skl2onnx.common.data_types import Int64TensorType, guess_tensor_type
 
     operator = scope.declare_local_operator(f"Quickwood{type(model).__name__}", model)
     operator.inputs = inputs
     operator.outputs.append(scope.declare_local_variable("label", Int64TensorType([None, 1])))
-    operator.outputs.append(scope.declare_local_variable("scores", scope.tensor_type()))
+    operator.outputs.append(scope.declare_local_variable("scores", guess_tensor_type(inputs[0].type)))
     return operator.outputs
 
 

@@ -58,7 +58,7 @@ def reasons(model: TreeModel, X: Any, count: int = 3, *, output: Any = None) -> 
         name = f"reason_{at + 1}"
         columns[name] = np.array(fitted.schema.display_names, object)[features[:, at]].tolist()
         columns |= {f"{name}_value": cells[:, at].tolist(), f"{name}_contribution": contributions[:, at]}
-        kinds |= {name: None, f"{name}_value": nw.String(), f"{name}_contribution": None}
+        kinds |= {name: nw.String(), f"{name}_value": nw.String(), f"{name}_contribution": nw.Float64()}
     if isinstance(given, FrameSource) and not given.is_pandas:
         return nw.from_dict(columns, kinds, backend=given.frame.implementation).to_native()
     frame = nw.from_dict(columns, backend="pandas").to_native()
