@@ -209,7 +209,7 @@ class Prepared:
             self.rule.splits_pairs and self.shortcuts.splits_pairs and not self.has_levels and self._is_plain_but_for()
         )
 
-    @property
+    @cached_property
     def grows_twigs(self) -> bool:
         is_allowed = self.rule.is_squares and self.shortcuts.most_in_twig > 0
         is_allowed &= self.settings.is_ensemble or not self.has_levels  # a lone tree orders levels in each node

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from quickwood.grow.prepared import Prepared
 
 _MOST_FEATURES, _MOST_BINNED_FEATURES, _MOST_CLASSES = 1024, 256, 8
-_N_SLOTS = 16
+_N_SLOTS, _BINNED_PER_RIVAL = 16, 1024
 
 
 @dataclass(frozen=True)
@@ -34,11 +34,10 @@ def plan_screen(prepared: "Prepared", n_threads: int, lent: ScreenPlan | None) -
     is_plain &= not (prepared.is_combined or prepared.has_real_weights or settings.random_cuts)
     if not (is_plain and prepared.rule.is_squares and n_features <= _MOST_FEATURES):
         return None
-    most_binned = shortcuts.most_screened_in_bins * prepared.is_regression
+    n_tried = min(settings.max_features, n_features)  # the more there are, the more searches a bound spares
+    most_binned = min(shortcuts.most_screened_in_bins, _BINNED_PER_RIVAL * (n_tried - 1)) * prepared.is_regression
     # Histograms cost all the features. They pay if nodes try most of those, or if reading one misses the cache.
-    is_tall = (
-        prepared.most_entries * min(1, settings.max_features / n_features) ** 2 >= 8 * shortcuts.fewest_for_histograms
-    )
+    is_tall = prepared.most_entries * (n_tried / n_features) ** 2 >= 8 * shortcuts.fewest_for_histograms
     if is_tall and prepared.n_groups <= _MOST_CLASSES and n_features <= _MOST_BINNED_FEATURES:
         if lent and lent.bins is not None:
             return ScreenPlan(most_binned, lent.bins, lent.shifts)
