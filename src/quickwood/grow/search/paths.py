@@ -23,7 +23,7 @@ from quickwood.native.primitives import bit_length, whole
 from quickwood.native.routines import hook, kernel, routine
 
 _BIN_RATE = 4
-_MOST_WIDE_BINS = 512
+_MOST_WIDE_BINS = 512  # unless each would have over 64 entries
 FINE_CUTS = 128
 
 
@@ -118,7 +118,7 @@ def _choose_shift(search: Search) -> int:
     affordable = larger(LANES, whole(column.size * _BIN_RATE / (search.node.n_planes + 5)))
     if column.high - column.low < smaller(3 * affordable, search.bins.most):
         return 0
-    most = smaller(affordable, smaller(_MOST_WIDE_BINS, search.bins.most))
+    most = smaller(affordable, smaller(larger(_MOST_WIDE_BINS, column.size >> 6), search.bins.most))
     shift = bit_length(column.high - column.low) - bit_length(most)
     return shift + ((column.high - column.low) >> shift >= most)
 
