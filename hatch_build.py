@@ -24,10 +24,10 @@ class PrebuildHook(BuildHookInterface):
         if SCOPE not in ("host", "all"):
             raise ValueError(f'QUICKWOOD_PREBUILD must be "host" or "all", not "{SCOPE}".')
         self.code = tempfile.TemporaryDirectory()  # removed with this hook, once the wheel is written
-        paths = filter(None, [str(Path(self.root, "src")), os.environ.get("PYTHONPATH")])
-        environment = os.environ | {"PYTHONPATH": os.pathsep.join(paths), "NUMBA_BOUNDSCHECK": "0"}
+        environment = os.environ | {"NUMBA_BOUNDSCHECK": "0", "PYTHONSAFEPATH": ""}
         command = [sys.executable, "-B", "-m", "quickwood.native.prebuild", self.code.name, SCOPE]
-        subprocess.run(command, env=environment, check=True)
+        # Not by PYTHONPATH: pip's isolation strikes the source off that, if it is also installed as editable.
+        subprocess.run(command, cwd=Path(self.root, "src"), env=environment, check=True)
         build_data["force_include"][self.code.name] = "quickwood/native/prebuilt"
         platform = RELEASED_PLATFORMS if SCOPE == "all" else self.build_config.builder.get_best_matching_tag()
         build_data.update(pure_python=False, tag=f"py3-none-{platform.rpartition('-')[2]}")

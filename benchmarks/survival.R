@@ -26,9 +26,10 @@ if (peer == "ranger") {
   curves <- timed(predict(fit$result, x_test, num.threads = 1, verbose = FALSE))
   found <- with(curves$result, cbind(rowSums(chf), on_grid(1 - survival, unique.death.times)))
 } else if (peer == "grf") {
+  # With its default alpha, a node is not split unless a tenth of its rows have events, and some sets get no split.
   fit <- timed(grf::survival_forest(
     x, train$time, train$event, num.trees = n_trees, mtry = mtry, min.node.size = 3, sample.fraction = 0.632,
-    honesty = FALSE, fast.logrank = TRUE, compute.oob.predictions = FALSE, num.threads = 1, seed = 1
+    honesty = FALSE, alpha = 0, fast.logrank = TRUE, compute.oob.predictions = FALSE, num.threads = 1, seed = 1
   ))
   curves <- timed(predict(fit$result, x_test, num.threads = 1))
   found <- with(curves$result, cbind(rowSums(1 - predictions), on_grid(1 - predictions, failure.times)))

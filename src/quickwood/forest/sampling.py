@@ -221,7 +221,10 @@ class Sampling:
 
     def counts(self, seed: int, in_leaves: bool = False) -> np.ndarray:
         """How often the tree with this seed drew each row or, `in_leaves`, how often its leaves count the row."""
-        sampler = self.sampler()
+        return self.counts_by(self.sampler(), seed, in_leaves)
+
+    def counts_by(self, sampler: Sampler, seed: int, in_leaves: bool = False) -> np.ndarray:
+        """`counts`, in the memory of a sampler that is used again."""
         sampler.seed = seed
         draw_rows(sampler, self.variant)
         if in_leaves and self.is_honest:

@@ -50,8 +50,7 @@ class SmallSampling(Sampling):
         lists = {"counts": np.zeros(self.n_rows, np.int32), "listed": np.empty(self.n_draws, np.int32)}
         return Sampler(n_rows=self.n_rows, n_draws=self.n_draws, **lists, **self._shared)
 
-    def counts(self, seed: int, in_leaves: bool = False) -> np.ndarray:
-        sampler = self.sampler()
+    def counts_by(self, sampler: Sampler, seed: int, in_leaves: bool = False) -> np.ndarray:
         sampler.seed = seed
         list_rows(sampler)
         return sampler.held["counts"]

@@ -19,7 +19,7 @@ from quickwood.native.memory import Span, Struct, prefetch
 from quickwood.native.primitives import bit_length
 from quickwood.native.routines import kernel, routine
 from quickwood.predict.leaf_index import LeafIndex, find_members
-from quickwood.support.parallel import map_each
+from quickwood.support.parallel import Tasks, run_workers
 
 HAZARD, SURVIVAL, INCIDENCE, MEDIAN = range(4)  # what `sum_steps` can give
 MEDIAN_BITS = 7
@@ -119,37 +119,32 @@ def find_steps(
         trees = forest.trees(start, min(start + step, forest.n_trees))
         members = find_members(trees, matrix, codes[:, 0], None, n_threads)
         plans = [plan for low, high, plan in bags.between(start, start + trees.n_trees) for _ in range(low, high)]
-        entries = codes[members.rows, forest.width :].astype(np.int32).ravel()
-
-        def steps_of(tree: int, trees: Forest = trees, known: Any = (members, plans, entries)) -> Steps:
-            members, plans, entries = known
-            drawn = plans[tree].counts(int(trees.seeds[tree])) if plans[tree] else np.ones(len(codes))
-            own = (drawn * (1.0 if weights is None else weights))[members.rows]
-            return _steps_of_tree(members, trees, tree, own, entries)
-
-        found += map_each(steps_of, range(trees.n_trees), n_threads if len(codes) > 1 << 12 else 1)
+        found += _steps_of(trees, members, plans, codes, weights, n_threads if len(codes) > 1 << 10 else 1)
     return found
 
 
-def _steps_of_tree(members: LeafIndex, trees: Forest, tree: int, weights: np.ndarray, entries: np.ndarray) -> Steps:
-    ends = members.ends[trees.node_starts[tree] : trees.node_starts[tree + 1]]
-    sizes, places, hazards = np.empty_like(ends), np.empty_like(members.rows), np.empty((len(weights), trees.width))
-    job = _Listing(
-        n_nodes=len(ends),
-        n_causes=trees.width,
-        ends=ends,
-        ranks=members.ranks[tree],
-        codes=members.targets,
-        weights=weights,
-        entries=entries,
-        is_delayed=len(entries),
-        leaf=_Leaf.with_room(int(np.diff(ends, prepend=0).max()) * trees.width),
-        sizes=sizes,
-        places=places,
-        hazards=hazards,
-    )
-    n_steps = _list_steps(job)
-    return Steps(narrowest(sizes), places[:n_steps].copy(), hazards[:n_steps].copy())
+def _steps_of(
+    trees: Forest, members: LeafIndex, plans: list[Any], codes: np.ndarray, weights: Any, n_threads: int
+) -> list[Steps]:
+    rows, width, starts = members.rows, trees.width, trees.node_starts.tolist()
+    entries, given = codes[rows, width:].astype(np.int32).ravel(), 1.0 if weights is None else weights[rows]
+    found: list[Any] = [None] * trees.n_trees
+
+    def worker(tasks: Tasks) -> None:
+        own, places, hazards, samplers = np.empty(len(rows)), np.empty_like(rows), np.empty((len(rows), width)), {}
+        job = _Listing(n_causes=width, codes=members.targets, weights=own, entries=entries, is_delayed=len(entries))
+        job.fill(leaf=_Leaf.with_room(len(rows) * width), places=places, hazards=hazards)
+        for tree in tasks:
+            own[:], ends = given, members.ends[starts[tree] : starts[tree + 1]]
+            if plan := plans[tree]:
+                samplers[plan] = samplers.get(plan) or plan.sampler()
+                own *= plan.counts_by(samplers[plan], int(trees.seeds[tree]))[rows]
+            job.fill(n_nodes=len(ends), ends=ends, ranks=members.ranks[tree], sizes=np.empty_like(ends))
+            n_steps = _list_steps(job)
+            found[tree] = Steps(narrowest(job.held["sizes"]), places[:n_steps].copy(), hazards[:n_steps].copy())
+
+    run_workers(worker, trees.n_trees, n_threads)
+    return found
 
 
 class Summing(Struct):

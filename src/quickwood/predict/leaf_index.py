@@ -11,7 +11,7 @@ from quickwood.forest import Forest
 from quickwood.native.memory import Span, Struct
 from quickwood.native.routines import kernel, routine
 from quickwood.predict.predictor import Predictor
-from quickwood.support.parallel import run_each
+from quickwood.support.parallel import Tasks, run_workers
 
 _MOST_PAIRS = 1 << 20
 _LEAST_TREES = 8
@@ -146,23 +146,14 @@ def find_members(
 
 
 def _group_trees(members: LeafIndex, node_starts: np.ndarray, first: int, reached: np.ndarray, n_threads: int) -> None:
-    def group(number: int) -> None:
-        tree = first + number
-        ends = members.ends[node_starts[tree] : node_starts[tree + 1]]
-        job = _Grouping(
-            n_ranks=len(members.rows),
-            n_nodes=len(ends),
-            rows=members.rows,
-            reached=(reached, number),
-            stride=reached.shape[1],
-            leaves=np.empty_like(members.rows),
-            is_weighted=len(members.weights),
-            weights=members.weights,
-            ranks=members.ranks[tree],
-            running=members.running[tree],
-            sizes=np.zeros_like(ends),
-            ends=ends,
-        )
-        _group_by_leaf(job)
+    def worker(tasks: Tasks) -> None:
+        job = _Grouping(n_ranks=len(members.rows), rows=members.rows, leaves=np.empty_like(members.rows))
+        job.fill(stride=reached.shape[1], is_weighted=len(members.weights), weights=members.weights)
+        for number in tasks:
+            tree = first + number
+            ends = members.ends[node_starts[tree] : node_starts[tree + 1]]
+            job.fill(n_nodes=len(ends), reached=(reached, number), sizes=np.zeros_like(ends), ends=ends)
+            job.fill(ranks=members.ranks[tree], running=members.running[tree])
+            _group_by_leaf(job)
 
-    run_each(group, reached.shape[1], n_threads if len(reached) > 1 << 13 else 1)
+    run_workers(worker, reached.shape[1], n_threads if len(reached) > 1 << 13 else 1)
