@@ -131,13 +131,13 @@ def _steps_of(
     found: list[Any] = [None] * trees.n_trees
 
     def worker(tasks: Tasks) -> None:
-        own, places, hazards, samplers = np.empty(len(rows)), np.empty_like(rows), np.empty((len(rows), width)), {}
+        own, places, hazards = np.empty(len(rows)), np.empty_like(rows), np.empty((len(rows), width))
+        samplers = {plan: plan.sampler() for plan in set(plans) if plan}
         job = _Listing(n_causes=width, codes=members.targets, weights=own, entries=entries, is_delayed=len(entries))
         job.fill(leaf=_Leaf.with_room(len(rows) * width), places=places, hazards=hazards)
         for tree in tasks:
             own[:], ends = given, members.ends[starts[tree] : starts[tree + 1]]
             if plan := plans[tree]:
-                samplers[plan] = samplers.get(plan) or plan.sampler()
                 own *= plan.counts_by(samplers[plan], int(trees.seeds[tree]))[rows]
             job.fill(n_nodes=len(ends), ends=ends, ranks=members.ranks[tree], sizes=np.empty_like(ends))
             n_steps = _list_steps(job)
