@@ -94,7 +94,7 @@ def draw(measured):
     for ax in grid.flat:
         ax.axvline(1, color="0.3")
         ax.set_xscale("log")
-        ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+        ax.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
         ax.xaxis.set_major_formatter("{x:g}x")
         ax.minorticks_off()
         ax.grid(color="0.9")
