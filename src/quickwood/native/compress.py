@@ -7,7 +7,7 @@ from quickwood.native.memory import Span
 
 
 def store_selected(span: Span[Any], at: int, values: Lanes, mask: Lanes) -> None:
-    """Write `values[mask]` from `span[at]` on. The rest of `LANES` places is overwritten with anything."""
+    """Write `values[mask]` from `span[at]` on. The rest of `LANES` places may get other lanes, or 0."""
 
 
 def store_others(span: Span[Any], at: int, values: Lanes, mask: Lanes) -> None:

@@ -23,10 +23,10 @@ _BITS_IN_NIBBLE = sum(bits.bit_count() << 4 * bits for bits in range(16))
 
 
 def _with_avx512(builder: ir.IRBuilder, values: ir.Value, bits: ir.Value) -> ir.Value:
-    size, unset = values.type.count, values.type(ir.Undefined)
+    size, zeros = values.type.count, values.type(None)
     mask = builder.bitcast(builder.trunc(bits, ir.IntType(size)), ir.VectorType(I1, size))
     name = "v16i32" if values.type.element == I32 else "v8f64"
-    return call_llvm(builder, f"llvm.experimental.vector.compress.{name}", values.type, values, mask, unset)
+    return call_llvm(builder, f"llvm.experimental.vector.compress.{name}", values.type, values, mask, zeros)
 
 
 @functools.cache
