@@ -159,21 +159,16 @@ def _check_copies(cluster: Cluster, problem: Problem) -> None:
 
 def _check_options(model: Ensemble) -> None:
     """Refuse what needs all of X in one place."""
-    if isinstance(model, QuantileForestRegressor):
-        raise ValueError(
-            "A quantile forest keeps the leaf of every training row, so X must fit on one worker. "
-            "Fit on a sample of X, or give the workers more memory."
-        )
-    if getattr(model, "honest", False):
-        raise ValueError(
-            "An honest tree draws half of the rows, and parts them where it grows, so X must fit on one worker. "
-            "Fit on a sample of X, or give the workers more memory."
-        )
-    if isinstance(model, AutoForest):
-        raise ValueError(
-            "A self-tuning forest passes over all the rows after each boosted tree, so X must fit on one worker. "
-            "Fit on a sample of X, or give the workers more memory."
-        )
+    reasons = {
+        "A quantile forest keeps the leaf of every training row": isinstance(model, QuantileForestRegressor),
+        "An honest tree draws half of the rows, and parts them where it grows": getattr(model, "honest", False),
+        "A self-tuning forest passes over all the rows after each boosted tree": isinstance(model, AutoForest),
+    }
+    for reason, applies in reasons.items():
+        if applies:
+            raise ValueError(
+                f"{reason}, so X must fit on one worker. Fit on a sample of X, or give the workers more memory."
+            )
     if (earlier := model._earlier()) and earlier.schema.ids:
         raise ValueError(
             f"A warm start gives the ids in column {earlier.schema.name_of(min(earlier.schema.ids))!r} their codes "

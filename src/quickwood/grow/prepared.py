@@ -75,6 +75,7 @@ class Prepared:
             self.rule = dataclasses.replace(self.rule, open_bins=open_every_bin)
         self.n_rows, self.n_outputs = len(problem.targets), self.rule.n_outputs or problem.targets.shape[1]
         self.n_features = len(problem.n_levels)
+        self.n_tried = min(settings.max_features, self.n_features)  # in a node
         self.n_groups = sum(problem.n_classes) or self.n_outputs
         self.width = self.rule.width or self.n_groups
         self.is_regression = not problem.n_classes
@@ -175,7 +176,7 @@ class Prepared:
         is_plain = self.stored is None and not self.is_combined and self.settings.monotonic is None
         if not (is_plain and self.rule.previews and self.shortcuts.previews) or self.grows_twigs:
             return 0
-        n_tried = min(self.settings.max_features, self.n_features) * (self.problem.n_levels == 0).mean()
+        n_tried = self.n_tried * (self.problem.n_levels == 0).mean()
         return most_previewed(self.n_features, n_tried, self.settings.random_cuts)
 
     @property
@@ -213,8 +214,8 @@ class Prepared:
     def grows_twigs(self) -> bool:
         is_allowed = self.rule.is_squares and self.shortcuts.most_in_twig > 0
         is_allowed &= self.settings.is_ensemble or not self.has_levels  # a lone tree orders levels in each node
-        has_room = min(self.settings.max_features, self.n_features) <= MOST_TURNS
-        return is_allowed and has_room and self._is_plain_but_for("min_samples_leaf", "feature_weights")
+        is_allowed &= self.n_tried <= MOST_TURNS
+        return is_allowed and self._is_plain_but_for("min_samples_leaf", "feature_weights")
 
     @cached_property
     def routines(self) -> state.Routines:

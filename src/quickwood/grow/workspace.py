@@ -59,8 +59,7 @@ def new_workspace(prepared: Prepared, stop: np.ndarray) -> Growth:
     if prepared.screen:
         work.fill(screen=new_screen(prepared, prepared.screen, amount))
     if prepared.grows_twigs:
-        n_tried = min(settings.max_features, prepared.n_features)
-        work.fill(twig=new_twig(prepared.shortcuts.most_in_twig, prepared.n_features, n_tried))
+        work.fill(twig=new_twig(prepared.shortcuts.most_in_twig, prepared.n_features, prepared.n_tried))
     if prepared.most_previewed:
         work.fill(preview=_preview(prepared))
     if settings.restrictions:

@@ -14,7 +14,7 @@ def bit_length(value: int) -> int:
 
 
 def bit_count(value: int) -> int:
-    """`int.bit_count`, for values that are not negative."""
+    """How many of the 64 bits are set."""
 
 
 def lowest_bit(value: int) -> int:

@@ -13,7 +13,7 @@ import numpy as np
 from quickwood.native.lanes import LANES, Ints, ints, larger, mask_bits, reals, smaller
 from quickwood.native.memory import Span, Struct, prefetch, view
 from quickwood.native.moves import load, store
-from quickwood.native.primitives import bit_length, lowest_bit
+from quickwood.native.primitives import bit_count, bit_length, lowest_bit
 from quickwood.native.reductions import lane_sum
 from quickwood.native.routines import Flag, expect, kernel, routine
 from quickwood.proximity.leaf_sets import BLOCK, WIDE_COUNTERS, LeafSets, counter_bits
@@ -152,10 +152,7 @@ def _add_bit_sets(job: Counting, block: int, first_set: int, counters: Span[np.i
 def _trees_without_both(job: Counting, column: int) -> int:
     total = 0
     for word in range(job.bag_words):
-        bits = job.left_out[job.row * job.bag_words + word] & job.left_out[column * job.bag_words + word]
-        bits -= bits >> 1 & 0x5555555555555555
-        bits = (bits & 0x3333333333333333) + (bits >> 2 & 0x3333333333333333)
-        total += (bits + (bits >> 4) & 0x0F0F0F0F0F0F0F0F) * 0x0101010101010101 >> 56
+        total += bit_count(job.left_out[job.row * job.bag_words + word] & job.left_out[column * job.bag_words + word])
     return total
 
 

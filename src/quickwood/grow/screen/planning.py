@@ -34,7 +34,7 @@ def plan_screen(prepared: "Prepared", n_threads: int, lent: ScreenPlan | None) -
     is_plain &= not (prepared.is_combined or prepared.has_real_weights or settings.random_cuts)
     if not (is_plain and prepared.rule.is_squares and n_features <= _MOST_FEATURES):
         return None
-    n_tried = min(settings.max_features, n_features)  # the more there are, the more searches a bound spares
+    n_tried = prepared.n_tried  # the more there are, the more searches a bound spares
     most_binned = min(shortcuts.most_screened_in_bins, _BINNED_PER_RIVAL * (n_tried - 1)) * prepared.is_regression
     # Histograms cost all the features. They pay if nodes try most of those, or if reading one misses the cache.
     is_tall = prepared.most_entries * (n_tried / n_features) ** 2 >= 8 * shortcuts.fewest_for_histograms
@@ -46,11 +46,9 @@ def plan_screen(prepared: "Prepared", n_threads: int, lent: ScreenPlan | None) -
 
 
 def new_screen(prepared: "Prepared", plan: ScreenPlan, amount: Any) -> Screen:
-    shortcuts, n_tried = prepared.shortcuts, min(prepared.settings.max_features, prepared.n_features)
-    stride, size = (
-        max(MOST_BINS, shortcuts.most_screened_by_comparing) + 2 * LANES,
-        prepared.most_entries + 2 * prepared.n_groups + PADDING,
-    )
+    shortcuts, n_tried = prepared.shortcuts, prepared.n_tried
+    stride = max(MOST_BINS, shortcuts.most_screened_by_comparing) + 2 * LANES
+    size = prepared.most_entries + 2 * prepared.n_groups + PADDING
     room = np.zeros((4, min(prepared.n_groups, _MOST_CLASSES) * stride + LANES), np.int32)
     planes = {name: (own, LANES) for name, own in zip(("weights", "counts", "excesses", "spreads"), room, strict=True)}
     screen = Screen(
