@@ -134,6 +134,22 @@ def test_reductions():
     assert_rows(out_floats, [values.cumsum(), values.min(), values.max(), values.sum()])
 
 
+def test_gathers_and_pairs():
+    @routine
+    def copy(job: Job) -> int:
+        firsts, seconds = moves.gather_pairs(job.words, job.others)
+        moves.store_pairs(memory.view(job.out_words, np.int64), 1, seconds, firsts)
+        store(job.out_words, 2 + 2 * LANES, moves.gather(job.words, job.others))
+        store(job.out_floats, 0, moves.gather(job.floats, job.others))
+        return 0
+
+    places = np.random.default_rng(0).permutation(LANES).astype(np.int32)
+    words, _, values = run(copy, words=WORDS, others=places, floats=FLOATS)
+    assert_array_equal(words[2:][: 2 * LANES], WORDS[: 2 * LANES].reshape(-1, 2)[places, ::-1].ravel())
+    assert_array_equal(words[2 + 2 * LANES :][:LANES], WORDS[places])
+    assert_array_equal(values[:LANES], FLOATS[places])
+
+
 def test_loads_of_every_width():
     @routine
     def copy(job: Job) -> int:

@@ -65,6 +65,26 @@ def test_every_layout_of_the_input_reaches_the_same_leaves(layout, dtype):
 
 
 @pytest.mark.filterwarnings("ignore::quickwood.UnseenLevelWarning")
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_only_the_columns_in_use_are_read_from_wide_data(layout, dtype):
+    X, y = make_data(0, 300, 900, 0.05)
+    X[:, 5], X[:, 899] = np.digitize(y, [0, 0.5, 1]) * 7 % 4, X[:, 899] * 1e-4 + 1e9
+    X = X.astype(dtype)
+    weights = np.where(np.isin(np.arange(900), [5, 899]), 100, 1)
+    forest = RandomForestRegressor(6, max_depth=4, max_features=3, feature_weights=weights, random_state=0)
+    forest.set_params(categorical_features=[5]).fit(X, y)
+    predictor = forest._current().predictor
+    assert predictor._picked.pays_along_rows and predictor._picked.trees.n_masked
+    assert len(predictor.forest.records) or dtype is np.float32
+    expected = np.column_stack([walk(tree.tree_, X) for tree in forest])
+    means = sum(tree.tree_.value[own, 0, 0] for tree, own in zip(forest, expected.T, strict=True)) / 6
+    for n_rows in (1, 17, 65, 300):
+        assert_array_equal(forest.apply(LAYOUTS[layout](X[:n_rows])), expected[:n_rows])
+        assert_array_equal(forest.predict(LAYOUTS[layout](X[:n_rows])), means[:n_rows])
+
+
+@pytest.mark.filterwarnings("ignore::quickwood.UnseenLevelWarning")
 def test_a_block_that_is_sifted_reaches_the_leaves_that_single_rows_do():
     rng = np.random.default_rng(0)
     X = np.column_stack([rng.integers((300, 40, 5), size=(6000, 3)), rng.normal(size=(6000, 2)) + np.array([0, 1e9])])

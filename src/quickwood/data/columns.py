@@ -214,6 +214,8 @@ def from_pandas(series: Any, name: Any, categorical: bool) -> Column:
         return _ordered(series.array.codes, dtype.categories.tolist())
     if dtype.name in ("str", "string", "category"):
         codes, distinct = series.array.factorize()
+        if dtype.name == "category":  # an index is far quicker to list
+            distinct = dtype.categories.take(distinct.codes)
         return Column(CATEGORY, codes, distinct=as_levels(distinct.tolist()), is_text=dtype.name != "category")
     if hasattr(dtype, "pyarrow_dtype"):
         series = series.array.__arrow_array__()

@@ -95,6 +95,10 @@ class Matrix:
     def is_sparse(self) -> bool:
         return not isinstance(self.values, np.ndarray)
 
+    @property
+    def lies_by_columns(self) -> bool:
+        return not self.is_sparse and abs(self.values.strides[0]) < abs(self.values.strides[1])
+
     def stored_column(self) -> "Matrix":
         """The stored values of a sparse matrix and then one zero, as a dense column."""
         parts = [part for part in (self.values.data, self.remainders) if part is not None]

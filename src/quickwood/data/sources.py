@@ -1,5 +1,6 @@
 """Gives every accepted form of X the same few operations."""
 
+import itertools
 import threading
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -95,18 +96,19 @@ class FrameSource:
     def number_blocks(self, places: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         # A column at a time costs tens of microseconds, which on a wide frame is more than the fit.
         dtypes = self.native.dtypes.tolist() if self.is_pandas else self.frame.schema.dtypes()
-        groups: dict[Any, list[int]] = {}
-        for at, place in enumerate(places.tolist()):
-            dtype = dtypes[place]
-            if isinstance(dtype, np.dtype) and dtype.kind in _NUMBERS if self.is_pandas else dtype.is_float():
-                groups.setdefault(dtype, []).append(at)
-        for members in groups.values():
+        groups: dict[Any, int] = {}
+        group_of: list[int] = []
+        for dtype, *same in (run for _, run in itertools.groupby(dtypes, id)):
+            is_plain = isinstance(dtype, np.dtype) and dtype.kind in _NUMBERS if self.is_pandas else dtype.is_float()
+            group_of += [groups.setdefault(dtype, len(groups)) if is_plain else -1] * (1 + len(same))
+        own_groups = np.array(group_of)[places]
+        for members in filter(len, (np.flatnonzero(own_groups == group) for group in groups.values())):
             chosen = places[members]
             whole = np.array_equal(chosen, np.arange(self.shape[1]))
             if self.shape[0] >= _TALL and not whole:
                 continue  # threads share the columns, and each is copied less often
             block = self.native if whole else self.native.iloc[:, chosen] if self.is_pandas else self.frame[:, chosen]
-            yield np.array(members), block.to_numpy() if self.is_pandas or not whole else self.frame.to_numpy()
+            yield members, block.to_numpy() if self.is_pandas or not whole else self.frame.to_numpy()
 
     def as_lists(self, places: np.ndarray) -> Sequence[Sequence[Any]]:
         if self.is_pandas:

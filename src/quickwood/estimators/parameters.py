@@ -1,5 +1,6 @@
 """Checks an estimator's parameters, and resolves them into the engine's `Settings`."""
 
+import functools
 import math
 from collections.abc import Callable, Collection, Mapping
 from numbers import Integral, Real
@@ -60,7 +61,7 @@ def _is_scorer_name(value: Any) -> bool:
 
 
 def _are_draws(value: Any) -> bool:
-    return isinstance(value, Mapping) and all(any(test(own) for _, test in _DRAWS) for own in value.values())
+    return isinstance(value, Mapping) and all(_is_allowed(_DRAWS, own) for own in value.values())
 
 
 _DRAWS = [_whole(1), _fraction("above 0", lambda v: 0 < v < math.inf)]
@@ -107,23 +108,39 @@ _RULES_BY_CRITERION: dict[str, dict[str, list[Rule]]] = {
 }
 
 
-def check_parameters(model: GrowsTrees, names: Collection[str] = ()) -> None:
-    """Refuse a value that no data could make right."""
-    presets = ("balanced", "balanced_subsample") if model._is_forest else ("balanced",)
+@functools.cache
+def _rules_of(kind: type[GrowsTrees]) -> dict[str, list[Rule]]:
+    presets = ("balanced", "balanced_subsample") if kind._is_forest else ("balanced",)
     rules = _RULES | {
-        "criterion": [_one_of(*model._criteria)],
-        "scoring": [_one_of(*getattr(model, "_losses", ()))],
+        "criterion": [_one_of(*kind._criteria)],
+        "scoring": [_one_of(*getattr(kind, "_losses", ()))],
         "class_weight": [_DICT, _LIST, _one_of(*presets), _NONE],
     }
-    for criterion in model._criteria:
+    for criterion in kind._criteria:
         rules |= _RULES_BY_CRITERION.get(criterion, {})
-    if getattr(type(model), "min_samples_leaf", None) == "auto":
-        rules["min_samples_leaf"] = [*rules["min_samples_leaf"], _one_of("auto")]
-    if getattr(type(model), "max_features", None) == "auto":
-        rules["max_features"] = [*rules["max_features"], _one_of("auto")]
+    for name in ("min_samples_leaf", "max_features"):
+        if getattr(kind, name, None) == "auto":
+            rules[name] = [*rules[name], _one_of("auto")]
+    return rules
+
+
+def _is_allowed(rules: list[Rule], value: Any) -> bool:
+    return any(test(value) for _, test in rules)
+
+
+@functools.cache
+def _allowed_defaults(kind: type[GrowsTrees]) -> dict[str, Any]:
+    """Testing these in every call would show in a small fit."""
+    defaults = {name: getattr(kind, name) for name in _rules_of(kind) if hasattr(kind, name)}
+    return {name: value for name, value in defaults.items() if _is_allowed(_rules_of(kind)[name], value)}
+
+
+def check_parameters(model: GrowsTrees, names: Collection[str] = ()) -> None:
+    """Refuse a value that no data could make right."""
+    rules, defaults = _rules_of(type(model)), _allowed_defaults(type(model))
     for name in names or rules.keys() & vars(model).keys():
         value = getattr(model, name)
-        if not any(test(value) for _, test in rules[name]):
+        if not ((name in defaults and value is defaults[name]) or _is_allowed(rules[name], value)):
             allowed = " or ".join(text for text, _ in rules[name])
             raise InvalidParameterError(
                 f"The {name!r} parameter of {type(model).__name__} must be {allowed}. Got {value!r}."

@@ -33,14 +33,14 @@ from quickwood.grow.tree_loop import grow_depth_first, grow_trees
 from quickwood.grow.twigs.growing import grow_twig
 from quickwood.grow.twigs.state import MOST_TURNS
 from quickwood.grow.weighing import weigh_entries
-from quickwood.native.memory import Struct
+from quickwood.native.memory import PADDING, Struct
 from quickwood.native.routines import Variant, compile_together, variant_of
 
 _MOST_WHOLE_WEIGHT = 2**30
 
 
 def _with_padding(values: np.ndarray, dtype: Any) -> np.ndarray:
-    padded = np.zeros(values.size + state.PADDING, dtype)
+    padded = np.zeros(values.size + PADDING, dtype)
     padded[: values.size] = values.ravel()
     return padded
 

@@ -16,8 +16,6 @@ from quickwood.grow.search.state import Search
 from quickwood.grow.twigs.state import Twig
 from quickwood.native.memory import Amount, Slot, Span, Struct
 
-PADDING = 64  # spare elements after each array, for lanes that reach past the end
-
 # A draft node is a leaf, a split at a threshold, or a split that is spelled out already.
 FEATURE, CHILD, DRAFT_FIELDS = 0, 1, 4
 LEAF, DROPPED = -1, -2  # in place of a feature

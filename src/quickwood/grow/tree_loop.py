@@ -10,8 +10,8 @@ from quickwood.grow.splitting import may_split
 from quickwood.grow.state import CHILD, DRAFT_FIELDS, END, START, Entries, Growth, Sample
 from quickwood.native.compress import store_selected
 from quickwood.native.lanes import LANES, count, lane_numbers
-from quickwood.native.memory import Span, call, is_raised, view
-from quickwood.native.moves import gather_words, load, store
+from quickwood.native.memory import Span, call, is_raised
+from quickwood.native.moves import gather, load, store
 from quickwood.native.primitives import random_bits
 from quickwood.native.routines import kernel, routine
 
@@ -20,9 +20,8 @@ from quickwood.native.routines import kernel, routine
 def collect_entries(sample: Sample, drawn: Span[np.int32]) -> None:
     """Keep the template's entries whose row is in the tree's sample."""
     template, entries, size = sample.template, sample.entries, 0
-    counts = view(drawn, np.uint8)
     for at in range(0, template.size, LANES):
-        weights = gather_words(counts, template.rows + at, 4)
+        weights = gather(drawn, template.rows + at)
         kept = (weights > 0) & (lane_numbers() < template.size - at)
         rows = lane_numbers() + at if sample.ranks_follow_template else load(template.rows, at)
         store_selected(entries.rows, size, rows, kept)

@@ -15,33 +15,25 @@ from quickwood.grow.screen.planning import new_screen
 from quickwood.grow.search import state as search_state
 from quickwood.grow.search.paths import FINE_CUTS
 from quickwood.grow.search.sorting import MOST_DIGITS
-from quickwood.grow.state import PADDING, Growth
+from quickwood.grow.state import Growth
 from quickwood.grow.twigs.state import new_twig
 from quickwood.native.lanes import LANES
-from quickwood.native.memory import aligned
+from quickwood.native.memory import PADDING, aligned
 from quickwood.native.routines import REAL_AMOUNTS
 
 _MOST_TABLE_CELLS = 1 << 17
 
 
-def _padded(size: int, dtype: Any = np.int32) -> np.ndarray:
-    return aligned(size + PADDING, dtype)
-
-
 def new_workspace(prepared: Prepared, stop: np.ndarray) -> Growth:
     size, key_room, settings = prepared.most_entries, prepared.shortcuts.key_room, prepared.settings
     amount = np.float64 if REAL_AMOUNTS in prepared.variant else np.int32
-    features = state.Features(
-        size=prepared.n_features, most_tried=min(settings.max_features, NO_LIMIT), order=_padded(prepared.n_features)
-    )
+    features = state.Features(size=prepared.n_features, most_tried=min(settings.max_features, NO_LIMIT))
+    features.add_room(order=prepared.n_features, stored_in=prepared.n_features * prepared.cells.is_sparse)
     if settings.feature_weights is not None:
         features.fill(weights=settings.feature_weights / settings.feature_weights.max())
-    if prepared.rule.split_node and prepared.cells.is_sparse:
-        features.fill(stored_in=np.zeros(prepared.n_features, np.int64))
     work = Growth(
         stop=stop,
         cells=prepared.cells,
-        keys=_padded(max(2 * size + PADDING, 2 * key_room)),
         key_room=key_room,
         splits_pairs=prepared.splits_pairs,
         ranks=prepared.ranks,
@@ -53,7 +45,7 @@ def new_workspace(prepared: Prepared, stop: np.ndarray) -> Growth:
         draft=_draft(prepared),
         levels=_levels(prepared, amount),
         routines=prepared.routines,
-    )
+    ).add_room(keys=max(2 * size + PADDING, 2 * key_room))
     if prepared.stored is not None:
         work.fill(stored=with_scratch(prepared.stored, size))
     if prepared.screen:
@@ -71,9 +63,8 @@ def new_workspace(prepared: Prepared, stop: np.ndarray) -> Growth:
 
 def _sample(prepared: Prepared) -> state.Sample:
     size, n_targets = prepared.most_entries, prepared.most_entries * prepared.is_regression
-    lists = {name: _padded(size) for name in ("rows", "weights", "groups")}
     sample = state.Sample(
-        entries=state.Entries(targets=_padded(n_targets, np.float64), **lists),
+        entries=state.Entries().add_room(rows=size, weights=size, groups=size, targets=n_targets),
         template=prepared.template,
         ranks_follow_template=prepared.stored is not None,
         n_outputs=prepared.n_outputs,
@@ -81,17 +72,18 @@ def _sample(prepared: Prepared) -> state.Sample:
         has_targets=prepared.is_regression,
         has_real_weights=prepared.has_real_weights,
         is_balanced=prepared.settings.balance_each_sample,
-        balanced=np.empty(prepared.n_rows * prepared.settings.balance_each_sample),
         parameters=np.array(prepared.rule.parameters, np.float64),
-        scratch=_padded(size * prepared.rule.scratch_planes, np.float64),
-        by_group=np.empty(prepared.n_groups),
-        spare_ints=_padded(3 * (size + LANES)),
-        spare_reals=_padded(n_targets, np.float64),
         **_row_weights(prepared),
     )
     if prepared.rule.n_outputs:
         sample.fill(n_columns=prepared.problem.targets.shape[1], columns=np.ascontiguousarray(prepared.problem.targets))
-    return sample
+    return sample.add_room(
+        balanced=prepared.n_rows * prepared.settings.balance_each_sample,
+        scratch=size * prepared.rule.scratch_planes,
+        by_group=prepared.n_groups,
+        spare_ints=3 * (size + LANES),
+        spare_reals=n_targets,
+    )
 
 
 def _search(prepared: Prepared, amount: Any) -> search_state.Search:
@@ -100,38 +92,26 @@ def _search(prepared: Prepared, amount: Any) -> search_state.Search:
     size, n_groups, shortcuts = prepared.most_entries, prepared.n_groups, prepared.shortcuts
     n_planes, n_labels = n_groups * (1 + prepared.is_regression) + 2, size * prepared.is_regression
     most_bins = min(shortcuts.most_bins, max(2 * PADDING, _MOST_TABLE_CELLS // n_planes // LANES * LANES))
-
-    def planes() -> dict[str, np.ndarray]:
-        weights = _padded(n_labels, amount)
-        return {"group_starts": _padded(n_groups), "amounts": _padded(size, amount), "weights": weights}
-
-    node_planes = planes()
-    is_condensed = prepared.stored is not None and prepared.rule.condenses_zeros
-    counts = np.ones(size * (flags.COUNTED in prepared.variant) + PADDING, amount)
+    planes = {"group_starts": n_groups, "amounts": size, "weights": n_labels}
     node = search_state.Node(
         n_outputs=prepared.n_outputs,
         min_count=min(prepared.settings.min_samples_leaf, prepared.n_rows) * prepared.n_outputs,
         weight_scale=1.0,
-        totals=_padded(n_planes, np.float64),
-        labels=_padded(n_labels, np.float64),
-        minima=np.empty(n_groups),
-        counts=counts,
-        **node_planes,
-    )
+        counts=np.ones(size * (flags.COUNTED in prepared.variant) + PADDING, amount),
+    ).add_room(amount, totals=n_planes, labels=n_labels, minima=n_groups, **planes)
+    column = search_state.Column()
+    column.group_starts, column.amounts, column.weights = node.group_starts, node.amounts, node.weights
+    column.counts = node.counts
+    if prepared.stored is not None and prepared.rule.condenses_zeros:
+        column.add_room(amount, **planes)
+    bins = search_state.Bins(most=most_bins).add_room(of_entries=size, is_open=most_bins, carry=n_planes)
+    bins.open_entries = bins.of_entries  # bins are filled before any is opened
     search = search_state.Search(
         node=node,
-        column=search_state.Column(counts=counts, **(planes() if is_condensed else node_planes)),
+        column=column,
         coarse=_table(n_planes, max(most_bins, shortcuts.most_compared_entries), amount),
         fine=_table(n_planes, FINE_CUTS, amount),
-        scores=_padded(max(most_bins, shortcuts.most_compared_entries, FINE_CUTS), np.float64),
-        missing=_padded(n_planes, np.float64),
-        bins=search_state.Bins(
-            most=most_bins,
-            of_entries=(entries := _padded(size)),
-            open_entries=entries,  # bins are filled before any is opened
-            is_open=_padded(most_bins),
-            carry=np.empty(n_planes),
-        ),
+        bins=bins,
         sorter=_sorter(prepared),
         most_compared_entries=shortcuts.most_compared_entries
         if amount is np.int32
@@ -142,14 +122,13 @@ def _search(prepared: Prepared, amount: Any) -> search_state.Search:
     if prepared.settings.monotonic is not None:
         search.fill(directions=prepared.settings.monotonic)
     if prepared.rule.sorts_by_target:
-        search.fill(medians=search_state.Medians.with_room(size + PADDING))
-    return search
+        search.fill(medians=search_state.Medians.with_room(size))
+    return search.add_room(scores=max(most_bins, shortcuts.most_compared_entries, FINE_CUTS), missing=n_planes)
 
 
 def _sorter(prepared: Prepared) -> search_state.Sorter:
-    n_keys = max(prepared.most_entries, int(prepared.problem.n_levels.max()))
-    lists = {name: _padded(n_keys) for name in ("keys", "order", "spare")}
-    return search_state.Sorter(digits=_padded(MOST_DIGITS), **lists)
+    size = max(prepared.most_entries, int(prepared.problem.n_levels.max()) if prepared.has_levels else 0)
+    return search_state.Sorter().add_room(keys=size, order=size, spare=size, digits=MOST_DIGITS)
 
 
 def _row_weights(prepared: Prepared) -> dict[str, np.ndarray]:
@@ -188,7 +167,7 @@ def _table(n_planes: int, n_cuts: int, amount: Any) -> search_state.Table:
     # Each plane is preceded by a zero, which stands for what lies left of the first bin.
     stride = n_cuts + 3 * LANES
     left = aligned(n_planes * stride + 2 * PADDING, amount)
-    return search_state.Table(stride=stride, cuts=_padded(n_cuts), left=(left, LANES))
+    return search_state.Table(stride=stride, left=(left, LANES)).add_room(cuts=n_cuts)
 
 
 def _preview(prepared: Prepared) -> state.Preview:
@@ -203,19 +182,21 @@ def _preview(prepared: Prepared) -> state.Preview:
 
 def _draft(prepared: Prepared) -> state.Draft:
     n_nodes, routines = 2 * prepared.most_leaves, prepared.routines
-    return state.Draft(
-        nodes=np.empty(n_nodes * state.DRAFT_FIELDS, np.int32),
-        missing_left=np.empty(n_nodes, np.uint8),
+    draft = state.Draft(
         has_random_cuts=prepared.settings.random_cuts,
-        cut_parts=np.empty(n_nodes * prepared.settings.random_cuts),
-        thresholds=np.empty(n_nodes * (flags.GIVEN_THRESHOLDS in prepared.variant)),
         is_pruned=prepared.is_pruned,
-        gains=np.empty(n_nodes * prepared.is_pruned),
-        places=np.empty(n_nodes * prepared.is_pruned, np.int32),
-        bounds=np.empty(2 * n_nodes * (flags.MONOTONIC in prepared.variant)),
-        statistics=np.empty(n_nodes * (prepared.width + 1) * bool(routines.describe_children)),
         is_described=prepared.describes_early,
-        waiting=np.empty(3 * prepared.most_leaves + PADDING, np.int32),
+    )
+    return draft.add_room(
+        nodes=n_nodes * state.DRAFT_FIELDS,
+        missing_left=n_nodes,
+        cut_parts=n_nodes * draft.has_random_cuts,
+        thresholds=n_nodes * (flags.GIVEN_THRESHOLDS in prepared.variant),
+        gains=n_nodes * draft.is_pruned,
+        places=n_nodes * draft.is_pruned,
+        bounds=2 * n_nodes * (flags.MONOTONIC in prepared.variant),
+        statistics=n_nodes * (prepared.width + 1) * bool(routines.describe_children),
+        waiting=3 * prepared.most_leaves,
     )
 
 
@@ -223,15 +204,10 @@ def _levels(prepared: Prepared, amount: Any) -> state.Levels:
     levels = state.Levels(n_levels=prepared.problem.n_levels, may_shuffle=prepared.settings.is_ensemble)
     if prepared.has_levels:
         size, ends = int(prepared.problem.n_levels.max()), np.cumsum(prepared.problem.n_levels + 1, dtype=np.int64)
-        levels.fill(
-            pool_sizes=_padded(prepared.n_features),
-            id_like=_padded(prepared.n_features),
-            shuffled=_padded(int(ends[-1])),
-            shuffled_starts=ends - prepared.problem.n_levels - 1,
-            level_weights=_padded(size, amount),
-            **{name: _padded(size) for name in ("level_counts", "keys", "seen", "counts")},
-            **{name: _padded(size, np.float64) for name in ("level_sums", "weights", "sums")},
-        )
+        levels.fill(shuffled_starts=ends - prepared.problem.n_levels - 1)
+        names = "level_counts", "level_weights", "level_sums", "keys", "seen", "counts", "weights", "sums"
+        by_feature = dict.fromkeys(["pool_sizes", "id_like"], prepared.n_features)
+        levels.add_room(amount, shuffled=int(ends[-1]), **by_feature, **dict.fromkeys(names, size))
     return levels
 
 
@@ -239,30 +215,19 @@ def _interactions(given: Restrictions, n_nodes: int) -> state.Interactions:
     size, n_words = len(given.owners), -(-given.sets.shape[1] // 64)
     sets = np.packbits(np.pad(given.sets, ((0, 0), (0, -given.sets.shape[1] % 64))), axis=1).view(np.int64)
     return state.Interactions(
-        is_allowed=np.empty(size, np.uint8),
         is_usable=given.is_usable.view(np.uint8),
-        parents=np.empty(n_nodes, np.int32),
         owners=given.owners,
         most_owners=given.most_owners,
-        on_path=np.zeros(size, np.uint8),
         n_words=n_words,
         sets=sets,
-        open_sets=np.empty(n_words, np.int64),
-    )
+    ).add_room(is_allowed=size, parents=n_nodes, on_path=size, open_sets=n_words)
 
 
 def _combinations(prepared: Prepared) -> state.Combinations:
     numeric = np.flatnonzero(prepared.problem.n_levels == 0).astype(np.int32)
     n_terms = min(prepared.settings.n_combined_features, len(numeric))
-    return state.Combinations(
-        n_terms=n_terms,
-        n_numeric=len(numeric),
-        numeric=numeric,
-        scales=prepared.scales,
-        features=_padded(n_terms),
-        coefficients=np.empty(n_terms),
-        sums=_padded(prepared.most_entries, np.float64),
-    )
+    combinations = state.Combinations(n_terms=n_terms, n_numeric=len(numeric), numeric=numeric, scales=prepared.scales)
+    return combinations.add_room(features=n_terms, coefficients=n_terms, sums=prepared.most_entries)
 
 
 def new_output(prepared: Prepared, n_trees: int, values_room: int, records_room: int) -> state.Output:
@@ -270,8 +235,6 @@ def new_output(prepared: Prepared, n_trees: int, values_room: int, records_room:
     return state.Output(
         width=prepared.width,
         links=links_for(prepared.n_features),
-        splits=_padded(BATCH),
-        leaves=_padded(BATCH),
         values_room=values_room,
         records_room=records_room,
         nodes=np.empty((2 * n_leaves, 2), np.int32),
@@ -280,4 +243,4 @@ def new_output(prepared: Prepared, n_trees: int, values_room: int, records_room:
         values=np.empty((values_room + 1, prepared.width)),
         impurities=np.empty(values_room + 1),
         records=np.empty(records_room + PADDING, np.int32),
-    )
+    ).add_room(splits=BATCH, leaves=BATCH)

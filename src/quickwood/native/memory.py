@@ -14,6 +14,7 @@ import numpy as np
 
 CHECKED = os.environ.get("NUMBA_BOUNDSCHECK", "0") not in ("", "0")
 Element = TypeVar("Element")
+PADDING = 64  # spare elements after an array, for lanes that reach past its end
 _LINE = 64
 _Bytes = ctypes.c_char * 0
 
@@ -92,42 +93,50 @@ class Struct(_Structure):
 
     @classmethod
     def with_room(cls, size: int) -> Self:
-        """Each span has this many zeros. They are cut from one array, which is far quicker than filling each."""
-        stride = -(-size * max(dtype.itemsize for (dtype,) in cls.dtypes.values()) // _LINE) * _LINE
-        struct, room = cls(), aligned(len(cls.dtypes) * stride, np.uint8)
-        struct.held["room"], first = room, _address(room)
-        for name, start in zip(cls.dtypes, range(first, first + room.size, stride), strict=True):
-            setattr(struct, name, _CheckedSpan(start, start, start + stride) if CHECKED else start)
-        return struct
+        """Every span has room for this many elements."""
+        return cls().add_room(**dict.fromkeys(cls.dtypes, size))
+
+    def add_room(self, amount: Any = np.float64, /, **sizes: int) -> Self:
+        """Point each of these spans at so many zeros, and `PADDING` more, from the start of a cache line.
+
+        They are cut from one array, which is far quicker than filling each.
+        """
+        dtypes, amount_size, ends = self.dtypes, np.dtype(amount).itemsize, [0]
+        for name, size in sizes.items():
+            itemsize = dtypes[name][0].itemsize if len(dtypes[name]) == 1 else amount_size
+            ends.append(ends[-1] + ((size + PADDING) * itemsize + _LINE - 1 & -_LINE))
+        self.held[tuple(sizes)] = room = np.zeros(ends[-1] + _LINE, np.uint8)
+        first = _address(room) + _LINE - 1 & -_LINE
+        for name, start, end in zip(sizes, ends, ends[1:], strict=False):
+            setattr(self, name, _CheckedSpan(first + start, first + start, first + end) if CHECKED else first + start)
+        return self
 
     def fill(self, **values: Any) -> None:
         """Set fields, and keep what they point into alive. A struct is copied in.
 
         A span takes an array, or an array and the index at which the span starts.
         """
-        for name, given in values.items():
-            if name not in self.hints:
-                raise TypeError(f"{type(self).__name__} has no field {name!r}")
-            value, start = given if isinstance(given, tuple) else (given, 0)
-            self.held[name] = value
-            if isinstance(value, np.ndarray):
-                if value.dtype not in self.dtypes[name]:
-                    raise TypeError(f"{type(self).__name__}.{name} holds {self.dtypes[name]}, not {value.dtype}")
-                value = _point_at(value, start)
-            setattr(self, name, value)
+        if not values.keys() <= self.hints.keys():
+            raise TypeError(f"{type(self).__name__} has no field {min(values.keys() - self.hints.keys())!r}")
+        self.held.update(values)
+        spans = self.dtypes
+        for name, value in values.items():
+            setattr(self, name, self._span(name, value) if name in spans else value)
+
+    def _span(self, name: str, given: Any) -> Any:
+        array, start = given if isinstance(given, tuple) else (given, 0)
+        if array.dtype not in self.dtypes[name]:
+            raise TypeError(f"{type(self).__name__}.{name} holds {self.dtypes[name]}, not {array.dtype}")
+        if not array.flags.c_contiguous:
+            raise TypeError("a span needs a contiguous array")
+        first = _address(array)
+        address = first + start * array.itemsize
+        return _CheckedSpan(address, first, first + array.nbytes) if CHECKED else address
 
 
 def _address(array: np.ndarray) -> int:
     # The buffer protocol is several times as quick, but it takes only what can be written.
     return ctypes.addressof(_Bytes.from_buffer(array)) if array.flags.writeable else array.ctypes.data
-
-
-def _point_at(array: np.ndarray, start: int) -> Any:
-    if not array.flags.c_contiguous:
-        raise TypeError("a span needs a contiguous array")
-    first = _address(array)
-    address = first + start * array.itemsize
-    return _CheckedSpan(address, first, first + array.nbytes) if CHECKED else address
 
 
 def aligned(size: int, dtype: Any = np.float64, new: Any = np.zeros) -> np.ndarray:

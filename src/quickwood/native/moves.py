@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from quickwood.native.lanes import LANES, Lanes
 from quickwood.native.memory import Span
 
@@ -42,6 +44,18 @@ def store(span: Span[Any], at: int, values: Any) -> None:
 
 def gather_words(source: Span[Any], rows: Span[Any], stride: int) -> Any:
     """The four bytes that start at `source[rows[lane] * stride]`, for each lane."""
+
+
+def gather(span: Span[Any], places: Span[np.int32]) -> Any:
+    """`span[places[lane]]` for each lane, from 32-bit integers or float64."""
+
+
+def gather_pairs(span: Span[Any], places: Span[np.int32]) -> tuple[Any, Any]:
+    """Of 32-bit integers: `span[2 * places[lane]]` for each lane, and the elements that follow those."""
+
+
+def store_pairs(span: Span[np.int64], at: int, lows: Lanes, highs: Lanes) -> None:
+    """Write `LANES` int64 from `span[at]` on, each made of two 32-bit words."""
 
 
 def transpose(source: Span[Any], source_stride: int, target: Span[Any], target_stride: int) -> None:

@@ -1,18 +1,23 @@
-"""A tree's *crown* is its first few levels. Lanes try all of its splits on many rows at once.
+"""A tree's *crown* is the splits that many rows reach. Lanes try all of them on many rows at once.
 
-That is far more tests than a walk makes, but each costs a sixteenth as much, and none waits for another.
-The crown is laid out as a heap: the children of slot i are 2i and 2i + 1. A leaf is its own left child.
+That is far more tests than a walk makes, but each costs a twelfth as much or less, and none waits for another.
+The nodes just below the crown are its *exits*, numbered from the left. A turn to the right at any split closes the
+exits on that split's left, and a row leaves by the first that stays open.
 """
 
 import numpy as np
 
 from quickwood.forest.nodes import NODE_WORDS, Links, link_at, offset_of, split_at
-from quickwood.native.lanes import LANES, is_above, lanes_per_register, select, smaller, zeros
+from quickwood.native.floats import single_bits
+from quickwood.native.lanes import LANES, is_above, lanes_per_register, mask_bits, select, singles, zeros
 from quickwood.native.memory import view
-from quickwood.native.moves import QUADRUPLE, gather_words, load_quadruple, store
-from quickwood.native.primitives import bit_length
+from quickwood.native.moves import QUADRUPLE, gather, load_quadruple, store
+from quickwood.native.primitives import bit_count, whole
 from quickwood.native.routines import kernel
-from quickwood.predict.state import CROWN_LEVELS, MASKS, Walk
+from quickwood.predict.state import CROWN_EXITS, MASKS, Walk
+
+_STEP = 1.5  # the cost of a step, in tests of a register of keys
+_LAYING_OUT = 40  # and of putting a split in the crown
 
 
 @kernel
@@ -24,43 +29,44 @@ def split_test(link: int, payload: int, links: Links) -> tuple[int, int]:
 
 @kernel
 def lay_out_crown(walk: Walk, tree: int, n_rows: int, skips: bool) -> None:
-    """Each level costs twice the one above, and saves one step for each row that is wanted."""
-    crown, nodes = walk.crown, walk.trees.nodes + NODE_WORDS * walk.pairs.base
-    crown.nodes[1], crown.n_levels = walk.trees.node_starts[tree] - walk.pairs.base, 0
-    worthwhile = smaller((lanes_per_register() >> 2) + 2 - skips, bit_length(n_rows) - 2)
-    for level in range(smaller(worthwhile, CROWN_LEVELS) if walk.column_stride > 1 else 0):
-        links = 0
-        for slot in range(1 << level, 2 << level):
-            node = crown.nodes[slot]
-            link, left = link_at(nodes, node), node + (offset_of(walk.trees.links, link_at(nodes, node)))
-            crown.nodes[slot << 1], crown.nodes[slot << 1 | 1] = left, left + (link != 0)
-            crown.columns[slot] = (link & walk.column_mask) * walk.column_stride
-            crown.masks[slot], crown.thresholds[slot] = split_test(link, split_at(nodes, node), walk.trees.links)
-            links |= link
-        if not links:
+    """The block's first `QUADRUPLE` rows tell which splits would save more steps than they cost.
+
+    A right child waits on the stack with its rows and its parent's place.
+    """
+    crown, nodes, keys = walk.crown, walk.trees.nodes + NODE_WORDS * walk.pairs.base, view(walk.keys, np.int32)
+    fewest = whole(QUADRUPLE * (1 + skips) * (1 / lanes_per_register() + _LAYING_OUT / n_rows) / _STEP + 0.5)
+    node, rows, top, size, n_exits = walk.trees.node_starts[tree] - walk.pairs.base, -1, 0, 0, 0
+    while True:
+        link = link_at(nodes, node)
+        if link and bit_count(rows) >= fewest and size < CROWN_EXITS - 1:
+            mask, threshold = split_test(link, split_at(nodes, node), walk.trees.links)
+            crown.columns[size] = column = (link & walk.column_mask) * walk.column_stride
+            crown.masks[size], crown.thresholds[size], crown.closed[size] = mask, threshold, -1 << n_exits
+            rights = rows & mask_bits(is_above(load_quadruple(keys, column) & mask, threshold))
+            node += offset_of(walk.trees.links, link)
+            crown.stack[top], crown.stack[top + 1], crown.stack[top + 2] = node + 1, rights, size
+            rows, top, size = rows ^ rights, top + 3, size + 1
+            continue
+        crown.exits[n_exits], n_exits, top = node, n_exits + 1, top - 3
+        if top < 0:
             break
-        crown.n_levels += 1
+        node, rows = crown.stack[top], crown.stack[top + 1]
+        crown.closed[crown.stack[top + 2]] ^= -1 << n_exits
+    crown.size = size
 
 
 @kernel
 def pass_crown(walk: Walk, first: int, end: int) -> None:
-    """Put the node below the crown that each of these rows of the block reaches in `pairs.reached`."""
+    """Put the exit of each of these rows of the block in `pairs.reached`."""
     crown, places = walk.crown, walk.pairs.reached
-    if crown.n_levels == 0:
-        for at in range(0, end - first, LANES):
-            store(places, at, crown.nodes[1])
-        return
     for row in range(first, end, QUADRUPLE):
         keys = view(walk.keys, np.int32) + row
-        slots = zeros(places, load_quadruple(places, 0))
-        for level in range(crown.n_levels):
-            rights = zeros(places, slots)
-            for slot in range(1 << level, 2 << level):
-                lanes = load_quadruple(keys, crown.columns[slot])
-                goes_right = is_above(lanes & crown.masks[slot] if MASKS else lanes, crown.thresholds[slot])
-                rights = select(goes_right, rights | 1 << (slot - (1 << level)), rights)
-            slots = slots + slots + (rights >> slots & 1)
-        store(places, row - first, slots)
-    below = view(crown.nodes + (1 << crown.n_levels), np.uint8)
+        closed = zeros(places, load_quadruple(places, 0))
+        for split in range(crown.size):
+            lanes = load_quadruple(keys, crown.columns[split])
+            goes_right = is_above(lanes & crown.masks[split] if MASKS else lanes, crown.thresholds[split])
+            closed = select(goes_right, closed | crown.closed[split], closed)
+        first_open = (closed + 1) & (closed ^ -1)
+        store(places, row - first, (single_bits(singles(first_open)) >> 23) - 127 & CROWN_EXITS - 1)
     for at in range(0, end - first, LANES):
-        store(places, at, gather_words(below, places + at, 4))
+        store(places, at, gather(crown.exits, places + at))

@@ -7,14 +7,16 @@ A block with NaN has a second copy of each column, in which NaN is the lowest ke
 Keys lie column by column, where lanes can test many rows at once, unless the rows are few or very wide.
 """
 
+from typing import Any
+
 import numpy as np
 
 from quickwood.data.matrix import read_dense
 from quickwood.forest.nodes import MISSING_BIT, SIGN, UNSEEN_BIT, ZERO_KEY, single_keys, threshold_keys
 from quickwood.native.floats import from_single_bits, single_bits
-from quickwood.native.lanes import LANES, Ints, Lanes, first_lane, ints, mask_bits, reals, select, smaller
+from quickwood.native.lanes import LANES, Ints, Lanes, first_lane, ints, mask_bits, reals, select, singles, smaller
 from quickwood.native.memory import Span, prefetch, view
-from quickwood.native.moves import load, load_first, store, transpose
+from quickwood.native.moves import gather, load, load_first, store, transpose
 from quickwood.native.routines import kernel
 from quickwood.predict.state import MASKS, ROUNDED, SPARSE, Walk
 
@@ -36,27 +38,46 @@ def key_of(value: float, remainder: int) -> int:
 
 
 @kernel
+def _source(walk: Walk, feature: int) -> int:
+    return walk.picked[feature] if walk.picks else feature
+
+
+@kernel
+def _prefetch_picked(walk: Walk, row: Span[Any], first: int) -> None:
+    for at in range(first, first + LANES):
+        prefetch(row, walk.picked[at])
+
+
+@kernel
 def _encode_line(walk: Walk, row: int, column: int, along_row: bool, size: int, keys: Span[np.int32]) -> int:
     """Encode `size` cells of a row or of a column, and fill up the last lanes. Returns 0 if there is no NaN."""
-    cells, missing = walk.cells, 0
+    cells, missing, picks = walk.cells, 0, (walk.picks != 0) & along_row
     start = cells.memory + (cells.origin + row * cells.row_stride + column * cells.column_stride)
     stride, values = cells.column_stride if along_row else cells.row_stride, view(start, np.float64)
     if cells.is_single and stride == 4:
         for at in range(0, size, LANES):
-            prefetch(start, 4 * at + _BYTES_AHEAD)
-            bits = load_first(view(start, np.int32), at, size - at)
+            if picks:
+                _prefetch_picked(walk, view(start + cells.row_stride, np.int32), at)
+                bits = gather(view(start, np.int32), walk.picked + at)
+            else:
+                prefetch(start, 4 * at + _BYTES_AHEAD)
+                bits = load_first(view(start, np.int32), at, size - at)
             is_nan = bits & ~SIGN > _INFINITE_BITS
             store(keys, at, select(is_nan, NAN_KEY, single_keys(select(bits == SIGN, 0, bits))))
             missing |= mask_bits(is_nan)
         return missing
     if cells.is_single or stride != 8:
-        values = walk.staged_values
+        values, picks = walk.staged_values, False
         for at in range(size):
-            values[at] = read_dense(cells, row, column + at) if along_row else read_dense(cells, row + at, column)
+            values[at] = read_dense(cells, row, _source(walk, at)) if along_row else read_dense(cells, row + at, column)
     for at in range(0, size, LANES):
-        prefetch(start, 8 * at + _BYTES_AHEAD)
-        prefetch(start, 8 * at + _BYTES_AHEAD + 64)
-        lanes = load_first(values, at, size - at)
+        if picks:
+            _prefetch_picked(walk, view(start + cells.row_stride, np.float64), at)
+            lanes = gather(values, walk.picked + at)
+        else:
+            prefetch(start, 8 * at + _BYTES_AHEAD)
+            prefetch(start, 8 * at + _BYTES_AHEAD + 64)
+            lanes = load_first(values, at, size - at)
         store(keys, at, _keys_of(lanes))
         missing |= mask_bits(lanes != lanes)
     return missing
@@ -71,7 +92,7 @@ def _encode_cells(walk: Walk) -> int:
     staged_stride = (n_features + LANES - 1) & -LANES
     for line in range(n_features if by_columns else n_rows):
         if by_columns:
-            row, column, size, target = walk.block, line, n_rows, keys + (line + 1) * stride
+            row, column, size, target = walk.block, _source(walk, line), n_rows, keys + (line + 1) * stride
         else:
             row, column, size = walk.block + line, 0, n_features
             target = walk.staged_keys + (line & LANES - 1) * staged_stride
@@ -97,7 +118,7 @@ def _add_remainders(walk: Walk) -> None:
 @kernel
 def codes_of(keys: Lanes, spare: int) -> Ints:
     """The levels' codes, below `spare`, or else `spare`. A negative code's key lacks the top bit."""
-    return select(keys < 0, ints(smaller(float(spare), from_single_bits(keys ^ SIGN))), spare)
+    return select(keys < 0, ints(smaller(spare, singles(from_single_bits(keys ^ SIGN)))), spare)
 
 
 @kernel

@@ -13,6 +13,7 @@ from quickwood.forest.bags import SPARE_BYTES
 from quickwood.forest.nodes import MASK_LEVELS, Trees, trees_of
 from quickwood.native.routines import Routine, Variant, compile_together, variant_of
 from quickwood.predict.log_odds import shares_of
+from quickwood.predict.picking import Picked, with_picked_columns
 from quickwood.predict.rounding import for_rounded_input
 from quickwood.predict.spines import spines_of
 from quickwood.predict.spread import Moments, units_of
@@ -26,7 +27,7 @@ from quickwood.support.parallel import Tasks, run_workers, threads_that_pay
 # A block's keys should stay in the cache. But each block reads every tree, so large forests want larger blocks.
 _FEWEST_BLOCK_KEYS, _MOST_BLOCK_KEYS = 1 << 17, 1 << 20
 _MOST_BLOCK_ROWS, _MOST_KEPT_KEYS = 1 << 15, 1 << 26
-_FEWEST_COLUMN_ROWS = 48
+_FEWEST_COLUMN_ROWS, _LINE_ROWS, _MOST_WIDE_KEYS = 48, 128, 1 << 22
 _FEW_ROWS, _FEW_CELLS = 128, 1 << 13
 _STEPS_PER_CLASS = 16  # with fewer for each row, looking for a settled class costs more than it saves
 # Rough costs, in seconds.
@@ -137,6 +138,14 @@ class Predictor:
     def _spines(self) -> Spines:
         return spines_of(self.trees)
 
+    @cached_property
+    def _picked(self) -> Picked | None:
+        return None if self._is_sifted else with_picked_columns(self.forest)
+
+    def _picked_for(self, matrix: Matrix) -> Picked | None:
+        picked = None if matrix.is_sparse or matrix.remainders is not None else self._picked
+        return picked if picked and (picked.pays_along_rows or matrix.lies_by_columns) else None
+
     def _is_few(self, matrix: Matrix) -> bool:
         return matrix.shape[0] <= self.few_rows and not matrix.is_sparse and matrix.remainders is None
 
@@ -148,7 +157,7 @@ class Predictor:
             if self._rounding:
                 return self._rounding.few_values(rows)
             inputs, sums = np.zeros((self.few_rows, self.forest.n_features)), np.empty((self.few_rows, self.width))
-            walk = new_walk(self.trees, Matrix(inputs), self.few_rows, NEVER)
+            walk = self._new_walk(Matrix(inputs), self.few_rows, None, NEVER)
             walk.fill(sums=sums, stages=_stages(self.variant, None, gather_values))
             self._local.ready = walk, inputs, sums
         walk.end_row = n_rows = len(rows)
@@ -247,9 +256,12 @@ class Predictor:
         forest = self.forest
         if matrix.is_sparse:
             return max(1, min(TILE, _MOST_BLOCK_KEYS // (forest.n_features + forest.n_trees)))
-        n_keys = max(_FEWEST_BLOCK_KEYS, len(forest.nodes))
+        picked = self._picked_for(matrix)
+        n_columns, n_keys = (picked.trees if picked else forest).n_features, max(_FEWEST_BLOCK_KEYS, len(forest.nodes))
         n_keys = _MOST_BLOCK_KEYS if self._is_sifted else min(n_keys, _MOST_BLOCK_KEYS)
-        return max(1, min(_MOST_BLOCK_ROWS, n_keys // (forest.n_features + 2 * self.width)))
+        if matrix.lies_by_columns:  # fewer rows would use only a part of each cache line
+            n_keys = max(n_keys, min(_LINE_ROWS * n_columns, _MOST_WIDE_KEYS))
+        return max(1, min(_MOST_BLOCK_ROWS, n_keys // (n_columns + 2 * self.width)))
 
     def _head_start(self, matrix: Matrix, block_rows: int) -> Routine | None:
         if matrix.is_sparse:
@@ -259,8 +271,11 @@ class Predictor:
         return start_sifted if self._is_sifted else start_below_crown
 
     def _new_walk(self, matrix: Matrix, block_rows: int, head_start: Routine | None, stop: np.ndarray) -> Walk:
-        walk = new_walk(self.trees, matrix, block_rows, stop, by_columns=head_start is not None)
-        walk.fill(skipped=np.zeros(block_rows // 8 + SPARE_BYTES, np.uint8))
+        picked = self._picked_for(matrix)
+        walk = new_walk(picked.trees if picked else self.trees, matrix, block_rows, stop, head_start is not None)
+        walk.add_room(skipped=block_rows // 8)
+        if picked:
+            walk.fill(picks=True, picked=picked.columns)
         if head_start is start_at_exits:
             walk.fill(spines=self._spines, exits=np.empty((block_rows, self.forest.n_trees), np.int64))
         elif head_start is start_sifted:

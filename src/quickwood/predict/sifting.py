@@ -25,8 +25,8 @@ from quickwood.forest.nodes import (
     split_at,
 )
 from quickwood.native.lanes import LANES, Ints, Lanes, Mask, ints, is_above, larger, select, smaller
-from quickwood.native.memory import Span, view
-from quickwood.native.moves import gather_words, store
+from quickwood.native.memory import Span
+from quickwood.native.moves import gather, store
 from quickwood.native.partition import partition
 from quickwood.native.routines import kernel
 from quickwood.predict.crowns import split_test
@@ -38,7 +38,7 @@ _SPLIT_STEPS, _RECORD_WORD_STEPS = 24, 2  # what sifting a split costs, and pass
 
 @kernel
 def _keys_of(walk: Walk, column: int, rows: Span[np.int32]) -> Ints:
-    return gather_words(view(walk.keys + column * walk.column_stride, np.uint8), rows, 4)
+    return gather(walk.keys + column * walk.column_stride, rows)
 
 
 @kernel
@@ -53,7 +53,7 @@ def _levels_go_left(walk: Walk, record: Span[np.int32], keys: Lanes) -> Mask:
     sieve, codes = walk.sieve, codes_of(keys, walk.sieve.spare_code)
     if record[KIND] == LISTED:
         store(sieve.spare, 0, codes)
-        goes_left = gather_words(view(sieve.marks, np.uint8), sieve.spare, 4) != record[OTHERS_LEFT]
+        goes_left = gather(sieve.marks, sieve.spare) != record[OTHERS_LEFT]
     else:
         goes_left = select(keys < 0, hash_levels(codes, record[SALT]) <= record[CUT], record[OTHERS_LEFT] != 0)
     return select(keys == NAN_KEY, record[MISSING_LEFT] != 0, goes_left)

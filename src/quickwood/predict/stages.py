@@ -16,7 +16,7 @@ from quickwood.predict.encoding import encode_block
 from quickwood.predict.sifting import sift
 from quickwood.predict.spines import find_exits
 from quickwood.predict.state import ROUNDED, SPARSE, Walk
-from quickwood.predict.steps import descend, march
+from quickwood.predict.steps import descend
 
 
 @routine
@@ -46,8 +46,6 @@ def start_below_crown(walk: Walk) -> int:
     if tile.first_row == 0:
         lay_out_crown(walk, tile.tree, walk.block_end - walk.block, tile.skips != 0)
     pass_crown(walk, tile.first_row, tile.end_row)
-    if not tile.skips:
-        march(walk, tile.first_row, tile.end_row)
     return 0
 
 

@@ -14,8 +14,8 @@ SPARSE = Flag("sparse")
 SPREAD = Flag("spread")  # also keep the `Moments` of the trees' values
 
 ORIGIN, TOTAL, SQUARES, MOMENT_FIELDS = range(4)
-CROWN_LEVELS = 6  # the last has a split for each bit of a lane
-TILE = 256  # how many (row, tree) pairs walk together
+CROWN_EXITS = 32  # one for each bit of a lane
+TILE = 512  # how many (row, tree) pairs walk together
 
 
 class Spines(Struct):
@@ -39,7 +39,9 @@ class Pairs(Struct):
     numbers: Span[np.int32]
     nodes: Span[np.int32]
     key_starts: Span[np.int32]
-    links: Span[np.int32]
+    links: Span[np.int32]  # these three are of the nodes last fetched
+    splits: Span[np.int32]
+    key_places: Span[np.int32]
     # Of those that have stopped:
     stopped_numbers: Span[np.int32]
     stopped_nodes: Span[np.int32]
@@ -48,13 +50,15 @@ class Pairs(Struct):
 
 
 class Crown(Struct):
-    """For each slot of the crown: its node, where the keys that it tests start, and its `split_test`."""
+    """For each split: where the keys that it tests start, its `split_test`, and the exits on its left."""
 
-    n_levels: int
-    nodes: Span[np.int32]
+    size: int
     columns: Span[np.int32]
     masks: Span[np.int32]
     thresholds: Span[np.int32]
+    closed: Span[np.int32]
+    exits: Span[np.int32]
+    stack: Span[np.int64]
 
 
 class Sieve(Struct):
@@ -112,6 +116,8 @@ class Walk(Struct):
     block_end: int
     next_block: int
     is_encoded: int  # the one block's keys are there from an earlier walk
+    picks: int  # the trees number only the features that they use
+    picked: Span[np.int32]  # the input's column for each of those
     keys: Span[np.uint32]
     row_stride: int  # one of the two strides is 1
     column_stride: int

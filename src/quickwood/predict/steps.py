@@ -1,4 +1,7 @@
-"""Takes a tile of (row, tree) pairs to their leaves. A pass moves each pair one step, so no step waits for another."""
+"""Takes a tile of (row, tree) pairs to their leaves.
+
+A step is two passes over the pairs: one fetches their nodes, and the other their keys. So no load waits for another.
+"""
 
 import numpy as np
 
@@ -16,17 +19,19 @@ from quickwood.forest.nodes import (
     split_at,
 )
 from quickwood.forest.records import record_goes_left
-from quickwood.native.compress import store_selected
-from quickwood.native.lanes import LANES, count, lane_numbers, larger, select
+from quickwood.native.compress import store_others, store_selected
+from quickwood.native.lanes import LANES, count, ints, is_above, lane_numbers, larger, select
 from quickwood.native.memory import Span, prefetch, view
-from quickwood.native.moves import gather_words, load, store
+from quickwood.native.moves import gather, gather_pairs, load, store
 from quickwood.native.primitives import is_below
+from quickwood.native.reductions import lane_sum
 from quickwood.native.routines import kernel
-from quickwood.predict.state import MASKS, RECORDS, TILE, Walk
+from quickwood.predict.state import MASKS, RECORDS, Walk
 
-_STEPS = 3  # between two looks at which pairs have stopped
-_GROUP = 8
-_NEAR_NODES = 1 << 15  # a tree of so few stays in the cache from one full tile to the next
+_MOST_KEPT = 0.6  # pairs that have stopped are dropped once no more than this share goes on
+_FEWEST_IN_LANES = 9
+_NEAR_NODES, _NEAR_ROWS = 1 << 15, 256  # a tree of so few stays in the cache, once so many rows have brought it there
+_ALL_BITS = 2**32 - 1
 
 
 @kernel
@@ -40,51 +45,79 @@ def step(nodes: Span[np.uint32], keys: Span[np.uint32], at: int, columns: int, l
 
 
 @kernel
+def _fetch_nodes(walk: Walk, n_walking: int) -> int:
+    """Return how many pairs are at a split."""
+    pairs, nodes, n_splits = walk.pairs, walk.trees.nodes + NODE_WORDS * walk.pairs.base, ints(0)
+    for at in range(0, n_walking, LANES):
+        links, splits = gather_pairs(nodes, pairs.nodes + at)
+        store(pairs.links, at, links)
+        store(pairs.splits, at, splits)
+        store(pairs.key_places, at, (links & walk.column_mask) * walk.column_stride + load(pairs.key_starts, at))
+        n_splits += select(links == 0, 0, ints(1))
+    return lane_sum(n_splits) - (-n_walking & LANES - 1) * (pairs.links[0] != 0)
+
+
+@kernel
 def _is_far(walk: Walk) -> bool:
     """A load that misses the cache holds up all that follows it. A prefetch does not, so far more misses overlap."""
-    return walk.trees.node_starts[walk.tile.end_tree] - walk.pairs.base > _NEAR_NODES or walk.tile.end_row < TILE
+    return walk.trees.node_starts[walk.tile.end_tree] - walk.pairs.base > _NEAR_NODES or walk.tile.end_row < _NEAR_ROWS
 
 
 @kernel
-def march(walk: Walk, first: int, end: int) -> None:
-    """Move all these rows on from `pairs.reached`, while most of a sample have not stopped.
-
-    Such a step costs half as much as one of a listed pair. The last group is filled up with the crown's spare rows.
-    """
-    nodes, places = walk.trees.nodes + NODE_WORDS * walk.pairs.base, view(walk.pairs.reached, np.uint32)
-    keys, mask, links, stride, is_far = (
-        walk.keys + first,
-        walk.column_mask,
-        walk.trees.links,
-        walk.column_stride,
-        _is_far(walk),
-    )
-    while 2 * count(gather_words(view(nodes, np.uint8), walk.pairs.reached, 4 * NODE_WORDS) != 0) > LANES:
-        for group in range(0, larger(end - first, LANES), _GROUP):
-            for at in range(group, group + _GROUP):
-                places[at] = node = step(nodes, keys + at, places[at], mask, links, stride)
-                if is_far:
-                    prefetch(nodes, NODE_WORDS * node)
+def _prefetch_nodes(walk: Walk, first: int) -> None:
+    for at in range(first, first + LANES):
+        prefetch(walk.trees.nodes + NODE_WORDS * walk.pairs.base, NODE_WORDS * walk.pairs.nodes[at])
 
 
 @kernel
-def _step_all(walk: Walk, n_walking: int) -> None:
-    """Move each pair some steps, and note the link at which it arrives. The last group is filled up with any pair."""
-    pairs, keys, nodes = walk.pairs, walk.keys, walk.trees.nodes + NODE_WORDS * walk.pairs.base
+def _take_turns(walk: Walk, n_walking: int) -> None:
+    """`step`, for the nodes that were fetched."""
+    pairs, layout, is_far = walk.pairs, walk.trees.links, _is_far(walk)
+    for at in range(0, n_walking, LANES):
+        keys, links, thresholds = (
+            gather(walk.keys, pairs.key_places + at),
+            load(pairs.links, at),
+            load(pairs.splits, at),
+        )
+        if MASKS:
+            thresholds = select(links & layout.mask_bit != 0, keys & (thresholds ^ -1), thresholds)
+        lefts = load(pairs.nodes, at) + (links >> layout.offset_shift & offset_of(layout, _ALL_BITS))
+        store(pairs.nodes, at, lefts + select(is_above(keys, thresholds), ints(1), 0))
+        if is_far:
+            _prefetch_nodes(walk, larger(0, at - LANES))
+    if is_far:
+        _prefetch_nodes(walk, n_walking - 1 & -LANES)
+
+
+@kernel
+def _advance(walk: Walk, n_walking: int) -> int:
+    """Step until enough pairs have stopped, and return how many have not. The last fetch shows which."""
+    pairs = walk.pairs
+    store(pairs.nodes, n_walking, pairs.nodes[0])  # the last lanes repeat the first pair
+    store(pairs.key_starts, n_walking, pairs.key_starts[0])
+    while True:
+        n_splits = _fetch_nodes(walk, n_walking)
+        if n_splits:
+            _take_turns(walk, n_walking)
+        if n_splits <= _MOST_KEPT * n_walking:
+            return n_splits
+
+
+@kernel
+def _finish(walk: Walk, n_walking: int) -> int:
+    """`_advance` to the end, for too few pairs to fill lanes."""
+    pairs, nodes, moved = walk.pairs, walk.trees.nodes + NODE_WORDS * walk.pairs.base, 1
     places, starts = view(pairs.nodes, np.uint32), view(pairs.key_starts, np.uint32)
-    mask, links, stride = walk.column_mask, walk.trees.links, walk.column_stride
-    is_far = _is_far(walk)
-    store(pairs.nodes, n_walking, 0)
-    store(pairs.key_starts, n_walking, 0)
-    for _ in range(_STEPS):
-        for group in range(0, n_walking, _GROUP):
-            for at in range(group, group + _GROUP):
-                places[at] = node = step(nodes, keys + starts[at], places[at], mask, links, stride)
-                if is_far:
-                    prefetch(nodes, NODE_WORDS * node)
-    for group in range(0, n_walking, _GROUP):
-        for at in range(group, group + _GROUP):
-            pairs.links[at] = link_at(nodes, places[at])
+    while moved:
+        moved = 0
+        for at in range(n_walking):
+            node = step(
+                nodes, walk.keys + starts[at], places[at], walk.column_mask, walk.trees.links, walk.column_stride
+            )
+            moved |= node - places[at]
+            places[at] = node
+    store(pairs.links, 0, 0)
+    return 0
 
 
 @kernel
@@ -92,13 +125,13 @@ def _drop_stopped(walk: Walk, n_walking: int, n_stopped: int) -> int:
     """Move the pairs whose link is 0 to the list of those that have stopped. Return how many go on."""
     pairs, n_kept = walk.pairs, 0
     for at in range(0, n_walking, LANES):
-        numbers, nodes, inside = load(pairs.numbers, at), load(pairs.nodes, at), lane_numbers() < n_walking - at
-        goes_on = (load(pairs.links, at) != 0) & inside
+        numbers, nodes = load(pairs.numbers, at), load(pairs.nodes, at)
+        goes_on = (load(pairs.links, at) != 0) & (lane_numbers() < n_walking - at)
         store_selected(pairs.key_starts, n_kept, load(pairs.key_starts, at), goes_on)
         store_selected(pairs.numbers, n_kept, numbers, goes_on)
         store_selected(pairs.nodes, n_kept, nodes, goes_on)
-        store_selected(pairs.stopped_numbers, n_stopped + at - n_kept, numbers, goes_on ^ inside)
-        store_selected(pairs.stopped_nodes, n_stopped + at - n_kept, nodes, goes_on ^ inside)
+        store_others(pairs.stopped_numbers, n_stopped + at - n_kept, numbers, goes_on)
+        store_others(pairs.stopped_nodes, n_stopped + at - n_kept, nodes, goes_on)
         n_kept += count(goes_on)
     return n_kept
 
@@ -161,22 +194,18 @@ def _pass_records(walk: Walk, n_walking: int, n_stopped: int) -> int:
 
 
 @kernel
-def _list_walking(walk: Walk, n_pairs: int) -> int:
-    """A head start may have brought most to their leaves."""
-    pairs, nodes, n_walking = walk.pairs, view(walk.trees.nodes + NODE_WORDS * walk.pairs.base, np.uint8), 0
-    store(pairs.nodes, n_pairs, 0)
+def _list_walking(walk: Walk, n_pairs: int, n_splits: int) -> int:
+    """The first `_drop_stopped`. Each pair is still at its number, so results need no scatter."""
+    pairs, n_walking = walk.pairs, 0
     for at in range(0, n_pairs, LANES):
-        places, goes_on = load(pairs.nodes, at), lane_numbers() < n_pairs - at
-        if walk.stages.head_start:
-            payloads = gather_words(nodes + 4, pairs.nodes + at, 4 * NODE_WORDS)
-            is_split = gather_words(nodes, pairs.nodes + at, 4 * NODE_WORDS) != 0
-            goes_on &= is_split | (payloads < LEAST_CLASS) if RECORDS else is_split
-            store(pairs.reached, at, places)
-            store(pairs.payloads, at, payloads)
-        if count(goes_on):
+        nodes, payloads, is_split = load(pairs.nodes, at), load(pairs.splits, at), load(pairs.links, at) != 0
+        goes_on = (is_split | (payloads < LEAST_CLASS) if RECORDS else is_split) & (lane_numbers() < n_pairs - at)
+        store(pairs.reached, at, nodes)
+        store(pairs.payloads, at, payloads)
+        if n_splits or RECORDS:
             store_selected(pairs.numbers, n_walking, lane_numbers() + at, goes_on)
-            store_selected(pairs.key_starts, n_walking, load(pairs.rows, at) * walk.row_stride, goes_on)
-            store_selected(pairs.nodes, n_walking, places, goes_on)
+            store_selected(pairs.key_starts, n_walking, load(pairs.key_starts, at), goes_on)
+            store_selected(pairs.nodes, n_walking, nodes, goes_on)
             n_walking += count(goes_on)
     return n_walking
 
@@ -184,11 +213,16 @@ def _list_walking(walk: Walk, n_pairs: int) -> int:
 @kernel
 def descend(walk: Walk, n_pairs: int) -> None:
     """Take each pair from its place in `pairs.nodes` to a leaf, and fill `pairs.reached` and `pairs.payloads`."""
-    n_walking, n_stopped = _list_walking(walk, n_pairs), 0
+    pairs, n_walking, n_stopped, is_listed = walk.pairs, n_pairs, 0, False
+    for at in range(0, n_pairs, LANES):
+        store(pairs.key_starts, at, load(pairs.rows, at) * walk.row_stride)
     while n_walking:
-        _step_all(walk, n_walking)
-        n_kept = _drop_stopped(walk, n_walking, n_stopped)
-        n_walking, n_stopped = n_kept, n_stopped + n_walking - n_kept
+        n_splits = _finish(walk, n_walking) if is_listed and n_walking < _FEWEST_IN_LANES else _advance(walk, n_walking)
+        if is_listed:
+            n_kept = _drop_stopped(walk, n_walking, n_stopped)
+            n_walking, n_stopped = n_kept, n_stopped + n_walking - n_kept
+        else:
+            n_walking, is_listed = _list_walking(walk, n_pairs, n_splits), True
         if RECORDS:
             n_walking, n_stopped = _pass_records(walk, n_walking, n_stopped), 0
     _note_stopped(walk, n_stopped)

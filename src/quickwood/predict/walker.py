@@ -30,11 +30,15 @@ def _start_pairs(walk: Walk, tree: int, n_pairs: int) -> int:
     for row in range(first, end, LANES):
         wanted = wanted_rows(walk, tree, row, end)
         nodes = load(pairs.reached, row - first) if walk.stages.head_start else root
-        store_selected(pairs.nodes, n_pairs, nodes, wanted)
-        store_selected(pairs.rows, n_pairs, lane_numbers() + row, wanted)
+        if walk.tile.skips:
+            store_selected(pairs.nodes, n_pairs, nodes, wanted)
+            store_selected(pairs.rows, n_pairs, lane_numbers() + row, wanted)
+        else:
+            store(pairs.nodes, n_pairs, nodes)
+            store(pairs.rows, n_pairs, lane_numbers() + row)
         if RECORDS:
             store(pairs.record_starts, n_pairs, walk.trees.record_starts[tree] - pairs.first_record)
-        n_pairs += count(wanted)
+        n_pairs += count(wanted) if walk.tile.skips else smaller(LANES, end - row)
     return n_pairs
 
 

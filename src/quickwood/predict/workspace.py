@@ -7,7 +7,7 @@ from quickwood.forest.nodes import ZERO_KEY, Trees
 from quickwood.native.lanes import LANES
 from quickwood.native.memory import aligned
 from quickwood.native.moves import QUADRUPLE
-from quickwood.predict.state import CROWN_LEVELS, TILE, Crown, Pairs, Sieve, Walk
+from quickwood.predict.state import CROWN_EXITS, TILE, Crown, Pairs, Sieve, Walk
 
 NEVER = np.zeros(1, np.int64)  # a stop flag that nobody raises
 
@@ -17,8 +17,8 @@ def new_walk(trees: Trees, matrix: Matrix, block_rows: int, stop: np.ndarray, by
     walk = Walk(
         trees=trees,
         cells=matrix.cells(),
-        pairs=Pairs.with_room(TILE + QUADRUPLE),
-        crown=Crown.with_room(2 << CROWN_LEVELS),
+        pairs=Pairs.with_room(TILE),
+        crown=Crown.with_room(3 * CROWN_EXITS),
         stop=stop,
         block_rows=block_rows,
         row_stride=1,

@@ -13,9 +13,9 @@ from quickwood.grow.flags import COUNTED, REAL_NODE_WEIGHTS, REGRESSION, WHOLE_C
 from quickwood.grow.problem import Settings
 from quickwood.grow.search.state import MISSING_KEY, Column, Node
 from quickwood.grow.splitting import try_column
-from quickwood.grow.state import PADDING, Entries, Growth, Stored
+from quickwood.grow.state import Entries, Growth, Stored
 from quickwood.native.lanes import LANES, larger, smaller
-from quickwood.native.memory import Span
+from quickwood.native.memory import PADDING, Span
 from quickwood.native.moves import load, store
 from quickwood.native.reductions import lane_max, lane_min
 from quickwood.native.routines import kernel, routine

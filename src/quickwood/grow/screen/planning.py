@@ -9,9 +9,8 @@ from quickwood.grow.problem import NO_LIMIT
 from quickwood.grow.screen.binning import bin_rows
 from quickwood.grow.screen.estimates import MOST_BINS
 from quickwood.grow.screen.state import CELL, N_BINS, WAITING_FIELDS, Histograms, Planes, Screen
-from quickwood.grow.state import PADDING
 from quickwood.native.lanes import LANES
-from quickwood.native.memory import aligned
+from quickwood.native.memory import PADDING, aligned
 
 if TYPE_CHECKING:
     from quickwood.grow.prepared import Prepared

@@ -10,8 +10,8 @@ from quickwood.grow.state import Growth
 from quickwood.grow.twigs.state import ORDER_SHIFT, TURN_SHIFT, lanes_of
 from quickwood.native.compress import store_selected
 from quickwood.native.lanes import LANES, Ints, Lanes, Mask, count, ints, lane_numbers, mask_bits, select
-from quickwood.native.memory import Span, view
-from quickwood.native.moves import gather_words, load, store
+from quickwood.native.memory import Span
+from quickwood.native.moves import gather, gather_words, load, store
 from quickwood.native.primitives import lowest_bit
 from quickwood.native.reductions import lane_max, lane_min
 from quickwood.native.routines import kernel
@@ -27,9 +27,7 @@ def _order_levels(work: Growth, feature: int, members: int, codes: Lanes) -> Int
         if not has_gaps or lane_max(select(inside, codes, 0)) - lane_min(select(inside, codes, 2)) < 2:
             return ints(codes)
     store(twig.keys, feature * LANES, codes)
-    return gather_words(
-        view(levels.shuffled + levels.shuffled_starts[feature], np.uint8), twig.keys + feature * LANES, 4
-    )
+    return gather(levels.shuffled + levels.shuffled_starts[feature], twig.keys + feature * LANES)
 
 
 @kernel

@@ -40,11 +40,11 @@ class Twig(Struct):
 
 
 def new_twig(most_entries: int, n_features: int, n_tried: int) -> Twig:
-    twig = Twig.with_room(WAITING_FIELDS * (LANES + 2))
-    twig.fill(most_entries=most_entries, stamps=np.zeros(n_features, np.int64), gaps=np.empty(n_features, np.int32))
-    twig.fill(**{name: np.empty(n_features * LANES, np.int32) for name in ("ranks", "keys", "sides")})
-    twig.fill(**{name: np.zeros((2 * n_tried + 1) * LANES, np.int32) for name in ("tried", "drawn_cuts", "cuts")})
-    return twig
+    by_lanes = dict.fromkeys(["ranks", "keys", "sides"], n_features * LANES)
+    by_lanes |= dict.fromkeys(["rows", "alike", "amounts", "waiting"], WAITING_FIELDS * LANES)
+    return Twig(most_entries=most_entries).add_room(
+        stamps=n_features, gaps=n_features, tried=n_tried, drawn_cuts=n_tried, cuts=2 * n_tried * LANES, **by_lanes
+    )
 
 
 @kernel

@@ -30,11 +30,11 @@ implement(floats.power_of_two, lambda exponents: LanesType(REAL)(exponents), _po
 
 
 def _single_bits(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
-    single = builder.fptrunc(args[0], ir.VectorType(ir.FloatType(), LANES))
+    single = builder.fptrunc(args[0], ir.VectorType(ir.FloatType(), args[0].type.count))
     return builder.bitcast(single, signature.return_type.vector)
 
 
-implement(floats.single_bits, lambda values: LanesType(INT)(values), _single_bits)
+implement(floats.single_bits, lambda values: LanesType(INT, values.count)(values), _single_bits)
 
 
 def _from_single_bits(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:

@@ -71,18 +71,50 @@ def _store(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> No
 implement(moves.store, lambda span, _, values: types.none(span, types.int64, values), _store)
 
 
-def _gather_words(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
-    # Sixteen plain loads: gather instructions are slower on AMD, and on Intel with its current microcode.
-    words = signature.return_type.vector(None)
-    for lane in range(LANES):
-        row = read(builder, locate(builder, signature.args[1], args[1], I64(lane), I32))
-        at = builder.mul(builder.zext(row, I64), args[2])
-        word = read(builder, locate(builder, signature.args[0], args[0], at, I32))
-        words = builder.insert_element(words, word, I32(lane))
-    return words
+def _gathered(builder: ir.IRBuilder, signature: Any, args: Any, stride: ir.Value, item: ir.Type) -> list[ir.Value]:
+    """Plain loads: gather instructions are slower on AMD, and on Intel with its current microcode."""
+    places = (read(builder, locate(builder, signature.args[1], args[1], I64(lane), I32)) for lane in range(LANES))
+    starts = (builder.mul(builder.zext(place, I64), stride) for place in places)
+    return [read(builder, locate(builder, signature.args[0], args[0], start, item)) for start in starts]
 
 
-implement(moves.gather_words, lambda source, rows, _: LanesType(INT)(source, rows, types.int64), _gather_words)
+def _vector_of(builder: ir.IRBuilder, items: list[ir.Value]) -> ir.Value:
+    vector = ir.VectorType(items[0].type, len(items))(None)
+    for lane, item in enumerate(items):
+        vector = builder.insert_element(vector, item, I32(lane))
+    return vector
+
+
+def _gather(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
+    stride = args[2] if len(args) > 2 else I64(1)
+    return _vector_of(builder, _gathered(builder, signature, args, stride, signature.return_type.vector.element))
+
+
+implement(moves.gather_words, lambda source, rows, _: LanesType(INT)(source, rows, types.int64), _gather)
+
+
+implement(moves.gather, lambda span, places: LanesType(kind_of(span))(span, places), _gather)
+
+
+def _gather_pairs(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
+    """Pairs are placed so that no word has to leave its 128 bits."""
+    pairs, words = _gathered(builder, signature, args, I64(2), I64), LanesType(INT).vector
+    halves = [[pair for lane, pair in enumerate(pairs) if lane & 2 == half] for half in (0, 2)]
+    first, second = (builder.bitcast(_vector_of(builder, half), words) for half in halves)
+    picks = [(lane & -4) + (lane & 1) * 2 + (lane & 2) // 2 * LANES for lane in range(LANES)]
+    parts = [shuffle(builder, first, second, (pick + word for pick in picks)) for word in (0, 1)]
+    return context.make_tuple(builder, signature.return_type, parts)
+
+
+implement(moves.gather_pairs, lambda span, places: types.UniTuple(LanesType(INT), 2)(span, places), _gather_pairs)
+
+
+def _store_pairs(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> None:
+    words = shuffle(builder, args[2], args[3], (at // 2 + at % 2 * LANES for at in range(2 * LANES)))
+    write(builder, words, locate(builder, signature.args[0], args[0], args[1], words.type))
+
+
+implement(moves.store_pairs, lambda span, _, lows, highs: types.none(span, types.int64, lows, highs), _store_pairs)
 
 
 def _transpose(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> None:
