@@ -4,6 +4,7 @@ The two take turns, on one thread, on the sets that nothing was tuned on. Their 
 """
 
 import argparse
+import os
 import sys
 from collections import defaultdict
 from concurrent.futures import ProcessPoolExecutor
@@ -14,10 +15,12 @@ import numpy as np
 from timing import best_time, geometric_mean
 from workloads import load, untuned
 
-ROUNDS, N_TREES, PREDICTED_ROWS = 3, 30, 10_000
+ROUNDS, N_TREES, PREDICTED_ROWS = 5, 30, 10_000
 
 
 def use(checkout):
+    if hasattr(os, "sched_setaffinity"):  # on a shared machine, one core can be far slower than another
+        os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     sys.path.insert(0, str(Path(checkout, "src")))
 
 
@@ -25,9 +28,9 @@ def measure(is_regression, parameters, X, y, X_test):
     import quickwood
 
     model = (quickwood.RandomForestRegressor if is_regression else quickwood.RandomForestClassifier)(**parameters)
-    fit = best_time(model.fit, X, y, budget=0.05)
+    fit = best_time(model.fit, X, y, budget=0.02)
     predict = model.predict if is_regression else model.predict_proba
-    return fit, best_time(predict, X_test, budget=0.03), predict(X_test)
+    return fit, best_time(predict, X_test, budget=0.01), predict(X_test)
 
 
 def main():
@@ -51,6 +54,8 @@ def main():
             np.testing.assert_array_equal(runs[0][0][2], runs[0][1][2])
             other, ours = np.min([[run[:2] for run in pair] for pair in runs], axis=0)
             ratios[f"{task}, {name}"].append(other / ours)
+    for pool in pools:
+        pool.shutdown()
     print("| forest | sets | fit | predict |\n|---|---|---|---|")
     for name, own in sorted(ratios.items()):
         cells = (f"{geometric_mean(one):.2f}x ({one.min():.2f} to {one.max():.2f})" for one in np.transpose(own))

@@ -45,11 +45,11 @@ from quickwood.grow.state import (
 )
 from quickwood.native.lanes import first_lane, larger, reals, select, smaller
 from quickwood.native.memory import Span, prefetch, view
-from quickwood.native.primitives import bits_of, from_bits
+from quickwood.native.primitives import bits_of, from_bits, whole
 from quickwood.native.routines import kernel, routine
 
 _SHORT_MASK = -(1 << 29)  # keeps as many bits of a float64 as a float32 has
-BATCH = 256
+BATCH, _AHEAD = 256, 16
 
 
 @kernel
@@ -141,7 +141,9 @@ def _pack_leaf(draft: Draft, sample: Sample, output: Output, number: int, first_
     leaf, groups = draft.nodes + number * DRAFT_FIELDS, sample.entries.groups
     start, end = leaf[START], leaf[END]
     weight = total_weight(sample, start, end)
-    output.leaf_counts[output.n_leaves] = (end - start) / sample.n_outputs
+    output.leaf_counts[output.n_leaves] = (
+        whole((end - start) / sample.n_outputs) if sample.n_outputs > 1 else end - start
+    )
     output.leaf_weights[output.n_leaves] = weight
     output.top_count = larger(output.top_count, output.leaf_counts[output.n_leaves])
     output.top_weight, output.n_leaves = larger(output.top_weight, weight), output.n_leaves + 1
@@ -159,13 +161,12 @@ def _pack_leaf(draft: Draft, sample: Sample, output: Output, number: int, first_
 
 
 @kernel
-def _fetch_values(draft: Draft, cells: Cells, splits: Span[np.int32], n_splits: int) -> None:
-    """Each value beside a cut is a cache miss. Let a batch of them overlap."""
-    for at in range(n_splits):
-        split = draft.nodes + splits[at] * DRAFT_FIELDS
-        first = cells.origin + split[FEATURE] * cells.column_stride
-        prefetch(cells.memory, first + split[ROW_BELOW] * cells.row_stride)
-        prefetch(cells.memory, first + split[ROW_ABOVE] * cells.row_stride)
+def _fetch_values(draft: Draft, cells: Cells, number: int) -> None:
+    """Each value beside a cut is a cache miss. Let them overlap."""
+    split = draft.nodes + number * DRAFT_FIELDS
+    first = cells.origin + split[FEATURE] * cells.column_stride
+    prefetch(cells.memory, first + split[ROW_BELOW] * cells.row_stride)
+    prefetch(cells.memory, first + split[ROW_ABOVE] * cells.row_stride)
 
 
 @kernel
@@ -186,11 +187,13 @@ def pack_tree(work: Growth) -> int:
             n_splits, n_leaves = n_splits + (feature >= 0), n_leaves + (feature == LEAF)
             if SPLIT_VALUES and feature != DROPPED:
                 _add_values(draft, work.sample, output, number, 0.0)
-        _fetch_values(draft, work.cells, splits, 0 if GIVEN_THRESHOLDS else n_splits)
+        for at in range(smaller(_AHEAD, n_splits)):
+            _fetch_values(draft, work.cells, splits[at])
         for at in range(n_leaves):
             node = nodes + NODE_WORDS * _place_of(draft, leaves[at])
             node[0], node[1] = 0, _pack_leaf(draft, work.sample, output, leaves[at], first_value)
         for at in range(n_splits):
+            _fetch_values(draft, work.cells, splits[smaller(at + _AHEAD, n_splits - 1)])
             place = _place_of(draft, splits[at])
             offset = _place_of(draft, draft.nodes[splits[at] * DRAFT_FIELDS + CHILD]) - place
             node = nodes + NODE_WORDS * place

@@ -25,6 +25,7 @@ from quickwood.grow.rules.leaves import describe_children
 from quickwood.grow.rules.node_sums import label_node
 from quickwood.grow.screen.histograms import fill_histograms
 from quickwood.grow.screen.planning import ScreenPlan, plan_screen
+from quickwood.grow.screen.rough_labels import label_roughly
 from quickwood.grow.screen.search import screen_features
 from quickwood.grow.search.all_features import most_previewed, preview_features
 from quickwood.grow.search.paths import open_every_bin, search_column
@@ -231,6 +232,7 @@ class Prepared:
             grow_twig: self.grows_twigs,
             preview_features: self.most_previewed,
             screen_features: self.screen,
+            label_roughly: self.screen and self.screen.most_binned,
             fill_histograms: self.screen and self.screen.bins is not None,
             search_sparse: self.stored is not None,
             describe_children: self.describes_early or settings.monotonic is not None,

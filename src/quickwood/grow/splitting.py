@@ -180,7 +180,7 @@ def split_node(work: Growth) -> int:
     best.score, best.feature, column.place, column.keys = NO_SCORE, -1, 0, work.keys
     if node.size == 2 and work.splits_pairs:
         return _split_pair(work)
-    if not call(work.routines.label_node, work):
+    if not call(work.routines.label_roughly or work.routines.label_node, work):
         return 0
     if work.routines.restrict_features:
         call(work.routines.restrict_features, work)

@@ -210,6 +210,7 @@ class Routines(Struct):
     split_node: Slot["Growth"]
     grow_twig: Slot["Growth"]
     restrict_features: Slot["Growth"]
+    label_roughly: Slot["Growth"]
     label_node: Slot["Growth"]
     preview_features: Slot["Growth"]
     screen_features: Slot["Growth"]

@@ -30,10 +30,10 @@ def entry_weight(sample: Sample, at: int) -> float:
 @kernel
 def total_weight(sample: Sample, start: int, end: int) -> float:
     """The weight of these entries' rows."""
-    weight = 0.0
+    weight = 0.0 if REAL_WEIGHTS else 0
     for at in range(start, end):
-        weight += entry_weight(sample, at)
-    return weight / sample.n_outputs
+        weight += entry_weight(sample, at) if REAL_WEIGHTS else sample.entries.weights[at]
+    return weight / sample.n_outputs if sample.n_outputs > 1 else weight
 
 
 @kernel

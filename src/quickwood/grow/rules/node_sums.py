@@ -155,6 +155,13 @@ def label_by_targets(sample: Sample, node: Node) -> bool:
     return True
 
 
+@kernel
+def set_min_weight(work: Growth) -> None:
+    node, limits = work.search.node, work.limits
+    least = limits.min_weight_fraction * work.sample.weight * node.weight_scale * node.n_outputs
+    node.min_weight = larger(larger(least, limits.min_child_share * node.weight), 0.5 / _GRID)
+
+
 @routine
 def label_node(work: Growth) -> int:
     """Return 0 if the node is to stay a leaf."""
@@ -165,8 +172,7 @@ def label_node(work: Growth) -> int:
             weights[at] = sample.row_weights[sample.entries.rows[node.start + at]]
     if not label(sample, node):
         return 0
-    least = work.limits.min_weight_fraction * sample.weight * node.weight_scale * node.n_outputs
-    node.min_weight = larger(larger(least, work.limits.min_child_share * node.weight), 0.5 / _GRID)
+    set_min_weight(work)
     if MONOTONIC:
         node.least_value, node.most_value = work.draft.bounds[2 * node.number], work.draft.bounds[2 * node.number + 1]
     return 1

@@ -8,7 +8,7 @@ import numpy as np
 
 from quickwood.grow import flags
 from quickwood.grow.search.paths import open_bins, open_every_bin, search_by_sums, search_keys
-from quickwood.grow.search.scoring import score_lanes
+from quickwood.grow.search.scoring import every_cut, score_lanes, shortlist
 from quickwood.grow.search.state import Node
 from quickwood.grow.state import Sample
 from quickwood.native.memory import Span
@@ -34,6 +34,7 @@ class Rule:
     describe: Callable[..., Any]
     score_lanes: Callable[..., Any] | None  # None if it has a search of its own
     open_bins: Callable[..., Any] = open_every_bin  # its bound
+    shortlist: Callable[..., Any] = every_cut
     search_keys: Callable[..., Any] = search_by_sums
     split_node: Routine | None = None  # if it needs no labels, ranks or search. It gives thresholds as values.
     n_outputs: int | None = None  # if only the first targets make entries, and it reads the others by row
@@ -57,7 +58,7 @@ class Rule:
             expect(self.switches(has_real_weights))  # so wheels carry its code
 
     def switches(self, has_real_weights: bool) -> dict[Flag, bool]:
-        hooks = (label, describe, score_lanes, open_bins, search_keys)
+        hooks = (label, describe, score_lanes, open_bins, shortlist, search_keys)
         kernels = {stub: getattr(self, stub.__name__) for stub in hooks}
         return {
             flags.REGRESSION: not self.has_classes,

@@ -12,6 +12,7 @@ from quickwood.grow.rules.bound import open_by_bound
 from quickwood.grow.rules.leaves import class_shares, describe_means, entry_weight
 from quickwood.grow.rules.node_sums import sum_groups, sum_labels
 from quickwood.grow.rules.rule import Rule
+from quickwood.grow.rules.shortlist import shortlist_by_gini
 from quickwood.grow.search.scoring import left_of
 from quickwood.grow.search.state import Node, Search, Table
 from quickwood.grow.state import Sample
@@ -83,5 +84,14 @@ def _describe_numbers(sample: Sample, start: int, end: int, weight: float, value
 
 
 _SHORTCUTS: dict[str, Any] = dict.fromkeys(["previews", "is_squares", "splits_pairs", "condenses_zeros"], True)
-GINI = Rule("gini", _label_classes, class_shares, score_squares, open_by_bound, has_classes=True, **_SHORTCUTS)
+GINI = Rule(
+    "gini",
+    _label_classes,
+    class_shares,
+    score_squares,
+    open_by_bound,
+    shortlist_by_gini,
+    has_classes=True,
+    **_SHORTCUTS,
+)
 SQUARED_ERROR = Rule("squared_error", _label_numbers, _describe_numbers, score_squares, open_by_bound, **_SHORTCUTS)

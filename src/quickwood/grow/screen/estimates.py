@@ -1,6 +1,6 @@
 """Bounds the cuts of one column in a regression node of modest size, from its entries in 32-bit integers."""
 
-import math
+import os
 
 import numpy as np
 
@@ -8,85 +8,69 @@ from quickwood.grow.flags import COUNTED
 from quickwood.grow.screen.bounds import bound_bins
 from quickwood.grow.screen.state import BY_ENTRY, N_PLACES, NO_MERIT, ORIGIN, SHIFT, Screen
 from quickwood.grow.search.histograms import bin_origin, find_bins
-from quickwood.grow.search.state import Node, Search
+from quickwood.grow.search.state import Column, Node, Search
 from quickwood.native.floats import single_bits
-from quickwood.native.lanes import (
-    LANES,
-    Ints,
-    Lanes,
-    Reals,
-    every_other,
-    ints,
-    lane_numbers,
-    larger,
-    magnitude,
-    reals,
-    rounded,
-    select,
-    singles,
-    smaller,
-)
+from quickwood.native.lanes import LANES, Ints, Lanes, every_other, ints, lane_numbers, larger, select, singles, smaller
 from quickwood.native.memory import Span, view
 from quickwood.native.moves import load, load_double, store
 from quickwood.native.primitives import bit_length, whole
 from quickwood.native.reductions import lane_max, lane_sum, last_lane, running_sum
 from quickwood.native.routines import kernel
 
-MOST_BINS, MOST_WEIGHT = 256, 1 << 15
-_MOST_PACKED_BITS = 10
-_ENTRIES_PER_BIN = 3
-SINGLE_ROUNDING = 2e-5
+MOST_BINS = 256
+_ENTRIES_PER_BIN = int(os.environ.get("EPB", 3))
+_ACROSS = int(os.environ.get("ACROSS", 16))
+_MOST_ACROSS = int(os.environ.get("MACROSS", 6))
 
 
 @kernel
-def _excesses(node: Node, at: int) -> Reals:
-    excesses = load(node.amounts, at) - load(node.weights, at) * (node.totals[0] / node.weight)
-    return select(lane_numbers() < node.size - at, excesses, 0.0)
+def merits_of(screen: Screen, node: Node, excesses: Lanes, weights: Lanes, counts: Lanes) -> Ints:
+    """From what lies left of each cut."""
+    is_cut, excess = smaller(weights, screen.weight - weights) >= screen.least_weight, singles(excesses)
+    if COUNTED:
+        is_cut &= smaller(counts, node.size - counts) >= node.min_count
+    return select(
+        is_cut, single_bits(excess * excess / (singles(weights) * singles(screen.weight - weights))), NO_MERIT
+    )
 
 
 @kernel
-def is_compared(screen: Screen, node: Node) -> bool:
-    return node.size <= screen.most_compared and screen.weight_bits <= _MOST_PACKED_BITS
+def sums_below(screen: Screen, column: Column, key: int) -> tuple[int, int, int]:
+    """The excess, the weight and the count of the entries below this key. Spare lanes have no weight."""
+    excesses = weights = counts = ints(0)
+    for at in range(0, column.size, LANES):
+        is_below, own = load(column.keys, at) < key, load(screen.entry_weights, at)
+        excesses, weights = excesses + select(is_below, load(screen.steps, at), 0), weights + select(is_below, own, 0)
+        if COUNTED:
+            counts += select(is_below, smaller(own, 1), 0)
+    return lane_sum(excesses), lane_sum(weights), lane_sum(counts)
 
 
 @kernel
-def count_in_steps(screen: Screen, node: Node) -> None:
-    """Give the entries their whole excesses, in steps so fine that any sum of them just fits."""
-    sizes, bits, weights = reals(0.0), screen.weight_bits, node.weights
-    for at in range(0, node.size, LANES):
-        sizes += magnitude(_excesses(node, at))
-    # Half of the total size is the largest sum, which leaves room for rounding.
-    per_unit = (1 << (31 - bits if is_compared(screen, node) else 30)) / lane_sum(sizes)
-    for at in range(0, node.size, LANES):
-        steps = ints(rounded(_excesses(node, at) * per_unit))
-        store(screen.packed, at, (steps << bits) + ints(load(weights, at)) if is_compared(screen, node) else steps)
-    for at in range(0 if is_compared(screen, node) else node.size):
-        step = screen.packed[at]
-        screen.pairs[at] = step << 32 | (abs(step) + (1 << bits) - 1) & -(1 << bits) | whole(weights[at])
-    screen.n_groups, screen.gain_of_merit = 1, node.weight / (per_unit * per_unit)
-    screen.widest = node.widest * per_unit + (2 << bits)
-    screen.slack = node.size / math.sqrt(node.weight - 1)
+def _merits_across(screen: Screen, node: Node, column: Column) -> Ints:
+    """For so few cuts that it pays to put entries in the lanes."""
+    excesses = weights = counts = ints(0)
+    for place in range(column.high - column.low):
+        (excess, weight, count), is_own = sums_below(screen, column, column.low + place + 1), lane_numbers() == place
+        excesses, weights = select(is_own, excess, excesses), select(is_own, weight, weights)
+        counts = select(is_own, count, counts)
+    return merits_of(screen, node, excesses, weights, counts)
 
 
 @kernel
 def _merits(screen: Screen, node: Node, keys: Span[np.int32], cuts: Lanes) -> Ints:
-    packed, bits, weight, above = screen.packed, screen.weight_bits, screen.weight, cuts + 1
+    packed, bits, above = screen.packed, screen.weight_bits, cuts + 1
     sums = counts = ints(0)
     for entry in range(node.size):
         sums += select(keys[entry] < above, packed[entry], 0)
         if COUNTED:
             counts += select(keys[entry] < above, ints(1), 0)
-    left, excess = sums & ((1 << bits) - 1), singles(sums >> bits)
-    is_cut = smaller(left, weight - left) >= screen.least_weight
-    if COUNTED:
-        is_cut &= smaller(counts, node.size - counts) >= node.min_count
-    return select(is_cut, single_bits(excess * excess / (singles(left) * singles(weight - left))), NO_MERIT)
+    return merits_of(screen, node, sums >> bits, sums & ((1 << bits) - 1), counts)
 
 
 @kernel
-def start_node(screen: Screen, node: Node) -> None:
-    screen.weight, screen.weight_bits = whole(node.weight), bit_length(whole(node.weight))
-    screen.least_weight = larger(node.min_count, whole(node.min_weight) + (whole(node.min_weight) < node.min_weight))
+def has_few_cuts(column: Column) -> bool:
+    return column.high - column.low <= smaller(_MOST_ACROSS, whole(column.size / _ACROSS))
 
 
 @kernel
@@ -96,7 +80,10 @@ def compare_cuts(screen: Screen, search: Search, waiting: Span[np.int32], merits
     keys, size, low = column.keys, column.size, column.low
     by_entry, n_places = column.high - low >= size, smaller(size, column.high - low)
     for at in range(0, n_places, LANES):
-        found = _merits(screen, search.node, keys, select(by_entry, load(keys, at), lane_numbers() + (at + low)))
+        if has_few_cuts(column):
+            found = _merits_across(screen, search.node, column)
+        else:
+            found = _merits(screen, search.node, keys, select(by_entry, load(keys, at), lane_numbers() + (at + low)))
         store(merits, at, found)
         tops = larger(tops, found)
     waiting[N_PLACES], waiting[ORIGIN], waiting[SHIFT] = n_places, low, select(by_entry, BY_ENTRY, 0)

@@ -14,14 +14,22 @@ from quickwood.native.routines import kernel
 
 
 @kernel
+def promising_places(
+    keys: Span[np.int32], by_entry: bool, size: int, merits: Span[np.int32], floor: int
+) -> tuple[int, int]:
+    """The first and the last place whose merit reaches the floor or, `by_entry`, the range of their keys."""
+    lows, highs = ints(MISSING_KEY), ints(-1)
+    for at in range(0, size, LANES):
+        is_open, places = load(merits, at) >= floor, load(keys, at) if by_entry else lane_numbers() + at
+        lows, highs = smaller(lows, select(is_open, places, MISSING_KEY)), larger(highs, select(is_open, places, -1))
+    return lane_min(lows), lane_max(highs)
+
+
+@kernel
 def promising_keys(column: Column, waiting: Span[np.int32], merits: Span[np.int32], floor: int) -> tuple[int, int]:
     """The lowest and the highest cut whose merit may reach the floor."""
-    lows, highs, by_entry = ints(MISSING_KEY), ints(-1), waiting[SHIFT] == BY_ENTRY
-    for at in range(0, waiting[N_PLACES], LANES):
-        is_open = load(merits, at) >= floor
-        places = load(column.keys, at) if by_entry else lane_numbers() + at
-        lows, highs = smaller(lows, select(is_open, places, MISSING_KEY)), larger(highs, select(is_open, places, -1))
-    low, high, origin, shift = lane_min(lows), lane_max(highs), waiting[ORIGIN], waiting[SHIFT]
+    origin, shift, by_entry = waiting[ORIGIN], waiting[SHIFT], waiting[SHIFT] == BY_ENTRY
+    low, high = promising_places(column.keys, by_entry, waiting[N_PLACES], merits, floor)
     if not by_entry:
         low, high = origin + (low << shift), origin + ((high + 1) << shift) - 1
     return larger(low, column.low), smaller(high, column.high)

@@ -1,5 +1,6 @@
 """Decides which nodes of a fit are screened, and allocates the screen."""
 
+import os
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -8,9 +9,10 @@ import numpy as np
 from quickwood.grow.problem import NO_LIMIT
 from quickwood.grow.screen.binning import bin_rows
 from quickwood.grow.screen.estimates import MOST_BINS
+from quickwood.grow.screen.settling import MOST_NEAR
 from quickwood.grow.screen.state import CELL, N_BINS, WAITING_FIELDS, Histograms, Planes, Screen
 from quickwood.native.lanes import LANES
-from quickwood.native.memory import PADDING, aligned
+from quickwood.native.memory import aligned
 
 if TYPE_CHECKING:
     from quickwood.grow.prepared import Prepared
@@ -34,7 +36,13 @@ def plan_screen(prepared: "Prepared", n_threads: int, lent: ScreenPlan | None) -
     if not (is_plain and prepared.rule.is_squares and n_features <= _MOST_FEATURES):
         return None
     n_tried = prepared.n_tried  # the more there are, the more searches a bound spares
-    most_binned = min(shortcuts.most_screened_in_bins, _BINNED_PER_RIVAL * (n_tried - 1)) * prepared.is_regression
+    most_binned = (
+        min(
+            shortcuts.most_screened_in_bins,
+            int(os.environ.get("BPR", 1024)) * (n_tried - int(os.environ.get("RIV", 0))),
+        )
+        * prepared.is_regression
+    )
     # Histograms cost all the features. They pay if nodes try most of those, or if reading one misses the cache.
     is_tall = prepared.most_entries * (n_tried / n_features) ** 2 >= 8 * shortcuts.fewest_for_histograms
     if is_tall and prepared.n_groups <= _MOST_CLASSES and n_features <= _MOST_BINNED_FEATURES:
@@ -45,27 +53,28 @@ def plan_screen(prepared: "Prepared", n_threads: int, lent: ScreenPlan | None) -
 
 
 def new_screen(prepared: "Prepared", plan: ScreenPlan, amount: Any) -> Screen:
-    shortcuts, n_tried = prepared.shortcuts, prepared.n_tried
+    shortcuts, n_tried, settings = prepared.shortcuts, prepared.n_tried, prepared.settings
     stride = max(MOST_BINS, shortcuts.most_screened_by_comparing) + 2 * LANES
-    size = prepared.most_entries + 2 * prepared.n_groups + PADDING
     room = np.zeros((4, min(prepared.n_groups, _MOST_CLASSES) * stride + LANES), np.int32)
     planes = {name: (own, LANES) for name, own in zip(("weights", "counts", "excesses", "spreads"), room, strict=True)}
+    fewest_for_histograms = NO_LIMIT if plan.bins is None else shortcuts.fewest_for_histograms
     screen = Screen(
         most_compared=shortcuts.most_screened_by_comparing,
-        most_binned=plan.most_binned,
-        fewest_for_histograms=NO_LIMIT,
-        packed=np.empty(max(plan.most_binned, shortcuts.most_screened_by_comparing) + PADDING, np.int32),
-        pairs=np.empty(plan.most_binned + PADDING, np.int64),
-        pair_sums=aligned(stride, np.int64),
-        bin_counts=np.zeros(stride, np.int32),
+        most_rough=min(plan.most_binned, fewest_for_histograms - 1),
+        fewest_for_histograms=fewest_for_histograms,
+        may_settle=not (settings.max_leaf_nodes or settings.ccp_alpha or settings.min_impurity_decrease),
         planes=Planes(stride=stride, **planes),
-        waiting=np.empty((n_tried + 1, WAITING_FIELDS), np.int32),
         stride=stride,
-        merits=np.empty((n_tried + 1, stride), np.int32),
-        order=np.empty(prepared.n_features + LANES, np.int32),
-        keys=np.empty(size, np.int32),
-        group_starts=np.empty(prepared.n_groups + 1, np.int32),
-        **{name: np.zeros(size, amount) for name in ("amounts", "weights", "counts")},
+    ).add_room(
+        amount,
+        **dict.fromkeys(["steps", "entry_weights", "packed", "pairs"], min(plan.most_binned, prepared.most_entries)),
+        **dict.fromkeys(["pair_sums", "bin_counts"], stride),
+        **dict.fromkeys(["near", "near_merits"], MOST_NEAR),
+        waiting=(n_tried + 1) * WAITING_FIELDS,
+        merits=(n_tried + 1) * stride,
+        order=prepared.n_features,
+        group_starts=prepared.n_groups,
+        **dict.fromkeys(["keys", "amounts", "weights", "counts"], prepared.most_entries + 2 * prepared.n_groups),
     )
     if plan.bins is not None:
         cell = CELL if prepared.is_regression else prepared.n_groups + (prepared.settings.min_samples_leaf > 1)
@@ -79,5 +88,5 @@ def new_screen(prepared: "Prepared", plan: ScreenPlan, amount: Any) -> Screen:
             terms=np.empty(CELL),
             **{name: np.zeros(_N_SLOTS, np.int64) for name in ("starts", "sizes")},
         )
-        screen.fill(fewest_for_histograms=shortcuts.fewest_for_histograms, histograms=histograms)
+        screen.fill(histograms=histograms)
     return screen

@@ -1,42 +1,20 @@
 """A node's search, in which features wait until all have been bounded. It ends as the plain search would."""
 
-import math
-
 from quickwood.grow.columns.dense import gather_ranks
 from quickwood.grow.features import draw_feature, set_aside
 from quickwood.grow.flags import REGRESSION
-from quickwood.grow.screen.estimates import (
-    MOST_WEIGHT,
-    SINGLE_ROUNDING,
-    bin_cuts,
-    compare_cuts,
-    count_in_steps,
-    is_compared,
-    start_node,
-)
+from quickwood.grow.screen.estimates import bin_cuts, compare_cuts, has_few_cuts
 from quickwood.grow.screen.histograms import bound_histogram, choose_steps, read_histogram
 from quickwood.grow.screen.narrowing import narrow, promising_keys
+from quickwood.grow.screen.rough_labels import label_exactly, start_node
+from quickwood.grow.screen.settling import floor_of, settle
 from quickwood.grow.screen.state import FEATURE, NO_MERIT, TOP, TURN, WAITING_FIELDS, Screen
 from quickwood.grow.splitting import NO_SCORE, load_column, note_column, try_column
 from quickwood.grow.state import Growth
-from quickwood.native.floats import from_single_bits, single_bits
-from quickwood.native.lanes import LANES, first_lane, ints, larger, select, singles
+from quickwood.native.lanes import LANES, select
 from quickwood.native.memory import call, is_raised
 from quickwood.native.moves import load, store
 from quickwood.native.routines import kernel, routine
-
-_SCORE_ROUNDING = 1e-13
-
-
-@kernel
-def _floor(work: Growth) -> int:
-    """A merit that the winning cut's estimate is sure to reach."""
-    screen, node = work.screen, work.search.node
-    estimated = first_lane(from_single_bits(ints(larger(screen.reached, 0))))
-    exact, rounding = work.search.best.score - node.parent_score, _SCORE_ROUNDING * node.parent_score
-    merit = larger(estimated, exact / screen.gain_of_merit) - rounding / screen.gain_of_merit
-    root = larger(0.0, math.sqrt(larger(merit, 0.0)) * (1 - SINGLE_ROUNDING) - screen.slack)
-    return first_lane(single_bits(singles(root * root)))
 
 
 @kernel
@@ -58,33 +36,19 @@ def _try_narrowed(work: Growth, low: int, high: int) -> None:
 def _search_waiting(work: Growth, leading_turn: int) -> None:
     """`leading_turn` is when the leader so far was drawn. An earlier feature wins a tie with it."""
     screen, column, best = work.screen, work.search.column, work.search.best
-    floor, n_left = _floor(work), 0
-    for number in range(screen.n_waiting):
-        n_left += screen.waiting[number * WAITING_FIELDS + TOP] >= floor
-    # Where one cut is left, only its gain is unknown.
-    may_guess = n_left == 1 and best.feature < 0 and not work.draft.is_pruned and work.limits.min_decrease == 0
+    floor = floor_of(work)
     for number in range(screen.n_waiting):
         waiting = screen.waiting + number * WAITING_FIELDS
         if waiting[TOP] < floor or is_raised(work.stop):
             continue
         gather_ranks(work, waiting[FEATURE])
         low, high = promising_keys(column, waiting, screen.merits + number * screen.stride, floor)
-        if may_guess and low == high and floor > 0 and _is_imperfect(work, waiting[TOP]):
-            best.score, best.cut, best.missing_left = work.search.node.parent_score, low, 0
-            note_column(work, True)
-            return
         score = best.score
         best.score = score * (1 - 2.0**-53) - 1e-300 if waiting[TURN] < leading_turn else score
         _try_narrowed(work, low, high)
         leads = best.feature == waiting[FEATURE]
         best.score, leading_turn = select(leads, best.score, score), select(leads, waiting[TURN], leading_turn)
-        floor = _floor(work)
-
-
-@kernel
-def _is_imperfect(work: Growth, merit: int) -> bool:
-    root, node = math.sqrt(first_lane(from_single_bits(ints(merit)))) + work.screen.slack, work.search.node
-    return root * root * work.screen.gain_of_merit < 0.99 * (node.perfect_score - node.parent_score)
+        floor = floor_of(work)
 
 
 @kernel
@@ -101,8 +65,6 @@ def _draw_and_bound(work: Growth, has_histograms: bool) -> int:
     n_drawn, n_left, leading_turn, mean, per_unit = features.n_constant, features.most_tried, -1, 0.0, 0.0
     if has_histograms:
         mean, per_unit = choose_steps(work)
-    elif REGRESSION:
-        count_in_steps(screen, search.node)
     while n_left and n_drawn < features.size and not is_raised(work.stop):
         feature = draw_feature(features, features.order, features.size, n_drawn, search.node.key)
         waiting, merits = (
@@ -110,6 +72,8 @@ def _draw_and_bound(work: Growth, has_histograms: bool) -> int:
             screen.merits + screen.n_waiting * screen.stride,
         )
         n_left -= 1
+        if work.levels.n_levels[feature]:  # their order depends on the labels
+            label_exactly(work)
         if has_histograms and screen.histograms.shifts[feature] >= 0 and read_histogram(work, feature, mean, per_unit):
             _let_wait(screen, feature, n_drawn, bound_histogram(work, feature, waiting, merits))
         elif not load_column(work, feature, n_left):
@@ -117,9 +81,10 @@ def _draw_and_bound(work: Growth, has_histograms: bool) -> int:
         elif column.low == column.high and not column.has_missing:
             n_left += 1
         elif not REGRESSION or has_histograms or column.has_missing or work.levels.n_levels[feature]:
+            label_exactly(work)
             try_column(work)
             leading_turn = select(search.best.feature == feature, n_drawn, leading_turn)
-        elif is_compared(screen, search.node):
+        elif screen.is_compared or has_few_cuts(column):
             _let_wait(screen, feature, n_drawn, compare_cuts(screen, search, waiting, merits))
         else:
             _let_wait(screen, feature, n_drawn, bin_cuts(screen, search, waiting, merits))
@@ -132,21 +97,27 @@ def screen_features(work: Growth) -> int:
     """Return 0 if the plain search is needed after all."""
     screen, node, best, features = work.screen, work.search.node, work.search.best, work.features
     has_histograms = node.size >= screen.fewest_for_histograms
-    is_modest = REGRESSION and node.size <= screen.most_binned and node.weight < MOST_WEIGHT
-    if not (has_histograms or is_modest):
-        return 0
     if has_histograms:
         call(work.routines.fill_histograms, work)
-    start_node(screen, node)
+        start_node(screen, node)
+        screen.is_labelled = True
+    elif not (REGRESSION and screen.is_rough):
+        return 0
     screen.n_waiting, screen.reached, n_constant = 0, NO_MERIT, features.n_constant
     for at in range(0, features.size, LANES):
         store(screen.order, at, load(features.order, at))
-    _search_waiting(work, _draw_and_bound(work, has_histograms))
+    leading_turn, column = _draw_and_bound(work, has_histograms), work.search.column
+    if REGRESSION and not has_histograms and screen.may_settle and best.feature < 0:
+        if settle(work):
+            best.score, best.missing_left = node.parent_score, 0
+            return 1
+        best.feature, column.place, column.keys = -1, 0, work.keys
+    label_exactly(work)
+    _search_waiting(work, leading_turn)
     if best.score < node.perfect_score:
         return 1
     # The plain search draws no more features after a perfect one, and later nodes depend on the draws.
     for at in range(0, features.size, LANES):
         store(features.order, at, load(screen.order, at))
-    column = work.search.column
     best.score, best.feature, column.place, column.keys, features.n_constant = NO_SCORE, -1, 0, work.keys, n_constant
     return 0

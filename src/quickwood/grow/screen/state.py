@@ -46,9 +46,15 @@ class Histograms(Struct):
 
 class Screen(Struct):
     most_compared: int  # entries in a node whose every cut is estimated
-    most_binned: int  # in one that is binned by itself
+    most_rough: int  # in one that is labelled roughly, and binned by itself
     fewest_for_histograms: int
+    may_settle: int  # no split's gain is needed
     # The node in hand.
+    is_rough: int
+    is_compared: int
+    is_labelled: int  # exactly
+    per_unit: float  # steps in a unit of the targets
+    perfect_root: float  # the square root of a perfect cut's merit
     n_groups: int  # that have planes. Of two classes, one says all.
     weight: int
     least_weight: int
@@ -57,7 +63,11 @@ class Screen(Struct):
     widest: float  # the most steps of one unit of weight
     slack: float  # the most that rounding moves the square root of a merit
     reached: int  # a merit that some allowed cut has, but for rounding
-    packed: Span[np.int32]  # for each entry, its excess above its weight
+    leading: int  # while it is being settled: the best cut's merit, and the most that any other has
+    rival: int
+    steps: Span[np.int32]  # for each entry, its excess
+    entry_weights: Span[np.int32]
+    packed: Span[np.int32]  # its excess above its weight
     pairs: Span[np.int64]  # its excess in the high word, and its spread above its weight in the low one
     pair_sums: Span[np.int64]  # for each bin. These two are zero between uses.
     bin_counts: Span[np.int32]
@@ -68,6 +78,8 @@ class Screen(Struct):
     stride: int
     merits: Span[np.int32]  # for each waiting feature, the most that a cut in each place could have
     order: Span[np.int32]  # of the features, as the node found it
+    near: Span[np.int32]  # the entries in a run of promising bins, and the merits of their keys
+    near_merits: Span[np.int32]
     # A column with its unpromising entries in two lumps for each group.
     keys: Span[np.int32]
     group_starts: Span[np.int32]

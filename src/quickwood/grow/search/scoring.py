@@ -15,6 +15,16 @@ def score_lanes(search: Search, table: Table, at: int, missing_left: int, left_w
     """The scores, to be maximised, of the cuts from `at` on. `left_of` gives their sums."""
 
 
+@hook
+def shortlist(search: Search, table: Table, n_cuts: int) -> tuple[int, int]:
+    """Where the vectors of cuts that might lead start and end."""
+
+
+@kernel
+def every_cut(search: Search, table: Table, n_cuts: int) -> tuple[int, int]:
+    return 0, n_cuts
+
+
 @kernel
 def left_of(search: Search, table: Table, plane: int, at: int, missing_left: int) -> Reals:
     sums = reals(load(table.left, plane * table.stride + at))
@@ -82,13 +92,14 @@ def better_cuts(top_scores: Lanes, top_cuts: Lanes, scores: Lanes, cuts: Lanes) 
 @kernel
 def score_cuts(search: Search, table: Table, n_cuts: int) -> None:
     """Offer the best of the table's cuts. Lanes past the last cut must repeat a real one, or be higher."""
-    for missing_left in range(n_sides(search.column)):
+    first, end = shortlist(search, table, n_cuts)
+    for missing_left in range(n_sides(search.column) * (first < end)):
         tops, scores = reals(-np.inf), search.scores
-        for at in range(0, n_cuts, LANES):
+        for at in range(first, end, LANES):
             found = cut_scores(search, table, at, missing_left)
             store(scores, at, found)
             tops = larger(tops, found)
         top, cuts = lane_max(tops), ints(MISSING_KEY)
-        for at in range(0, n_cuts, LANES):
+        for at in range(first, end, LANES):
             cuts = smaller(cuts, select(load(scores, at) == top, load(table.cuts, at), MISSING_KEY))
         _offer_cut(search.best, top, lane_min(cuts), missing_left)

@@ -14,6 +14,7 @@ from quickwood.grow.search.state import MISSING_KEY
 from quickwood.grow.splitting import cut_pair
 from quickwood.grow.state import DRAFT_FIELDS, END, FEATURE, ONLY_MISSING, ROW_ABOVE, ROW_BELOW, START, Growth
 from quickwood.grow.twigs.cuts import differ, has_cuts, list_cuts
+from quickwood.grow.twigs.estimates import UNSURE, label_twig, likely_cut
 from quickwood.grow.twigs.scoring import best_listed, find_alike, ideal_cut, label, like_first
 from quickwood.grow.twigs.state import (
     DEPTH,
@@ -40,7 +41,8 @@ def _search(work: Growth, members: int) -> int:
     twig, features, key, ideal = work.twig, work.features, work.search.node.key, like_first(work, members)
     has_two_kinds = like_first(work, members ^ ideal) == members ^ ideal
     ideal, n_drawn, turn, twig.n_cuts = select(has_two_kinds, ideal, 0), features.n_constant, 0, 0
-    perfect = np.inf if has_two_kinds else label(work, members)
+    is_labelled = REGRESSION and not (has_two_kinds or twig.has_steps)
+    perfect = label(work, members) if is_labelled else np.inf
     best, best_cut, is_last = -np.inf, NO_CUT, False
     while not is_last:
         feature = draw_feature(features, features.order, features.size, n_drawn, key)
@@ -55,7 +57,10 @@ def _search(work: Growth, members: int) -> int:
         n_drawn += 1
         is_last = (turn == features.most_tried) | (n_drawn == features.size)
         if is_last or perfect < np.inf:
-            if has_two_kinds:
+            cut = likely_cut(twig, members) if REGRESSION and twig.has_steps else UNSURE
+            if cut != UNSURE:
+                return cut
+            if not is_labelled:
                 label(work, members)
             top, cut = best_listed(work, members)
             best, best_cut, is_last = (
@@ -147,7 +152,10 @@ def grow_twig(work: Growth) -> int:
     leaf, starts = draft.nodes + node.number * DRAFT_FIELDS, ints(0)
     twig.start, twig.size, twig.stamp = leaf[START], leaf[END] - leaf[START], twig.stamp + 1
     store(twig.rows, 0, select(lane_numbers() < twig.size, load(rows, twig.start), rows[twig.start]))
-    find_alike(work)
+    if REGRESSION:
+        label_twig(work)
+    else:
+        find_alike(work)
     top = _let_wait(work, 0, node.number, twig.depth, (1 << twig.size) - 1)
     while top:
         top -= WAITING_FIELDS

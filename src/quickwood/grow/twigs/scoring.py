@@ -19,10 +19,9 @@ _NEAR_AN_END = 2.0**-18  # of the range. Where a cut is as good as perfect, ever
 
 @kernel
 def find_alike(work: Growth) -> None:
-    entries, twig = work.sample.entries, work.twig
-    own = entries.targets + twig.start if REGRESSION else entries.groups + twig.start
-    for entry in range(twig.size):
-        twig.alike[entry] = mask_bits(load(own, 0) == own[entry])
+    groups = work.sample.entries.groups + work.twig.start
+    for entry in range(work.twig.size):
+        work.twig.alike[entry] = mask_bits(load(groups, 0) == groups[entry])
 
 
 @kernel

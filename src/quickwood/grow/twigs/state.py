@@ -22,6 +22,9 @@ class Twig(Struct):
     stamp: int  # another for each twig
     rows: Span[np.int32]
     alike: Span[np.int32]  # for each entry, those that have its class or its target
+    has_steps: int
+    packed: Span[np.int32]  # if so, each entry's weighted steps above its weight
+    slack: float  # the most that rounding takes off a merit, beyond a share of it
     # For each feature:
     stamps: Span[np.int64]  # of the twig that read it last
     ranks: Span[np.int32]  # these three are (features, lanes)
@@ -33,6 +36,7 @@ class Twig(Struct):
     drawn_cuts: Span[np.int32]  # and its random cut
     n_cuts: int
     cuts: Span[np.int32]
+    merits: Span[np.int32]
     amounts: Span[np.float64]
     total: float  # of the amounts
     weight: float
@@ -41,9 +45,10 @@ class Twig(Struct):
 
 def new_twig(most_entries: int, n_features: int, n_tried: int) -> Twig:
     by_lanes = dict.fromkeys(["ranks", "keys", "sides"], n_features * LANES)
-    by_lanes |= dict.fromkeys(["rows", "alike", "amounts", "waiting"], WAITING_FIELDS * LANES)
+    by_lanes |= dict.fromkeys(["rows", "alike", "packed", "amounts", "waiting"], WAITING_FIELDS * LANES)
+    by_lanes |= dict.fromkeys(["cuts", "merits"], 2 * n_tried * LANES)
     return Twig(most_entries=most_entries).add_room(
-        stamps=n_features, gaps=n_features, tried=n_tried, drawn_cuts=n_tried, cuts=2 * n_tried * LANES, **by_lanes
+        stamps=n_features, gaps=n_features, tried=n_tried, drawn_cuts=n_tried, **by_lanes
     )
 
 
