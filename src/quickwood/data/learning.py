@@ -94,8 +94,10 @@ def _needs_nanoseconds(column: Column) -> bool:
 def chosen_features(names: Sequence[Any] | None, n_features: int, given: Any) -> list[int]:
     """`categorical_features` as indices."""
     items = [] if given is None or isinstance(given, str) else list(given)
+    if not items:
+        return []
     if all(isinstance(item, bool | np.bool_) for item in items):
-        if items and len(items) != n_features:
+        if len(items) != n_features:
             raise ValueError(
                 f"categorical_features set as a boolean mask must have shape ({n_features},), got {len(items)}."
             )

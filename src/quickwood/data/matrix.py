@@ -12,6 +12,7 @@ from quickwood.native.memory import Span, Struct, view
 from quickwood.native.routines import kernel
 
 EXACT_IN_FLOAT32, EXACT_IN_FLOAT64 = 2**24, 2**53
+_KERNEL_FLOATS = np.dtype(np.float32), np.dtype(np.float64)
 
 
 class Cells(Struct):
@@ -164,6 +165,8 @@ def _memory_of(values: np.ndarray) -> tuple[np.ndarray, int]:
 def exact_floats(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
     """Floats and, if they are needed, remainders, whose sums equal `numbers`."""
     dtype = numbers.dtype
+    if dtype in _KERNEL_FLOATS:
+        return numbers, None
     if dtype.kind == "f" and dtype.itemsize >= 4:
         with np.errstate(over="ignore"):
             floats = numbers.astype(np.float32 if dtype.itemsize == 4 else np.float64, copy=False)

@@ -145,8 +145,8 @@ class TreeModel(BaseEstimator):
         hashes = hash_X(used) + hash_targets(problem.targets)
         latest = Fingerprint.of(hashes if weights is None else hashes[weights > 0], used)
         others = [own for own in training.earlier.fingerprints if own.total != latest.total] if training.earlier else []
-        fitted = Fitted(type(self).__name__, forest, schema, training.classes, weights=weights)
-        return replace(fitted, fingerprints=(*others, latest), **self._usage()).with_parts(*training.parts)
+        kept = {"weights": weights, "fingerprints": (*others, latest), **self._usage()}
+        return Fitted(type(self).__name__, forest, schema, training.classes, **kept).with_parts(*training.parts)
 
     def _become(self, fitted: Fitted, **attributes: Any) -> None:
         """Forget any earlier fit and take this one, in one step, so that no thread and no Ctrl-C sees a mixture."""

@@ -89,11 +89,11 @@ class Fingerprint:
     @classmethod
     def of(cls, hashes: np.ndarray, used: np.ndarray) -> "Fingerprint":
         hashes = np.sort(hashes)
-        starts = np.flatnonzero(np.concatenate([[True], hashes[1:] != hashes[:-1], [True]]))
-        counts = np.diff(starts)
-        once = starts[:-1][counts == 1]
-        share = 2 * np.count_nonzero(counts == 2) / max(1, len(once))
-        return cls(used, len(hashes), int(hashes.sum()), hashes[once[:_SAMPLE_SIZE]], float(share))
+        starts = np.ones(len(hashes) + 2, bool)  # of runs of equal hashes
+        np.not_equal(hashes[1:], hashes[:-1], out=starts[1:-2])
+        once, twice = hashes[starts[:-2] & starts[1:-1]], (starts[:-2] > starts[1:-1]) & starts[2:]
+        share = 2 * np.count_nonzero(twice) / max(1, len(once))
+        return cls(used, len(hashes), int(hashes.sum()), once[:_SAMPLE_SIZE].copy(), float(share))
 
     def check(self, n_features: int) -> None:
         fits = self.used.dtype == bool and self.used.shape == (n_features,) and self.used.flags.c_contiguous

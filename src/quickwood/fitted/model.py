@@ -60,7 +60,7 @@ class Fitted:
         return part
 
     def with_parts(self, *parts: Part) -> "Fitted":
-        return replace(self, parts={**self.parts, **{type(part): part for part in parts}})
+        return replace(self, parts={**self.parts, **{type(part): part for part in parts}}) if parts else self
 
     @property
     def task(self) -> str:

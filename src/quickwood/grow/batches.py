@@ -12,7 +12,7 @@ from quickwood.grow.tree_loop import grow_trees
 from quickwood.grow.workspace import new_output, new_workspace
 from quickwood.support.parallel import Tasks, run_workers, threads_that_pay
 
-_BATCH_VISITS = 1 << 19  # entries times features tried, enough to hide the Python around a batch
+_BATCH_VISITS = 1 << 20  # entries times features tried, enough to hide the Python around a batch
 _QUICK_VISITS = 1 << 16
 _VISIT, _THREAD_START = 1e-8, 2.5e-4  # rough costs, in seconds
 

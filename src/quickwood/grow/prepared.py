@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from quickwood.forest import class_starts
 from quickwood.forest.sampling import Sampling, draw_rows, part_rows
 from quickwood.grow import flags, shortcuts, state
 from quickwood.grow.columns.categories import order_levels
@@ -38,12 +37,7 @@ from quickwood.native.memory import PADDING, Struct
 from quickwood.native.routines import Variant, compile_together, variant_of
 
 _MOST_WHOLE_WEIGHT = 2**30
-
-
-def _with_padding(values: np.ndarray, dtype: Any) -> np.ndarray:
-    padded = np.zeros(values.size + PADDING, dtype)
-    padded[: values.size] = values.ravel()
-    return padded
+_ALWAYS_HARMLESS = "rule", "max_features", "max_depth", "min_samples_split", "random_cuts", "is_ensemble"
 
 
 def _fields_of(struct: Struct) -> dict[str, Any]:
@@ -141,22 +135,24 @@ class Prepared:
 
     def _template(self) -> state.Entries:
         """Entries by output, and then by class or, if the rule asks, by target."""
-        targets = self.problem.targets.T[: self.n_outputs]
-        if self.is_regression and not self.rule.sorts_by_target:
-            rows: np.ndarray = np.tile(np.arange(self.n_rows, dtype=np.int32), (self.n_outputs, 1))
-        else:
-            # A stable sort of 16-bit numbers is a radix sort.
-            narrow = not self.is_regression and self.n_groups < 2**16
-            rows = np.argsort(targets.astype(np.uint16) if narrow else targets, axis=1, kind="stable")
-            targets = np.take_along_axis(targets, rows, axis=1)
-        template = state.Entries(size=rows.size, rows=_with_padding(rows, np.int32))
-        if self.is_regression:
-            groups = np.repeat(np.arange(self.n_outputs, dtype=np.int32), self.n_rows)
-            template.fill(targets=_with_padding(targets, np.float64))
-        else:
-            groups = targets + class_starts(self.problem.n_classes)[:, None]
-        template.fill(groups=_with_padding(groups, np.int32))
-        return template
+        size, is_sorted = self.n_rows * self.n_outputs, not self.is_regression or self.rule.sorts_by_target
+        rows, groups = np.zeros((2, size + PADDING), np.int32)
+        targets, first_group = np.zeros(size * self.is_regression + PADDING), 0
+        for output, own in enumerate(self.problem.targets.T[: self.n_outputs]):
+            part = slice(output * self.n_rows, (output + 1) * self.n_rows)
+            if is_sorted:  # a stable sort of 16-bit numbers is a radix sort
+                is_narrow = not self.is_regression and self.n_groups < 2**16
+                rows[part] = order = (own.astype(np.uint16) if is_narrow else own).argsort(kind="stable")
+                own = own[order]
+            else:
+                rows[part] = np.arange(self.n_rows, dtype=np.int32)
+            if not self.is_regression:
+                groups[part], first_group = own + first_group, first_group + self.problem.n_classes[output]
+                continue
+            targets[part] = own
+            if output:  # zeros that are never written take no memory
+                groups[part] = output
+        return state.Entries(size=size, rows=rows, groups=groups, targets=targets)
 
     def _variant(self) -> Variant:
         settings = self.settings
@@ -198,11 +194,8 @@ class Prepared:
 
     def _is_plain_but_for(self, *harmless: str) -> bool:
         """Whether every other setting has its default, so that a new setting turns a shortcut off."""
-        harmless += "rule", "max_features", "max_depth", "min_samples_split", "random_cuts", "is_ensemble"
-        others = [own for own in dataclasses.fields(Settings) if own.name not in harmless]
-        values = ((getattr(self.settings, own.name), own.default) for own in others)
-        has_defaults = all(value is None if default is None else value == default for value, default in values)
-        return has_defaults and self.n_outputs == 1 and self.stored is None and not self.has_real_weights
+        is_plain = self.settings.changed <= {*_ALWAYS_HARMLESS, *harmless}
+        return is_plain and self.n_outputs == 1 and self.stored is None and not self.has_real_weights
 
     @property
     def splits_pairs(self) -> bool:

@@ -1,6 +1,7 @@
 """What a caller asks the engine to learn, and how."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -84,3 +85,9 @@ class Settings:
     n_combined_features: int = 1
     balance_each_sample: bool = False
     is_ensemble: bool = True  # a tree that stands alone never orders levels at random
+
+    @cached_property
+    def changed(self) -> set[str]:
+        """The names of the settings that differ from their defaults."""
+        values = ((own.name, getattr(self, own.name), own.default) for own in fields(self))
+        return {name for name, value, usual in values if value is not usual and (usual is None or value != usual)}

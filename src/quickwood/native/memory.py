@@ -6,6 +6,7 @@ twin type, and integers load as int64, so that kernels never meet Numba's mixed-
 """
 
 import ctypes
+import itertools
 import os
 import typing
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
@@ -17,6 +18,7 @@ Element = TypeVar("Element")
 PADDING = 64  # spare elements after an array, for lanes that reach past its end
 _LINE = 64
 _Bytes = ctypes.c_char * 0
+_set_fields = ctypes.Structure.__init__  # it leaves the others as they are
 
 
 class Amount:
@@ -60,6 +62,7 @@ class _StructMeta(type(ctypes.Structure)):  # type: ignore[misc]
             name: [np.dtype(dtype) for dtype in ((np.int32, np.float64) if element is Amount else (element,))]
             for name, element in spans.items()
         }
+        cls.itemsizes = {name: own[0].itemsize * (len(own) == 1) for name, own in cls.dtypes.items()}
         if cls.hints:
             cls._fields_ = [(name, _c_type(hint)) for name, hint in cls.hints.items()]
 
@@ -86,10 +89,12 @@ class Struct(_Structure):
 
     hints: ClassVar[dict[str, Any]]
     dtypes: ClassVar[dict[str, list[np.dtype]]]  # what each span may point at
+    itemsizes: ClassVar[dict[str, int]]  # 0 for amounts
 
     def __init__(self, **values: Any) -> None:
         self.held: Any = {}
-        self.fill(**values)
+        if values:
+            self._set(values)
 
     @classmethod
     def with_room(cls, size: int) -> Self:
@@ -101,14 +106,16 @@ class Struct(_Structure):
 
         They are cut from one array, which is far quicker than filling each.
         """
-        dtypes, amount_size, ends = self.dtypes, np.dtype(amount).itemsize, [0]
+        itemsizes, amount_size, end, starts = self.itemsizes, np.dtype(amount).itemsize, 0, []
         for name, size in sizes.items():
-            itemsize = dtypes[name][0].itemsize if len(dtypes[name]) == 1 else amount_size
-            ends.append(ends[-1] + ((size + PADDING) * itemsize + _LINE - 1 & -_LINE))
-        self.held[tuple(sizes)] = room = np.zeros(ends[-1] + _LINE, np.uint8)
+            starts.append(end)
+            end += (size + PADDING) * (itemsizes[name] or amount_size) + _LINE - 1 & -_LINE
+        self.held[tuple(sizes)] = room = np.zeros(end + _LINE, np.uint8)
         first = _address(room) + _LINE - 1 & -_LINE
-        for name, start, end in zip(sizes, ends, ends[1:], strict=False):
-            setattr(self, name, _CheckedSpan(first + start, first + start, first + end) if CHECKED else first + start)
+        spans: Any = map(first.__add__, starts)
+        if CHECKED:
+            spans = [_CheckedSpan(start, start, stop) for start, stop in itertools.pairwise([*spans, first + end])]
+        _set_fields(self, **dict(zip(sizes, spans, strict=True)))
         return self
 
     def fill(self, **values: Any) -> None:
@@ -116,12 +123,15 @@ class Struct(_Structure):
 
         A span takes an array, or an array and the index at which the span starts.
         """
+        self._set(values)
+
+    def _set(self, values: dict[str, Any]) -> None:
         if not values.keys() <= self.hints.keys():
             raise TypeError(f"{type(self).__name__} has no field {min(values.keys() - self.hints.keys())!r}")
         self.held.update(values)
-        spans = self.dtypes
-        for name, value in values.items():
-            setattr(self, name, self._span(name, value) if name in spans else value)
+        for name in values.keys() & self.dtypes.keys():
+            values[name] = self._span(name, values[name])
+        _set_fields(self, **values)
 
     def _span(self, name: str, given: Any) -> Any:
         array, start = given if isinstance(given, tuple) else (given, 0)

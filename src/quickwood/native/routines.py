@@ -37,7 +37,7 @@ class Routine:
 
     def address(self, variant: Variant = frozenset()) -> int:
         """Compile if need be, and return what kernels pass to `call`."""
-        return cast(int, ctypes.cast(self.entry(variant), ctypes.c_void_p).value)
+        return cast(int, ctypes.c_void_p.from_buffer(self.entries.get(variant) or self.entry(variant)).value)
 
     def entry(self, variant: Variant = frozenset()) -> Any:
         compile_together([(self, variant)])

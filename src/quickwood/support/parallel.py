@@ -7,7 +7,7 @@ import os
 import queue
 import sys
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, wait
 from typing import Any, TypeVar
 
@@ -139,11 +139,14 @@ def run_workers(worker: Callable[[Tasks], None], n_tasks: int, n_threads: int, *
 def run_each(task: Callable[[int], None], n_tasks: int, n_threads: int) -> None:
     """Call `task(0)`, `task(1)` and so on, which must be short, on threads."""
 
-    def worker(tasks: Tasks) -> None:
+    def worker(tasks: Iterable[int]) -> None:
         for number in tasks:
             task(number)
 
-    run_workers(worker, n_tasks, n_threads)
+    if min(n_tasks, n_threads) > 1:
+        run_workers(worker, n_tasks, n_threads)
+    else:
+        worker(range(n_tasks))
 
 
 def map_each(function: Callable[[Item], Result], items: Sequence[Item], n_threads: int) -> list[Result]:

@@ -24,7 +24,7 @@ def _merits(search: Search, table: Table, at: int) -> Ints:
     node, weights = search.node, load(table.left, search.node.n_groups * table.stride + at)
     left, right, squares = singles(weights), singles(whole(node.weight) - weights), singles(0)
     for group in range(node.n_groups - (node.n_groups == 2)):
-        excess = singles(load(table.left, group * table.stride + at)) - left * (node.totals[group] / node.weight)
+        excess = singles(load(table.left, group * table.stride + at)) - left * (node.totals[group] * (1 / node.weight))
         squares += excess * excess
     allowed = smaller(left, right) > 0
     if COUNTED:

@@ -1,7 +1,5 @@
 """Bounds the cuts of one column in a regression node of modest size, from its entries in 32-bit integers."""
 
-import os
-
 import numpy as np
 
 from quickwood.grow.flags import COUNTED
@@ -18,9 +16,8 @@ from quickwood.native.reductions import lane_max, lane_sum, last_lane, running_s
 from quickwood.native.routines import kernel
 
 MOST_BINS = 256
-_ENTRIES_PER_BIN = int(os.environ.get("EPB", 3))
-_ACROSS = int(os.environ.get("ACROSS", 16))
-_MOST_ACROSS = int(os.environ.get("MACROSS", 6))
+_ENTRIES_PER_BIN = 3
+_MOST_ACROSS, _ENTRIES_ACROSS = 5, 16  # cuts for which entries go in the lanes, and entries for each of them
 
 
 @kernel
@@ -70,7 +67,7 @@ def _merits(screen: Screen, node: Node, keys: Span[np.int32], cuts: Lanes) -> In
 
 @kernel
 def has_few_cuts(column: Column) -> bool:
-    return column.high - column.low <= smaller(_MOST_ACROSS, whole(column.size / _ACROSS))
+    return column.high - column.low <= smaller(_MOST_ACROSS, whole(column.size / _ENTRIES_ACROSS))
 
 
 @kernel

@@ -1,6 +1,5 @@
 """Decides which nodes of a fit are screened, and allocates the screen."""
 
-import os
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -18,7 +17,7 @@ if TYPE_CHECKING:
     from quickwood.grow.prepared import Prepared
 
 _MOST_FEATURES, _MOST_BINNED_FEATURES, _MOST_CLASSES = 1024, 256, 8
-_N_SLOTS, _BINNED_PER_RIVAL = 16, 1024
+_N_SLOTS, _BINNED_PER_FEATURE = 16, 2048
 
 
 @dataclass(frozen=True)
@@ -36,13 +35,7 @@ def plan_screen(prepared: "Prepared", n_threads: int, lent: ScreenPlan | None) -
     if not (is_plain and prepared.rule.is_squares and n_features <= _MOST_FEATURES):
         return None
     n_tried = prepared.n_tried  # the more there are, the more searches a bound spares
-    most_binned = (
-        min(
-            shortcuts.most_screened_in_bins,
-            int(os.environ.get("BPR", 1024)) * (n_tried - int(os.environ.get("RIV", 0))),
-        )
-        * prepared.is_regression
-    )
+    most_binned = min(shortcuts.most_screened_in_bins, _BINNED_PER_FEATURE * n_tried) * prepared.is_regression
     # Histograms cost all the features. They pay if nodes try most of those, or if reading one misses the cache.
     is_tall = prepared.most_entries * (n_tried / n_features) ** 2 >= 8 * shortcuts.fewest_for_histograms
     if is_tall and prepared.n_groups <= _MOST_CLASSES and n_features <= _MOST_BINNED_FEATURES:

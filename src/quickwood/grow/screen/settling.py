@@ -1,7 +1,6 @@
 """Settles a node from its estimates alone, if they leave only one cut that can win."""
 
 import math
-import os
 
 import numpy as np
 
@@ -32,7 +31,7 @@ from quickwood.native.primitives import lowest_bit
 from quickwood.native.reductions import lane_max
 from quickwood.native.routines import kernel
 
-MOST_NEAR = int(os.environ.get("NEAR", 96))
+MOST_NEAR = 128  # entries in a run of bins. More are left to the exact search.
 _UNSETTLED = 2**31 - 1
 _SINGLE_ROUNDING, _SCORE_ROUNDING = 2e-5, 1e-13
 

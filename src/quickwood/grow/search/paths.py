@@ -22,7 +22,7 @@ from quickwood.native.moves import load, store
 from quickwood.native.primitives import bit_length, whole
 from quickwood.native.routines import hook, kernel, routine
 
-_BIN_RATE = 4
+_BIN_RATE = 6
 _MOST_WIDE_BINS = 512  # unless each would have over 64 entries
 FINE_CUTS = 128
 

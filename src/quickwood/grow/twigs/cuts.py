@@ -1,6 +1,5 @@
 """Lists the cuts that a feature offers in a node of a twig."""
 
-
 import numpy as np
 
 from quickwood.grow.columns.dense import locate_ranks

@@ -42,8 +42,11 @@ _reduction(reductions.lane_max, "smax", ">")
 
 def _running_sum(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
     values, add = args[0], builder.fadd if signature.return_type.element == REAL else builder.add
-    for step in (1, 2, 4, 8):
-        values = add(values, shuffle(builder, values.type(None), values, range(LANES - step, 2 * LANES - step)))
+    # Shuffles are cheap only within 128 bits, so sums of four come first. A pick of `LANES` is a zero.
+    within = [[lane - step if lane & 3 >= step else LANES for lane in range(LANES)] for step in (1, 2)]
+    across = [[(lane & -size) - 1 if lane & size else LANES for lane in range(LANES)] for size in (4, 8)]
+    for picks in within + across:
+        values = add(values, shuffle(builder, values, values.type(None), picks))
     return values
 
 
