@@ -10,7 +10,7 @@ import numpy as np
 
 from quickwood.forest.streams import FIRST_SET_ASIDE, NEXT_STRATUM, ROLES, SAMPLE, TREE
 from quickwood.native.lanes import LANES, count, select
-from quickwood.native.memory import Span, Struct
+from quickwood.native.memory import Span, Struct, prefetch
 from quickwood.native.moves import load, store
 from quickwood.native.primitives import below, bits_of, fraction, from_bits, random_bits, whole
 from quickwood.native.routines import Flag, Variant, kernel, routine, variant_of
@@ -18,6 +18,7 @@ from quickwood.native.routines import Flag, Variant, kernel, routine, variant_of
 WEIGHTED, WITHOUT_REPLACEMENT = Flag("weighted_draws"), Flag("without_replacement")
 MOST_DRAWS = 2**30
 _MOST_TRIES = 64
+_CACHED_UNITS, _AHEAD = 1 << 20, 48
 
 
 class Sampler(Struct):
@@ -79,6 +80,8 @@ def _draw_with_replacement(sampler: Sampler, key: int) -> None:
     for draw in range(sampler.n_draws):
         bits = random_bits(key, draw)
         unit = below(bits, n)
+        if n > _CACHED_UNITS and not WEIGHTED:
+            prefetch(counts, below(random_bits(key, draw + _AHEAD), n))
         if WEIGHTED:
             point = fraction(bits) * n
             unit = sampler.guide[whole(point)]

@@ -225,7 +225,7 @@ class Prepared:
             grow_twig: self.grows_twigs,
             preview_features: self.most_previewed,
             screen_features: self.screen,
-            label_roughly: self.screen and self.screen.most_binned,
+            label_roughly: self.screen and self.is_regression,
             fill_histograms: self.screen and self.screen.bins is not None,
             search_sparse: self.stored is not None,
             describe_children: self.describes_early or settings.monotonic is not None,

@@ -7,7 +7,7 @@ from scipy import sparse
 
 from quickwood.data.matrix import Cells, Matrix, read_dense
 from quickwood.native.lanes import LANES, ints, larger, mask_bits, reals, rounded, select, smaller
-from quickwood.native.memory import Span, Struct, reserve, view
+from quickwood.native.memory import Span, Struct, prefetch, reserve, view
 from quickwood.native.moves import load, store
 from quickwood.native.primitives import bit_length, bits_of, whole
 from quickwood.native.reductions import lane_max, lane_min
@@ -20,6 +20,7 @@ ROW_TILE = 64
 WORD = 4  # ranks of any width are read and written as four bytes
 _SPACING = 1.7 * 2**30  # with the most ranks that there can be, it still fits 31 bits
 _PENDING, _DONE = 1, 0
+_AHEAD = 32
 
 
 class Ranks(Struct):
@@ -177,16 +178,18 @@ def _finish_block(block: _Block) -> int:
     """Turn sorted columns into ranks. Return how many were too crowded for that, and are still pending."""
     n, order, n_crowded = block.ranks.n_rows, block.sortable, 0
     row_mask, row_ranks = (1 << bit_length(n)) - 1, block.row_ranks
+    is_whole = block.source.is_single != 0  # the leading bits are then all the bits
     for place in range(block.size):
         if block.states[place] == _DONE:
             continue
         values = block.values + place * block.stride
-        if _finish_order(order, values, n, row_mask):
+        if is_whole or _finish_order(order, values, n, row_mask):
             rank, previous = -1, ~order[0]
             for at in range(n):
                 row = order[at] & row_mask
-                if (order[at] ^ previous) & ~row_mask or values[row] > values[previous & row_mask]:
-                    rank += 1
+                prefetch(row_ranks, order[smaller(at + _AHEAD, n - 1)] & row_mask)
+                is_new = (order[at] ^ previous) & ~row_mask != 0
+                rank += is_new if is_whole else is_new or values[row] > values[previous & row_mask]
                 row_ranks[row], previous = rank, order[at]
             if block.ranks.spaced:
                 _space_out(row_ranks, order, values, n, row_mask)

@@ -85,7 +85,12 @@ def sum_groups(entries: Entries, node: Node) -> None:
         node.totals[n_groups] = lane_sum(sums)
         weight += node.totals[n_groups]
         n_groups += 1
-    node.group_starts[n_groups], node.totals[n_groups], node.totals[n_groups + 1] = size, weight, size
+    end_groups(node, n_groups, weight)
+
+
+@kernel
+def end_groups(node: Node, n_groups: int, weight: float) -> None:
+    node.group_starts[n_groups], node.totals[n_groups], node.totals[n_groups + 1] = node.size, weight, node.size
     node.n_groups, node.n_planes, node.weight = n_groups, n_groups + (2 if COUNTED else 1), weight
     node.gain_unit, node.parent_score, node.perfect_score = 1 / node.weight_scale, 0.0, np.inf
 
@@ -108,12 +113,12 @@ def _half_range(node: Node, labels: Span[np.float64]) -> float:
 
 
 @kernel
-def _grid_labels(node: Node, labels: Span[np.float64], group: int, half_scale: float) -> float:
+def _grid_labels(node: Node, labels: Span[np.float64], group: int) -> float:
     """Write an output's weighted labels, centred on the node's mean. Return their sum of squares."""
     start, end, amounts, weights = node.group_starts[group], node.group_starts[group + 1], node.amounts, node.weights
     sums, origin = reals(0.0), node.minima[group]
     for at in range(start, end, LANES):
-        steps = grid_steps(load(labels, at), origin, half_scale)
+        steps = grid_steps(load(labels, at), origin, node.half_scale)
         if DIVERGENCE:
             steps = select(load(labels, at) > 0, larger(steps, 1.0), 0.0)
         store(amounts, at, steps)
@@ -133,16 +138,23 @@ def _grid_labels(node: Node, labels: Span[np.float64], group: int, half_scale: f
 
 
 @kernel
+def choose_grid(node: Node, labels: Span[np.float64]) -> bool:
+    """Return False if all labels are equal."""
+    half_range = _half_range(node, labels)
+    node.half_scale = half_scale_for(half_range, node.weight)
+    node.label_unit, node.widest = 2 / _GRID / node.half_scale, half_range * node.half_scale * _GRID + 1
+    return half_range > 0
+
+
+@kernel
 def sum_labels(entries: Entries, node: Node, labels: Span[np.float64]) -> float:
     """`sum_groups`, and then a label for each entry. Returns their sum of squares, or -1 if all are equal."""
     sum_groups(entries, node)
-    half_range, squares = _half_range(node, labels), 0.0
-    if half_range == 0:
+    if not choose_grid(node, labels):
         return -1.0
-    half_scale = half_scale_for(half_range, node.weight)
-    node.label_unit, node.widest = 2 / _GRID / half_scale, half_range * half_scale * _GRID + 1
+    squares = 0.0
     for group in range(node.n_groups):
-        squares += _grid_labels(node, labels, group, half_scale)
+        squares += _grid_labels(node, labels, group)
     return squares
 
 

@@ -3,10 +3,12 @@
 import numpy as np
 
 from quickwood.grow.flags import COUNTED, REGRESSION
+from quickwood.grow.rules.node_sums import grid_steps
 from quickwood.grow.screen.state import BY_ENTRY, N_PLACES, ORIGIN, SHIFT, Screen
-from quickwood.grow.search.state import MISSING_KEY, Column, Search
+from quickwood.grow.search.state import MISSING_KEY, Column, Node, Search
+from quickwood.grow.state import Entries
 from quickwood.native.compress import store_selected
-from quickwood.native.lanes import LANES, count, ints, lane_numbers, larger, select, smaller, zeros
+from quickwood.native.lanes import LANES, count, ints, lane_numbers, larger, reals, rounded, select, smaller, zeros
 from quickwood.native.memory import Span
 from quickwood.native.moves import load, store
 from quickwood.native.reductions import lane_max, lane_min, lane_sum
@@ -46,30 +48,61 @@ def _add_lump(screen: Screen, size: int, key: int, amount: float, weight: float,
 
 
 @kernel
-def narrow(screen: Screen, search: Search, low: int, high: int) -> None:
+def _narrow_group(screen: Screen, entries: Entries, search: Search, group: int, low: int, high: int, first: int) -> int:
+    """Return the new size. In regression, entries get their labels only here, and they are not yet centred."""
+    column, node, size, n_below = search.column, search.node, first, 0
+    start, end = column.group_starts[group], column.group_starts[group + 1]
+    amounts_below = amounts_above = amounts_open = zeros(screen.amounts, lane_numbers())
+    weights_below = weights_above = ints(0)
+    for at in range(start, end, LANES):
+        keys, inside = load(column.keys, at), lane_numbers() < end - at
+        is_below, is_open = keys < low, (keys >= low) & (keys <= high) & inside
+        amounts = weights = select(inside, load(entries.weights, node.start + at), 0)
+        if REGRESSION:
+            targets = select(inside, load(entries.targets, node.start + at), node.minima[0])
+            amounts = grid_steps(targets, node.minima[0], node.half_scale) * weights
+            weights_below += select(is_below, weights, 0)
+            weights_above += select(keys > high, weights, 0)
+        amounts_below += select(is_below, amounts, 0)
+        amounts_above += select(keys > high, amounts, 0)
+        n_below += count(is_below & inside)
+        if count(is_open):
+            store_selected(screen.keys, size, keys, is_open)
+            store_selected(screen.amounts, size, amounts, is_open)
+            if REGRESSION:
+                store_selected(screen.weights, size, reals(weights), is_open)
+            size += count(is_open)
+    for at in range(first, size, LANES):
+        amounts_open += select(lane_numbers() < size - at, load(screen.amounts, at), 0)
+        if COUNTED:
+            store(screen.counts, at, 1)
+    node.totals[group], n_above = (
+        lane_sum(amounts_below + amounts_open + amounts_above),
+        end - start - n_below - size + first,
+    )
+    size = _add_lump(screen, size, high + 1, lane_sum(amounts_above), lane_sum(weights_above), n_above)
+    return _add_lump(screen, size, low - 1, lane_sum(amounts_below), lane_sum(weights_below), n_below)
+
+
+@kernel
+def _centre(screen: Screen, node: Node, size: int) -> None:
+    """As `label_node` does."""
+    centre = rounded(node.totals[0] / node.weight)
+    for at in range(0, size, LANES):
+        store(screen.amounts, at, load(screen.amounts, at) - centre * load(screen.weights, at))
+    node.totals[0] -= centre * node.weight
+    node.parent_score = node.totals[0] * node.totals[0] / node.weight
+
+
+@kernel
+def narrow(screen: Screen, entries: Entries, search: Search, low: int, high: int) -> None:
     """Point the column at a copy in which each group has one entry for all keys below `low`, and one above `high`."""
     column, node, size = search.column, search.node, 0
-    keys, amounts, weights = column.keys, column.amounts, column.weights
     for group in range(node.n_groups):
-        start, end, screen.group_starts[group] = column.group_starts[group], column.group_starts[group + 1], size
-        amount_below = weight_below = zeros(amounts, lane_numbers())
-        n_below, first = 0, size
-        for at in range(start, end, LANES):
-            lanes, inside = load(keys, at), lane_numbers() < end - at
-            is_below, is_open = (lanes < low) & inside, (lanes >= low) & (lanes <= high) & inside
-            amount_below += select(is_below, load(amounts, at), 0)
-            if REGRESSION:
-                weight_below += select(is_below, load(weights, at), 0)
-            n_below += count(is_below)
-            store_selected(search.bins.open_entries, size, lane_numbers() + at, is_open)
-            size += count(is_open)
-        amount, weight = node.totals[group] - lane_sum(amount_below), node.weight - lane_sum(weight_below)
-        for at in range(first, size):
-            entry = search.bins.open_entries[at]
-            _add_lump(screen, at, keys[entry], amounts[entry], weights[entry] if REGRESSION else 0, 1)
-            amount, weight = amount - amounts[entry], weight - (weights[entry] if REGRESSION else 0)
-        size = _add_lump(screen, size, high + 1, amount, weight, end - start - n_below - (size - first))
-        size = _add_lump(screen, size, low - 1, lane_sum(amount_below), lane_sum(weight_below), n_below)
+        screen.group_starts[group] = size
+        size = _narrow_group(screen, entries, search, group, low, high, size)
+    if REGRESSION:
+        _centre(screen, node, size)
     screen.group_starts[node.n_groups], lows, highs = size, ints(MISSING_KEY), ints(0)
     store(screen.keys, size, screen.keys[0])
     for at in range(0, size, LANES):

@@ -53,7 +53,7 @@ def new_screen(prepared: "Prepared", plan: ScreenPlan, amount: Any) -> Screen:
     fewest_for_histograms = NO_LIMIT if plan.bins is None else shortcuts.fewest_for_histograms
     screen = Screen(
         most_compared=shortcuts.most_screened_by_comparing,
-        most_rough=min(plan.most_binned, fewest_for_histograms - 1),
+        most_rough=plan.most_binned,
         fewest_for_histograms=fewest_for_histograms,
         may_settle=not (settings.max_leaf_nodes or settings.ccp_alpha or settings.min_impurity_decrease),
         planes=Planes(stride=stride, **planes),

@@ -1,8 +1,12 @@
-"""Labels a regression node of modest size in 32-bit steps. Most such nodes never need their exact labels."""
+"""Labels a regression node only as far as the screen needs. Most nodes never get an exact label for every entry.
+
+One of modest size is labelled in 32-bit steps. A large one has histograms, and needs only the grid of its labels.
+"""
 
 import math
 
-from quickwood.grow.rules.node_sums import set_min_weight
+from quickwood.grow.flags import REGRESSION
+from quickwood.grow.rules.node_sums import choose_grid, end_groups, set_min_weight
 from quickwood.grow.screen.state import Screen
 from quickwood.grow.search.state import Node
 from quickwood.grow.state import Entries, Growth
@@ -53,26 +57,40 @@ def _count_in_steps(screen: Screen, entries: Entries, node: Node, mean: float) -
     screen.widest = lane_max(widest) + (2 << bits)
 
 
+@kernel
+def _label_large(work: Growth, least_squares: float) -> None:
+    """`narrow` finds the labels' centre. A cut that comes near the perfect score leads to the plain search."""
+    node = work.search.node
+    node.group_starts[0] = 0
+    end_groups(node, 1, node.weight)
+    choose_grid(node, work.sample.entries.targets + node.start)
+    node.gain_unit = node.label_unit * node.label_unit
+    node.perfect_score = 0.9 * least_squares / node.label_unit / node.label_unit
+
+
 @routine
 def label_roughly(work: Growth) -> int:
     """In place of `label_node`, which it calls for a node that does not suit it."""
     screen, node, entries = work.screen, work.search.node, work.sample.entries
-    weight, total, squares = 0, 0.0, 0.0
-    screen.is_rough = work.preview.most_entries < node.size <= screen.most_rough
-    if screen.is_rough:
+    is_large, weight, total, squares = node.size >= screen.fewest_for_histograms, 0, 0.0, 0.0
+    if (is_large or node.size <= screen.most_rough) and node.size > work.preview.most_entries:
         weight, total, squares = _moments(entries, node)
-        screen.is_rough = weight < MOST_WEIGHT and squares > _LEAST_SQUARES
-    if not screen.is_rough:
+    screen.is_labelled = squares < _LEAST_SQUARES or (weight >= MOST_WEIGHT and not is_large)
+    screen.is_rough = not (screen.is_labelled or is_large)
+    if screen.is_labelled:
         return call(work.routines.label_node, work)
     node.weight, mean = weight, total / weight
     set_min_weight(work)
+    if is_large:
+        _label_large(work, squares * (1 - node.size * 2.0**-52) - total * mean)
+        return 1
     start_node(screen, node)
     screen.is_compared = node.size <= screen.most_compared and screen.weight_bits <= _MOST_PACKED_BITS
     # By Cauchy and Schwarz, the sizes of all steps add up to at most this. Half of it is the largest sum.
     most_steps = 1 << (31 - screen.weight_bits if screen.is_compared else 30)
     screen.per_unit = most_steps / math.sqrt(weight * (squares - total * mean))
     _count_in_steps(screen, entries, node, mean)
-    screen.n_groups, screen.is_labelled, screen.perfect_root = 1, False, most_steps / weight
+    screen.n_groups, screen.perfect_root = 1, most_steps / weight
     screen.slack = (node.size + weight * math.sqrt(weight) * _GRID_STEPS) / math.sqrt(weight - 1)
     return 1
 
@@ -80,7 +98,9 @@ def label_roughly(work: Growth) -> int:
 @kernel
 def label_exactly(work: Growth) -> None:
     screen, node = work.screen, work.search.node
-    if not screen.is_labelled:
+    if REGRESSION and not screen.is_labelled:
         call(work.routines.label_node, work)
-        per_label = screen.per_unit * node.label_unit
-        screen.is_labelled, screen.gain_of_merit = True, node.weight / (per_label * per_label)
+        screen.is_labelled = True
+        if screen.is_rough:
+            per_label = screen.per_unit * node.label_unit
+            screen.gain_of_merit = node.weight / (per_label * per_label)

@@ -21,7 +21,7 @@ from quickwood.native.routines import kernel, routine
 def _try_narrowed(work: Growth, low: int, high: int) -> None:
     search, column, node = work.search, work.search.column, work.search.node
     counts = column.counts
-    narrow(work.screen, search, low, high)
+    narrow(work.screen, work.sample.entries, search, low, high)
     leads = call(work.routines.search_column, search) != 0
     column.group_starts, column.amounts, column.weights, column.counts = (
         node.group_starts,
@@ -100,7 +100,6 @@ def screen_features(work: Growth) -> int:
     if has_histograms:
         call(work.routines.fill_histograms, work)
         start_node(screen, node)
-        screen.is_labelled = True
     elif not (REGRESSION and screen.is_rough):
         return 0
     screen.n_waiting, screen.reached, n_constant = 0, NO_MERIT, features.n_constant
@@ -112,10 +111,12 @@ def screen_features(work: Growth) -> int:
             best.score, best.missing_left = node.parent_score, 0
             return 1
         best.feature, column.place, column.keys = -1, 0, work.keys
-    label_exactly(work)
+    if not has_histograms:
+        label_exactly(work)
     _search_waiting(work, leading_turn)
     if best.score < node.perfect_score:
         return 1
+    label_exactly(work)
     # The plain search draws no more features after a perfect one, and later nodes depend on the draws.
     for at in range(0, features.size, LANES):
         store(features.order, at, load(screen.order, at))

@@ -45,7 +45,7 @@ def _value_of(merit: int) -> float:
 def floor_of(work: Growth) -> int:
     """A merit that the winning cut's estimate is sure to reach."""
     screen, node, merit = work.screen, work.search.node, _value_of(work.screen.reached)
-    if screen.is_labelled:
+    if screen.is_labelled or not screen.is_rough:
         exact, rounding = work.search.best.score - node.parent_score, _SCORE_ROUNDING * node.parent_score
         merit = larger(0.0, larger(merit, exact / screen.gain_of_merit) - rounding / screen.gain_of_merit)
     root = larger(0.0, math.sqrt(merit) * (1 - _SINGLE_ROUNDING) - screen.slack)

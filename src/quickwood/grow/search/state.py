@@ -33,6 +33,7 @@ class Node(Struct):
     perfect_score: float  # of a split that no other can beat
     widest: float  # the most that one unit of weight can move a sum away from its expected value
     gain_unit: float  # turns a score into weighted impurity
+    half_scale: float  # for `grid_steps`
     label_unit: float
     label_origin: float
     least_value: float  # that monotonic constraints allow
