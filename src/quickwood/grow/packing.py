@@ -124,10 +124,12 @@ def _add_values(draft: Draft, sample: Sample, output: Output, number: int, weigh
         known = draft.statistics + number * (output.width + 1)
         for at in range(output.width):
             values[at] = known[at]
-        output.impurities[row] = known[output.width]
+        impurity = known[output.width]
     else:
-        output.impurities[row] = describe(sample, leaf[START], leaf[END], weight, values)
-    output.top_impurity = larger(output.top_impurity, output.impurities[row])
+        impurity = describe(sample, leaf[START], leaf[END], weight, values)
+    if impurity != output.impurities[row]:  # pure leaves then take no memory here
+        output.impurities[row] = impurity
+    output.top_impurity = larger(output.top_impurity, impurity)
     if MONOTONIC:  # only rounding can have crossed a bound
         bounds, last = draft.bounds + 2 * number, output.width - 1
         values[last] = smaller(larger(values[last], bounds[0]), bounds[1])

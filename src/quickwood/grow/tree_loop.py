@@ -26,7 +26,8 @@ def collect_entries(sample: Sample, drawn: Span[np.int32]) -> None:
         rows = lane_numbers() + at if sample.ranks_follow_template else load(template.rows, at)
         store_selected(entries.rows, size, rows, kept)
         store_selected(entries.weights, size, weights, kept)
-        store_selected(entries.groups, size, load(template.groups, at), kept)
+        if sample.n_groups > 1:  # or they are all 0 already
+            store_selected(entries.groups, size, load(template.groups, at), kept)
         if sample.has_targets:
             store_selected(entries.targets, size, load(template.targets, at), kept)
         size += count(kept)

@@ -18,7 +18,7 @@ from quickwood.grow.search.sorting import MOST_DIGITS
 from quickwood.grow.state import Growth
 from quickwood.grow.twigs.state import new_twig
 from quickwood.native.lanes import LANES
-from quickwood.native.memory import PADDING, aligned
+from quickwood.native.memory import PADDING, aligned, untouched
 from quickwood.native.routines import REAL_AMOUNTS
 
 _MOST_TABLE_CELLS = 1 << 17
@@ -241,6 +241,6 @@ def new_output(prepared: Prepared, n_trees: int, values_room: int, records_room:
         leaf_counts=np.empty(n_leaves, np.int32),
         leaf_weights=np.empty(n_leaves),
         values=np.empty((values_room + 1, prepared.width)),
-        impurities=np.empty(values_room + 1),
+        impurities=untouched(values_room + 1, np.float64),
         records=np.empty(records_room + PADDING, np.int32),
     ).add_room(splits=BATCH, leaves=BATCH)

@@ -7,6 +7,7 @@ twin type, and integers load as int64, so that kernels never meet Numba's mixed-
 
 import ctypes
 import itertools
+import mmap
 import os
 import typing
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
@@ -16,7 +17,7 @@ import numpy as np
 CHECKED = os.environ.get("NUMBA_BOUNDSCHECK", "0") not in ("", "0")
 Element = TypeVar("Element")
 PADDING = 64  # spare elements after an array, for lanes that reach past its end
-_LINE = 64
+_LINE, _FEWEST_MAPPED, _MOST_MAPPED = 64, 1 << 22, 1 << 26
 _Bytes = ctypes.c_char * 0
 _set_fields = ctypes.Structure.__init__  # it leaves the others as they are
 
@@ -110,7 +111,7 @@ class Struct(_Structure):
         for name, size in sizes.items():
             starts.append(end)
             end += (size + PADDING) * (itemsizes[name] or amount_size) + _LINE - 1 & -_LINE
-        self.held[tuple(sizes)] = room = np.zeros(end + _LINE, np.uint8)
+        self.held[tuple(sizes)] = room = untouched(end + _LINE, np.uint8)
         first = _address(room) + _LINE - 1 & -_LINE
         spans: Any = map(first.__add__, starts)
         if CHECKED:
@@ -147,6 +148,16 @@ class Struct(_Structure):
 def _address(array: np.ndarray) -> int:
     # The buffer protocol is several times as quick, but it takes only what can be written.
     return ctypes.addressof(_Bytes.from_buffer(array)) if array.flags.writeable else array.ctypes.data
+
+
+def untouched(size: int, dtype: Any) -> np.ndarray:
+    """Zeros that take memory only where they are written. NumPy would ask for huge pages, or clear a used block.
+
+    That matters little in a small array, and huge pages are worth their waste in a very large one.
+    """
+    if not _FEWEST_MAPPED <= (n_bytes := size * np.dtype(dtype).itemsize) <= _MOST_MAPPED:
+        return np.zeros(size, dtype)
+    return np.frombuffer(mmap.mmap(-1, n_bytes, access=mmap.ACCESS_COPY), dtype)
 
 
 def aligned(size: int, dtype: Any = np.float64, new: Any = np.zeros) -> np.ndarray:
