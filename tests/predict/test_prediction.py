@@ -104,6 +104,18 @@ def test_a_block_that_is_sifted_reaches_the_leaves_that_single_rows_do():
     assert_allclose(forest.oob_prediction_, np.ma.masked_invalid(votes).mean(axis=0).filled(np.nan))
 
 
+@pytest.mark.parametrize("missing", [0, 0.05])
+@pytest.mark.parametrize("offset", [0, 1e9])
+def test_rows_of_one_feature_reach_the_same_leaves_when_put_in_order(missing, offset, monkeypatch):
+    monkeypatch.setattr("quickwood.predict.predictor._MOST_BLOCK_ROWS", 1100)
+    (X, y), queries = make_data(0, 3000, 1, 0.02), np.round(make_data(1, 3001, 1, missing)[0], 3) + offset
+    forest = RandomForestRegressor(40, oob_score=True, n_jobs=2, random_state=0).fit(X + offset, y)
+    queries[:4, 0] = np.inf, -np.inf, -0.0, forest[0].tree_.threshold[0]
+    assert_array_equal(forest.apply(queries), np.column_stack([walk(tree.tree_, queries) for tree in forest]))
+    monkeypatch.setattr("quickwood.predict.predictor._FEWEST_SORTED_NODES", 10**9)
+    assert_array_equal(forest.oob_prediction_.copy(), forest.fit(X + offset, y).oob_prediction_)
+
+
 @pytest.mark.parametrize("depth", range(1, 9))
 def test_shallow_trees_give_a_batch_what_they_give_single_rows(depth):
     X, y = make_data(0, 700, 5, 0.05)

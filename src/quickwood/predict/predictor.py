@@ -21,13 +21,14 @@ from quickwood.predict.stages import descend_tile, encode_next_block, start_at_e
 from quickwood.predict.state import MASKS, RECORDS, ROUNDED, SPARSE, SPREAD, TILE, Spines, Stages, Walk
 from quickwood.predict.votes import gather_leaves, gather_values
 from quickwood.predict.walker import walk_rows
-from quickwood.predict.workspace import NEVER, new_sieve, new_walk
+from quickwood.predict.workspace import NEVER, new_sieve, new_walk, put_in_order
 from quickwood.support.parallel import Tasks, run_workers, threads_that_pay
 
 # A block's keys should stay in the cache. But each block reads every tree, so large forests want larger blocks.
 _FEWEST_BLOCK_KEYS, _MOST_BLOCK_KEYS = 1 << 17, 1 << 20
 _MOST_BLOCK_ROWS, _MOST_KEPT_KEYS = 1 << 15, 1 << 26
 _FEWEST_COLUMN_ROWS, _LINE_ROWS, _MOST_WIDE_KEYS = 48, 128, 1 << 22
+_FEWEST_SORTED_NODES, _NODES_PER_SORTED_ROW = 256, 16  # in a tree on one feature
 _FEW_ROWS, _FEW_CELLS = 128, 1 << 13
 _STEPS_PER_CLASS = 16  # with fewer for each row, looking for a settled class costs more than it saves
 # Rough costs, in seconds.
@@ -236,7 +237,8 @@ class Predictor:
         block_rows = -(-n_rows // n_blocks)
         task_rows = block_rows * max(1, min(n_blocks // (8 * n_threads), _MOST_BLOCK_ROWS // block_rows))
         head_start = self._head_start(matrix, block_rows)
-        stages = _stages(variant, head_start, gather)
+        is_in_order = head_start is start_sifted and not self._is_sifted
+        task_rows, stages = block_rows if is_in_order else task_rows, _stages(variant, head_start, gather)
 
         def worker(tasks: Tasks) -> None:
             walk = self._new_walk(matrix, block_rows, head_start, tasks.stop)
@@ -248,6 +250,8 @@ class Predictor:
 
             for number in tasks:
                 walk.first_row, walk.end_row = number * task_rows, min(n_rows, (number + 1) * task_rows)
+                if is_in_order:
+                    put_in_order(walk, matrix.values[walk.first_row : walk.end_row, 0])
                 task(slice(walk.first_row, walk.end_row), walk_into)
 
         run_workers(worker, -(-n_rows // task_rows), n_threads, long=seconds > _LONG)
@@ -268,7 +272,11 @@ class Predictor:
             return start_at_exits
         if block_rows < _FEWEST_COLUMN_ROWS:
             return None
-        return start_sifted if self._is_sifted else start_below_crown
+        is_one_number = matrix.shape[1] == 1 and not self._most_levels and matrix.remainders is None
+        is_deep = (
+            _FEWEST_SORTED_NODES < len(self.forest.nodes) / self.forest.n_trees < _NODES_PER_SORTED_ROW * block_rows
+        )
+        return start_sifted if self._is_sifted or (is_one_number and is_deep) else start_below_crown
 
     def _new_walk(self, matrix: Matrix, block_rows: int, head_start: Routine | None, stop: np.ndarray) -> Walk:
         picked = self._picked_for(matrix)

@@ -2,10 +2,13 @@
 
 A split on many levels is slow to decide for one row, but lanes decide it quickly for all the rows that reach it.
 So a tree that has such splits is sifted in place of passing its crown, for as long as rows stay together.
+
+A tree on one feature is very deep. It is sifted too, with the rows in order, so that a split only cuts a run in two.
 """
 
 import numpy as np
 
+from quickwood.data.matrix import count_below
 from quickwood.forest.nodes import (
     CUT,
     HASHED,
@@ -25,7 +28,7 @@ from quickwood.forest.nodes import (
     split_at,
 )
 from quickwood.native.lanes import LANES, Ints, Lanes, Mask, ints, is_above, larger, select, smaller
-from quickwood.native.memory import Span
+from quickwood.native.memory import Span, view
 from quickwood.native.moves import gather, store
 from quickwood.native.partition import partition
 from quickwood.native.routines import kernel
@@ -34,6 +37,7 @@ from quickwood.predict.encoding import NAN_KEY, codes_of
 from quickwood.predict.state import Walk
 
 _SPLIT_STEPS, _RECORD_WORD_STEPS = 24, 2  # what sifting a split costs, and passing a record, in plain steps
+_FEWEST_IN_ORDER = 12  # rows, for which a search is quicker than a step for each
 
 
 @kernel
@@ -86,22 +90,37 @@ def _choose_sides(walk: Walk, tree: int, node: int, rows: Span[np.int32], size: 
 
 
 @kernel
+def _divide(walk: Walk, tree: int, node: int, start: int, size: int) -> int:
+    """Bring the rows that go left to the front, and return how many they are, or -1 if they had better go on singly."""
+    sieve, link = walk.sieve, link_at(walk.trees.nodes, node)
+    if sieve.is_in_order:
+        if link & walk.column_mask != 1:  # a leaf, a record, or a split that takes missing values out of order
+            return -1
+        return count_below(view(sieve.sides, np.uint32) + start, size, split_at(walk.trees.nodes, node) + 1)
+    if not _choose_sides(walk, tree, node, sieve.rows + start, size):
+        return -1
+    return partition(sieve.rows + start, sieve.spare, sieve.sides, size, 0)
+
+
+@kernel
 def sift(walk: Walk, tree: int, n_rows: int) -> None:
     """Put in `sieve.exits` the node from which each of `sieve.rows` must go on. A stack item is a node and its rows."""
     sieve, trees, stack, top = walk.sieve, walk.trees, walk.sieve.stack, 3
     n_splits = (trees.node_starts[tree + 1] - trees.node_starts[tree]) >> 1
     n_words = trees.record_starts[tree + 1] - trees.record_starts[tree]
     fewest = larger(3, _SPLIT_STEPS * n_splits // (1 + n_splits + _RECORD_WORD_STEPS * n_words))
+    fewest = _FEWEST_IN_ORDER if sieve.is_in_order else fewest
     stack[0], stack[1], stack[2] = trees.node_starts[tree], 0, n_rows
     while top:
         top -= 3
         node, start, size = stack[top], stack[top + 1], stack[top + 2]
         rows = sieve.rows + start
-        if size < fewest or not _choose_sides(walk, tree, node, rows, size):
+        n_left = -1 if size < fewest else _divide(walk, tree, node, start, size)
+        if n_left < 0:
             for at in range(size):
                 sieve.exits[rows[at]] = node - walk.pairs.base
             continue
-        left, n_left = node + left_offset(trees, tree, node), partition(rows, sieve.spare, sieve.sides, size, 0)
+        left = node + left_offset(trees, tree, node)
         stack[top], stack[top + 1], stack[top + 2] = left + 1, start + n_left, size - n_left
         top += 3 * smaller(size - n_left, 1)
         stack[top], stack[top + 1], stack[top + 2] = left, start, n_left

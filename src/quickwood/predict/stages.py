@@ -9,7 +9,7 @@ import numpy as np
 from quickwood.native.compress import store_selected
 from quickwood.native.lanes import LANES, Mask, count, lane_numbers, smaller
 from quickwood.native.memory import view
-from quickwood.native.moves import load, store
+from quickwood.native.moves import gather, load, store
 from quickwood.native.routines import expect, kernel, routine
 from quickwood.predict.crowns import lay_out_crown, pass_crown
 from quickwood.predict.encoding import encode_block
@@ -51,12 +51,17 @@ def start_below_crown(walk: Walk) -> int:
 
 @kernel
 def _sift_block(walk: Walk, tree: int) -> None:
-    n_rows, size = walk.block_end - walk.block, 0
-    for row in range(0, n_rows, LANES):
-        wanted = wanted_rows(walk, tree, row, n_rows)
-        store_selected(walk.sieve.rows, size, lane_numbers() + row, wanted)
-        size += count(wanted)
-    store(walk.sieve.rows, size, 0)
+    sieve, n_rows, size = walk.sieve, walk.block_end - walk.block, 0
+    if sieve.is_in_order:
+        for row in range(0, 0 if tree else n_rows, LANES):
+            store(sieve.sides, row, gather(walk.keys + walk.column_stride, sieve.rows + row))
+        size = n_rows
+    else:
+        for row in range(0, n_rows, LANES):
+            wanted = wanted_rows(walk, tree, row, n_rows)
+            store_selected(sieve.rows, size, lane_numbers() + row, wanted)
+            size += count(wanted)
+        store(sieve.rows, size, 0)
     sift(walk, tree, size)
 
 

@@ -62,6 +62,7 @@ class Crown(Struct):
 
 
 class Sieve(Struct):
+    is_in_order: int  # `rows` come in order of the one feature, and `sides` holds their keys
     spare_code: int  # above every level's
     marks: Span[np.int32]  # for each code. All zero between uses.
     rows: Span[np.int32]  # of the block, in order of node

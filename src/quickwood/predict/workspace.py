@@ -42,6 +42,11 @@ def new_walk(trees: Trees, matrix: Matrix, block_rows: int, stop: np.ndarray, by
 
 
 def new_sieve(block_rows: int, most_levels: int) -> Sieve:
-    lists = {name: np.zeros(block_rows + 2 * LANES, np.int32) for name in ("rows", "sides", "spare", "exits")}
-    marks, stack = np.zeros(most_levels + 2, np.int32), np.empty(3 * (block_rows + 2), np.int64)
-    return Sieve(spare_code=most_levels + 1, marks=marks, stack=stack, **lists)
+    sieve = Sieve(spare_code=most_levels + 1, rows=np.zeros(block_rows + 2 * LANES, np.int32))
+    lists = dict.fromkeys(["sides", "spare", "exits"], block_rows)
+    return sieve.add_room(marks=most_levels + 2, stack=3 * (block_rows + 2), **lists)
+
+
+def put_in_order(walk: Walk, values: np.ndarray) -> None:
+    """Tell the sieve the order of a block's rows, which have one feature."""
+    walk.held["sieve"].held["rows"][: len(values)], walk.sieve.is_in_order = values.argsort(), True

@@ -31,7 +31,7 @@ def _copy_by_rows(job: _RowCopy) -> int:
 
 def outgrows_cache(ranks: Ranks) -> bool:
     """Then a small node gains by finding all of a row's ranks in a line or two."""
-    return bool(ranks.held["used"][0] > _CACHED_BYTES and ranks.n_rows >= 1024)
+    return bool(ranks.held["used"][0] > _CACHED_BYTES and ranks.n_rows >= 1024 and ranks.n_columns > 4)
 
 
 def add_copy_by_rows(ranks: Ranks, n_threads: int) -> None:

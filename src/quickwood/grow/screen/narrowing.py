@@ -5,6 +5,7 @@ import numpy as np
 from quickwood.grow.flags import COUNTED, REGRESSION
 from quickwood.grow.rules.node_sums import grid_steps
 from quickwood.grow.screen.state import BY_ENTRY, N_PLACES, ORIGIN, SHIFT, Screen
+from quickwood.grow.search.histograms import range_reaching
 from quickwood.grow.search.state import MISSING_KEY, Column, Node, Search
 from quickwood.grow.state import Entries
 from quickwood.native.compress import store_selected
@@ -16,22 +17,10 @@ from quickwood.native.routines import kernel
 
 
 @kernel
-def promising_places(
-    keys: Span[np.int32], by_entry: bool, size: int, merits: Span[np.int32], floor: int
-) -> tuple[int, int]:
-    """The first and the last place whose merit reaches the floor or, `by_entry`, the range of their keys."""
-    lows, highs = ints(MISSING_KEY), ints(-1)
-    for at in range(0, size, LANES):
-        is_open, places = load(merits, at) >= floor, load(keys, at) if by_entry else lane_numbers() + at
-        lows, highs = smaller(lows, select(is_open, places, MISSING_KEY)), larger(highs, select(is_open, places, -1))
-    return lane_min(lows), lane_max(highs)
-
-
-@kernel
 def promising_keys(column: Column, waiting: Span[np.int32], merits: Span[np.int32], floor: int) -> tuple[int, int]:
     """The lowest and the highest cut whose merit may reach the floor."""
     origin, shift, by_entry = waiting[ORIGIN], waiting[SHIFT], waiting[SHIFT] == BY_ENTRY
-    low, high = promising_places(column.keys, by_entry, waiting[N_PLACES], merits, floor)
+    low, high = range_reaching(merits, waiting[N_PLACES], floor, column.keys, by_entry)
     if not by_entry:
         low, high = origin + (low << shift), origin + ((high + 1) << shift) - 1
     return larger(low, column.low), smaller(high, column.high)

@@ -38,6 +38,7 @@ def plan_screen(prepared: "Prepared", n_threads: int, lent: ScreenPlan | None) -
     most_binned = min(shortcuts.most_screened_in_bins, _BINNED_PER_FEATURE * n_tried) * prepared.is_regression
     # Histograms cost all the features. They pay if nodes try most of those, or if reading one misses the cache.
     is_tall = prepared.most_entries * (n_tried / n_features) ** 2 >= 8 * shortcuts.fewest_for_histograms
+    is_tall &= prepared.is_regression or n_tried > 2  # the winner is read in any case
     if is_tall and prepared.n_groups <= _MOST_CLASSES and n_features <= _MOST_BINNED_FEATURES:
         if lent and lent.bins is not None:
             return ScreenPlan(most_binned, lent.bins, lent.shifts)

@@ -6,8 +6,9 @@ import numpy as np
 
 from quickwood.grow.columns.dense import gather_ranks
 from quickwood.grow.screen.estimates import merits_of, sums_below
-from quickwood.grow.screen.narrowing import promising_keys, promising_places
+from quickwood.grow.screen.narrowing import promising_keys
 from quickwood.grow.screen.state import FEATURE, N_PLACES, NO_MERIT, ORIGIN, SHIFT, TOP, WAITING_FIELDS, Screen
+from quickwood.grow.search.histograms import range_reaching
 from quickwood.grow.search.state import Column, Node
 from quickwood.grow.splitting import note_column
 from quickwood.grow.state import Growth
@@ -117,7 +118,7 @@ def _offer_runs(work: Growth, waiting: Span[np.int32], merits: Span[np.int32], f
             if top >= floor:
                 screen.reached = larger(screen.reached, top)
                 floor = floor_of(work)
-                low, high = promising_places(screen.keys, True, n_near, screen.near_merits, floor)
+                low, high = range_reaching(screen.near_merits, n_near, floor, screen.keys, True)
                 _offer(work, top, low, high)
     return floor
 

@@ -1,10 +1,13 @@
 """Fills the coarse table by adding each entry to the bin of its key."""
 
+import numpy as np
+
 from quickwood.grow.flags import COUNTED, MISSING, REGRESSION
 from quickwood.grow.search.state import MISSING_KEY, Column, Search, Table
-from quickwood.native.lanes import LANES, lane_numbers, magnitude, select, zeros
+from quickwood.native.lanes import LANES, ints, lane_numbers, larger, magnitude, select, smaller, zeros
+from quickwood.native.memory import Span
 from quickwood.native.moves import load, store
-from quickwood.native.reductions import last_lane, running_sum
+from quickwood.native.reductions import lane_max, lane_min, last_lane, running_sum
 from quickwood.native.routines import kernel
 
 
@@ -83,3 +86,13 @@ def fill_histogram(search: Search, shift: int, n_bins: int) -> None:
     for entry in range(search.column.size if COUNTED else 0):
         table.left[(node.n_groups + 1) * table.stride + search.bins.of_entries[entry]] += search.column.counts[entry]
     accumulate(table, node.n_planes, n_bins)
+
+
+@kernel
+def range_reaching(marks: Span[np.int32], size: int, least: int, keys: Span[np.int32], by_key: bool) -> tuple[int, int]:
+    """The first and the last place whose mark is at least `least` or, `by_key`, the range of those places' keys."""
+    lows, highs = ints(MISSING_KEY), ints(-1)
+    for at in range(0, size, LANES):
+        reaches, places = load(marks, at) >= least, load(keys, at) if by_key else lane_numbers() + at
+        lows, highs = smaller(lows, select(reaches, places, MISSING_KEY)), larger(highs, select(reaches, places, -1))
+    return lane_min(lows), lane_max(highs)

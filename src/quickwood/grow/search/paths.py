@@ -11,7 +11,7 @@ Each path fills a table with what lies left of some cuts, and hands it to the sa
 from quickwood.data.matrix import count_below
 from quickwood.grow.flags import COUNTED, MISSING, RANDOM_CUTS, REGRESSION
 from quickwood.grow.search.comparisons import tally_cuts
-from quickwood.grow.search.histograms import accumulate, bin_origin, clear, fill_histogram
+from quickwood.grow.search.histograms import accumulate, bin_origin, clear, fill_histogram, range_reaching
 from quickwood.grow.search.random_cuts import draw_cut
 from quickwood.grow.search.scoring import score_cuts
 from quickwood.grow.search.sorting import order_by_key
@@ -48,14 +48,16 @@ def open_every_bin(search: Search, n_bins: int) -> int:
 
 
 @kernel
-def _collect_open(search: Search, shift: int, folded: int) -> int:
+def _collect_open(search: Search, shift: int, n_bins: int, folded: int) -> int:
     """List the entries that lie in open bins, with their keys and groups. Return how many there are."""
     column, origin = search.column, bin_origin(search.column, shift)
     keys, positions, n_near = column.keys, search.bins.open_entries, 0
+    first, last = range_reaching(search.bins.is_open, n_bins, 1, keys, False)
+    low, high = larger(origin + (first << shift) - 1, column.low), smaller(origin + (last + 1 << shift), column.high)
     for at in range(0, column.size, LANES):
         lanes = load(keys, at)
         near = (folded >> ((lanes - origin) >> shift & 31) & 1 != 0) & (lane_numbers() < column.size - at)
-        near &= (lanes > column.low) & (lanes < column.high)
+        near &= (lanes > low) & (lanes < high)
         store_selected(positions, n_near, lane_numbers() + at, near)
         n_near += count(near)
     n_open, open_keys, marks = 0, search.sorter.keys, search.bins.is_open
@@ -100,9 +102,9 @@ def _fill_fine(search: Search, shift: int, first: int, n_open: int) -> tuple[int
 
 
 @kernel
-def _search_open_bins(search: Search, shift: int, folded: int) -> None:
+def _search_open_bins(search: Search, shift: int, n_bins: int, folded: int) -> None:
     fine, n_planes = search.fine, search.node.n_planes
-    n_open = _collect_open(search, shift, folded)
+    n_open = _collect_open(search, shift, n_bins, folded)
     order_by_key(search.sorter, n_open, search.column.low, search.column.high)
     done = n_cuts = 0
     while done < n_open:
@@ -177,7 +179,7 @@ def search_by_sums(search: Search) -> None:
     if not RANDOM_CUTS and shift:
         folded = open_bins(search, n_cuts)
         if folded:
-            _search_open_bins(search, shift, folded)
+            _search_open_bins(search, shift, n_cuts, folded)
 
 
 @routine
