@@ -194,20 +194,8 @@ def serial():
         print(f"| {' | '.join(cells)} |")
 
 
-def growth():
-    def measure(n_rows=50_000, n_features=20, n_classes=4, n_trees=20):
-        X, y = make_data(n_rows, n_features, n_classes)
-        model = quickwood.RandomForestClassifier(n_trees).fit(X, y)
-        return np.array([best_time(model.fit, X, y), best_time(model.predict, X), model._current().forest.nodes.nbytes])
-
-    base = measure()
-    print("| ten times the | fit time | predict time | nodes |\n|---|---|---|---|")
-    for name, value in {"n_rows": 500_000, "n_features": 200, "n_classes": 40, "n_trees": 200}.items():
-        print("| {} | {:.1f}x | {:.1f}x | {:.1f}x |".format(name[2:], *measure(**{name: value}) / base))
-
-
 if __name__ == "__main__":
-    studies = {study.__name__: study for study in (startup, memory, interrupt, threads, serial, growth)}
+    studies = {study.__name__: study for study in (startup, memory, interrupt, threads, serial)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("studies", nargs="+", choices=studies)
     parser.add_argument("--older", type=Path, help="for startup: a checkout to measure beside this one")

@@ -51,7 +51,7 @@ def test_a_tool_makes_no_table_of_nodes_by_classes(fitted, tool):
 
 def test_a_treelite_file_takes_about_twice_its_size(fitted):
     def size():
-        return sum(map(len, treelite_pieces(fitted[0])))
+        return sum(memoryview(piece).nbytes for piece in treelite_pieces(fitted[0]))
 
     assert peak_of(size) < 2.2 * size()
 

@@ -29,6 +29,7 @@ class Fitting:
         self.problem, self.settings, self.weights = training.planned, training.settings, training.weights
         self.seed, self.n_trees, self.n_threads = seed, n_trees, n_threads
         self.n_helping, self.n_grown = max(_FEWEST_HELPING_TREES, n_trees // 4), 0
+        self.ranked: Prepared | None = None
         self.advance: Callable[[int], None] = lambda _: None
 
     def _grow(
@@ -36,7 +37,9 @@ class Fitting:
     ) -> tuple[Forest, Bags, np.ndarray]:
         """The trees, their samples, and each row's mean leaf out of bag."""
         problem = dataclasses.replace(self.problem, targets=np.column_stack(columns))
-        forest = grow_forest(Prepared(problem, settings, self.n_threads), seeds, self.n_threads, self.advance)
+        prepared = Prepared(problem, settings, self.n_threads, self.ranked)
+        self.ranked = self.ranked or (prepared if prepared.problem is problem else None)  # unless it dropped rows
+        forest = grow_forest(prepared, seeds, self.n_threads, self.advance)
         bags = Bags(len(problem.targets), ((len(seeds), problem.sampling),))
         votes = OutOfBag(problem.matrix, forest.width, has_spread=False)
         votes.add_up_to(len(seeds), forest, bags, False, self.n_threads)

@@ -51,8 +51,8 @@ def to_treelite(model: TreeModel) -> Any:
     return treelite.Model.deserialize_bytes(b"".join(treelite_pieces(model)))
 
 
-def treelite_pieces(model: TreeModel) -> Iterator[bytes]:
-    """The content of a Treelite file, a tree at a time."""
+def treelite_pieces(model: TreeModel) -> Iterator[Any]:
+    """The content of a Treelite file, as bytes and contiguous arrays."""
     fitted = exportable(model, "Treelite")
     forest, n_members = fitted.predictor.forest, 0
     if forest.holds_log_odds:
@@ -68,9 +68,9 @@ def treelite_pieces(model: TreeModel) -> Iterator[bytes]:
         yield from _trees(part, sets)
 
 
-def _arrays(*arrays: Any) -> bytes:
+def _arrays(*arrays: Any) -> list[Any]:
     """Each is its length, and then its elements."""
-    return b"".join(piece for array in arrays for piece in (struct.pack("=Q", len(array)), array))
+    return [piece for array in arrays for piece in (struct.pack("=Q", len(array)), array)]
 
 
 def _header(forest: Forest, schema: dict[str, Any], isolation: Isolation | None) -> bytes:
@@ -85,9 +85,9 @@ def _header(forest: Forest, schema: dict[str, Any], isolation: Isolation | None)
         [
             struct.pack("=3i2BQi", *_VERSION, _FLOAT64, _FLOAT64, forest.n_trees, forest.n_features),
             struct.pack("=B?i", task, True, len(n_classes)),  # the trees are averaged
-            _arrays(n_classes, shape, targets, classes, postprocessor),
+            *_arrays(n_classes, shape, targets, classes, postprocessor),
             struct.pack("=2f", 1, (isolation and isolation.usual_length) or 1),  # sigmoid_alpha and ratio_c
-            _arrays(np.zeros(shape.prod()), json.dumps({"quickwood.schema": json.dumps(schema)}).encode()),
+            *_arrays(np.zeros(shape.prod()), json.dumps({"quickwood.schema": json.dumps(schema)}).encode()),
             struct.pack("=i", 0),  # no optional fields
         ]
     )
@@ -98,7 +98,7 @@ def _runs(sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return ends - sizes, ends
 
 
-def _trees(part: Structure, sets: LevelSets) -> Iterator[bytes]:
+def _trees(part: Structure, sets: LevelSets) -> Iterator[Any]:
     forest, has_vector = part.forest, part.is_leaf & (part.forest.width > 1)
     vectors = forest.by_output(part.leaf_values[part.is_leaf].toarray()) if forest.width > 1 else np.empty((0, 1))
     left = left_within_trees(part).astype(np.int32)
@@ -118,7 +118,7 @@ def _trees(part: Structure, sets: LevelSets) -> Iterator[bytes]:
         own, present = slice(start, end), np.ones(end - start, bool)
         leaves = slice(*forest.leaf_starts[tree : tree + 2])
         yield struct.pack("=i?", end - start, on_levels[own].any())
-        yield _arrays(
+        yield from _arrays(
             *(array[own] for array in of_nodes),
             *(vectors[leaves].ravel(), *_runs(has_vector[own] * math.prod(vectors.shape[1:]))),
             *(sets.members(start + np.flatnonzero(on_levels[own])), *_runs(sets.sizes[own])),

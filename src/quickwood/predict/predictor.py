@@ -29,7 +29,7 @@ _FEWEST_BLOCK_KEYS, _MOST_BLOCK_KEYS = 1 << 17, 1 << 20
 _MOST_BLOCK_ROWS, _MOST_KEPT_KEYS = 1 << 15, 1 << 26
 _FEWEST_COLUMN_ROWS, _LINE_ROWS, _MOST_WIDE_KEYS = 48, 128, 1 << 22
 _FEWEST_SORTED_NODES, _NODES_PER_SORTED_ROW = 256, 16  # in a tree on one feature
-_FEW_ROWS, _FEW_CELLS = 128, 1 << 13
+_FEW_ROWS, _FEW_CELLS = 512, 1 << 13
 _STEPS_PER_CLASS = 16  # with fewer for each row, looking for a settled class costs more than it saves
 # Rough costs, in seconds.
 _STEP, _CELL, _THREAD_START = 1e-9, 2e-10, 6e-5
