@@ -13,6 +13,7 @@ from quickwood import (
     RandomForestRegressor,
     UnseenLevelWarning,
 )
+from quickwood.grow.workspace import new_output
 
 
 def make_frame(n_levels, n_rows=3000, seed=0, noise=0.5):
@@ -128,3 +129,17 @@ def test_a_warm_start_keeps_the_levels():
 def test_a_few_levels_are_learned_from_one_row_each():
     X = pd.DataFrame({"colour": ["red", "green", "blue", "grey"]})
     assert list(DecisionTreeClassifier().fit(X, [0, 1, 2, 0]).predict(X)) == [0, 1, 2, 0]
+
+
+@pytest.mark.parametrize("pruning", [{"ccp_alpha": 0.02}, {"max_leaf_nodes": 6}, {"honest": True}])
+@pytest.mark.parametrize("columns", [{"categorical_features": [0]}, {"n_combined_features": 2}])
+def test_pruned_splits_leave_no_stray_memory_in_the_model(pruning, columns, monkeypatch):
+    def filled_output(*args):
+        (output := new_output(*args)).held["records"][:] = 0x5A5A5A5A
+        return output
+
+    monkeypatch.setattr("quickwood.grow.batches.new_output", filled_output)
+    X = np.random.default_rng(0).integers(50, size=(600, 3))
+    forest = RandomForestRegressor(3, random_state=0, **pruning, **columns).fit(X, np.sin(X).sum(axis=1))
+    records = forest._current().forest.records
+    assert len(records) and 0x5A5A5A5A not in records

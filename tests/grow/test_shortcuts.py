@@ -1,4 +1,4 @@
-"""Twigs and the screen grow the plain search's trees, where ties, extremes and rounding could most easily part them."""
+"""Twigs, the screen and the bounds grow the plain search's trees, where ties, extremes and rounding could part them."""
 
 import forests
 import numpy as np
@@ -9,12 +9,14 @@ from quickwood.grow import shortcuts
 
 pytestmark = pytest.mark.kernels
 PLAIN = {"most_in_twig": 0, "most_screened_in_bins": 0, "fewest_for_histograms": 10**9, "splits_pairs": False}
+PLAIN |= {"shortlists": False, "bounds_bins": False}
 TARGETS = {
     "smooth": lambda signal, random: signal + random.normal(size=len(signal)),
     "few values": lambda signal, random: np.round(signal + random.normal(size=len(signal))),
     "two values": lambda signal, random: 0.1 + (signal > random.normal(size=len(signal))) / 3,
     "nearly two values": lambda signal, random: (signal > 0) + random.integers(0, 3, len(signal)) * 2.0**-52,
     "heavy tails": lambda signal, random: signal + random.standard_cauchy(len(signal)) ** 5,
+    "close pairs": lambda signal, random: np.round(signal * 3) + random.integers(0, 2, len(signal)) * 2.0**-19,
     "far from zero": lambda signal, random: 1e9 + signal * 1e-5,
     "huge": lambda signal, random: np.tanh(signal) * 1e140,
     "tiny": lambda signal, random: signal * 10.0 ** random.uniform(-170, -150),
@@ -38,10 +40,11 @@ def random_fit(target, seed):
         min_samples_leaf=int(random.choice([1, 1, 3])),
         max_depth=random.choice([None, None, 6]),
         categorical_features=levels.tolist(),
+        ccp_alpha=1e-9 * (seed % 5 == 4),
         random_state=seed,
     )
     if kind == "DecisionTree":
-        return model.fit(X, y, random.integers(1, random.choice([3, 300, 100_000]), n_rows))
+        return model.fit(X, y, random.integers(1, random.choice([3, 30, 300, 400_000]), n_rows))
     return model.set_params(n_estimators=3, n_jobs=1).fit(X, y)
 
 

@@ -58,7 +58,8 @@ def new_record(output: Output, kind: int, size: int) -> tuple[Span[np.int32], in
     start = output.n_records
     output.n_records += size
     record = output.records + smaller(start, output.records_room)
-    record[KIND] = kind
+    # Packing fills in the rest of the head, but not of a split that is pruned.
+    record[KIND], record[RECORD_FEATURE], record[OFFSET], record[MISSING_LEFT] = kind, 0, 0, 0
     return record, start - output.tree_records
 
 

@@ -28,6 +28,7 @@ from quickwood.grow.screen.rough_labels import label_roughly
 from quickwood.grow.screen.search import screen_features
 from quickwood.grow.search.all_features import most_previewed, preview_features
 from quickwood.grow.search.paths import open_every_bin, search_column
+from quickwood.grow.search.scoring import every_cut
 from quickwood.grow.splitting import split_node
 from quickwood.grow.tree_loop import grow_depth_first, grow_trees
 from quickwood.grow.twigs.growing import grow_twig
@@ -68,6 +69,8 @@ class Prepared:
         self.shortcuts, self.rule = shortcuts.SHORTCUTS, settings.rule
         if not self.shortcuts.bounds_bins:
             self.rule = dataclasses.replace(self.rule, open_bins=open_every_bin)
+        if not self.shortcuts.shortlists:
+            self.rule = dataclasses.replace(self.rule, shortlist=every_cut)
         self.n_rows, self.n_outputs = len(problem.targets), self.rule.n_outputs or problem.targets.shape[1]
         self.n_features = len(problem.n_levels)
         self.n_tried = min(settings.max_features, self.n_features)  # in a node

@@ -11,6 +11,7 @@ class Shortcuts:
     most_cuts_across: int = 6  # for which entries go in the lanes, and not cuts
     most_bins: int = 2048
     bounds_bins: bool = True
+    shortlists: bool = True
     most_screened_by_comparing: int = 64  # these four count a node's entries
     most_screened_in_bins: int = 8192
     fewest_for_histograms: int = 1024
