@@ -45,4 +45,4 @@ def bin_rows(ranks: Ranks, n_levels: np.ndarray, n_threads: int) -> tuple[np.nda
 
     _bin_rows.address()
     run_each(fill, -(-n_rows // step), n_threads)
-    return bins, np.where((n_levels > 0) | (ranks.held["missing_ranks"] >= 0), np.int32(-1), shifts)
+    return bins, np.where(((n_levels > 0) & (highest > 1)) | (ranks.held["missing_ranks"] >= 0), np.int32(-1), shifts)

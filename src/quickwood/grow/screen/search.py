@@ -1,13 +1,12 @@
 """A node's search, in which features wait until all have been bounded. It ends as the plain search would."""
 
-from quickwood.grow.columns.dense import gather_ranks
 from quickwood.grow.features import draw_feature, set_aside
 from quickwood.grow.flags import REGRESSION
 from quickwood.grow.screen.estimates import bin_cuts, compare_cuts, has_few_cuts
 from quickwood.grow.screen.histograms import bound_histogram, choose_steps, read_histogram
 from quickwood.grow.screen.narrowing import narrow, promising_keys
 from quickwood.grow.screen.rough_labels import label_exactly, start_node
-from quickwood.grow.screen.settling import floor_of, settle
+from quickwood.grow.screen.settling import floor_of, gather_again, settle
 from quickwood.grow.screen.state import FEATURE, NO_MERIT, TOP, TURN, WAITING_FIELDS, Screen
 from quickwood.grow.splitting import NO_SCORE, load_column, note_column, try_column
 from quickwood.grow.state import Growth
@@ -41,7 +40,7 @@ def _search_waiting(work: Growth, leading_turn: int) -> None:
         waiting = screen.waiting + number * WAITING_FIELDS
         if waiting[TOP] < floor or is_raised(work.stop):
             continue
-        gather_ranks(work, waiting[FEATURE])
+        gather_again(work, waiting[FEATURE])
         low, high = promising_keys(column, waiting, screen.merits + number * screen.stride, floor)
         score = best.score
         best.score = score * (1 - 2.0**-53) - 1e-300 if waiting[TURN] < leading_turn else score
@@ -72,7 +71,8 @@ def _draw_and_bound(work: Growth, has_histograms: bool) -> int:
             screen.merits + screen.n_waiting * screen.stride,
         )
         n_left -= 1
-        if work.levels.n_levels[feature]:  # their order depends on the labels
+        has_levels = work.levels.n_levels[feature] != 0 and work.ranks.highest_ranks[feature] > 1  # two need no order
+        if has_levels:  # their order depends on the labels
             label_exactly(work)
         if has_histograms and screen.histograms.shifts[feature] >= 0 and read_histogram(work, feature, mean, per_unit):
             _let_wait(screen, feature, n_drawn, bound_histogram(work, feature, waiting, merits))
@@ -80,7 +80,7 @@ def _draw_and_bound(work: Growth, has_histograms: bool) -> int:
             features.n_constant, n_left = set_aside(features.order, n_drawn, features.n_constant, True), n_left + 1
         elif column.low == column.high and not column.has_missing:
             n_left += 1
-        elif not REGRESSION or has_histograms or column.has_missing or work.levels.n_levels[feature]:
+        elif not REGRESSION or has_histograms or column.has_missing or has_levels:
             label_exactly(work)
             try_column(work)
             leading_turn = select(search.best.feature == feature, n_drawn, leading_turn)

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from quickwood.grow.columns.categories import NO_POOL
 from quickwood.grow.columns.dense import gather_ranks
 from quickwood.grow.screen.estimates import merits_of, sums_below
 from quickwood.grow.screen.narrowing import promising_keys
@@ -51,6 +52,13 @@ def floor_of(work: Growth) -> int:
         merit = larger(0.0, larger(merit, exact / screen.gain_of_merit) - rounding / screen.gain_of_merit)
     root = larger(0.0, math.sqrt(merit) * (1 - _SINGLE_ROUNDING) - screen.slack)
     return first_lane(single_bits(singles(root * root)))
+
+
+@kernel
+def gather_again(work: Growth, feature: int) -> None:
+    """A feature that has waited is a number, or has two levels."""
+    gather_ranks(work, feature)
+    work.search.column.pool = NO_POOL
 
 
 @kernel
@@ -133,7 +141,7 @@ def settle(work: Growth) -> bool:
         if waiting[TOP] < floor or screen.rival == _UNSETTLED:
             continue
         if column.feature != waiting[FEATURE]:
-            gather_ranks(work, waiting[FEATURE])
+            gather_again(work, waiting[FEATURE])
         best.tie_cut = 0
         if waiting[SHIFT] > 0:
             floor = _offer_runs(work, waiting, merits, floor)
