@@ -9,6 +9,7 @@ from quickwood.grow.columns.dense import gather_ranks, locate_ranks, mark_missin
 from quickwood.grow.features import draw_feature, set_aside
 from quickwood.grow.partition import add_children, apply_split
 from quickwood.grow.search.random_cuts import cut_part, draw_cut
+from quickwood.grow.search.state import Node
 from quickwood.grow.state import (
     CONSTANT,
     DRAFT_FIELDS,
@@ -38,6 +39,17 @@ def try_column(work: Growth) -> bool:
 
 
 @kernel
+def _room_of_keys(node: Node) -> int:
+    return (node.size + 2 * LANES) & -LANES
+
+
+@kernel
+def keys_have_room(work: Growth) -> bool:
+    """For all the features that the node tries."""
+    return _room_of_keys(work.search.node) * work.features.most_tried <= work.key_room
+
+
+@kernel
 def note_column(work: Growth, leads: bool) -> None:
     node, column, best = work.search.node, work.search.column, work.search.best
     best.feature = select(leads, column.feature, best.feature)
@@ -45,8 +57,8 @@ def note_column(work: Growth, leads: bool) -> None:
     best.pool, best.place = select(leads, column.pool, best.pool), select(leads, column.place, best.place)
     best.terms_key = select(leads, column.terms_key, best.terms_key)
     # The leader's keys must outlive the others'. Where there is room, each feature simply has its own.
-    room = (node.size + 2 * LANES) & -LANES
-    if room * work.features.most_tried <= work.key_room:
+    room = _room_of_keys(node)
+    if keys_have_room(work):
         column.place += room
     elif leads:
         column.place = room - column.place

@@ -10,6 +10,7 @@ from quickwood.forest.streams import LEVEL_ORDER
 from quickwood.grow.columns.dense import read_keys
 from quickwood.grow.columns.level_plans import RANDOM_ORDER
 from quickwood.grow.flags import EXPOSURES, REAL_NODE_WEIGHTS, REGRESSION
+from quickwood.grow.screen.rough_labels import label_exactly
 from quickwood.grow.search.sorting import order_by_key
 from quickwood.grow.search.state import Node, Search
 from quickwood.grow.state import Growth, Levels
@@ -153,7 +154,10 @@ def order_levels(work: Growth) -> int:
     if levels.n_levels[column.feature] <= 2 and column.high == column.low + 1:
         return 1
     too_small = column.size < _SMALLEST_FOR_MEANS and levels.may_shuffle and not id_like
-    if pool_size == RANDOM_ORDER or too_small or not _order_by_mean(work.search, levels, pool_size):
+    is_random = pool_size == RANDOM_ORDER or too_small
+    if work.routines.label_roughly and not is_random:
+        label_exactly(work)
+    if is_random or not _order_by_mean(work.search, levels, pool_size):
         if id_like:
             return 0
         column.pool = AT_RANDOM

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from quickwood.grow.problem import NO_LIMIT
+from quickwood.grow.problem import NO_LIMIT, Settings
 from quickwood.grow.screen.binning import bin_rows
 from quickwood.grow.screen.estimates import MOST_BINS
 from quickwood.grow.screen.settling import MOST_NEAR
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 _MOST_FEATURES, _MOST_BINNED_FEATURES, _MOST_CLASSES = 1024, 256, 8
 _N_SLOTS, _BINNED_PER_FEATURE = 16, 2048
+_FEWEST_UNSETTLED = 4  # features in a node, if the winner needs its exact gain in any case
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,10 @@ class ScreenPlan:
     most_binned: int
     bins: np.ndarray | None = None
     shifts: np.ndarray | None = None
+
+
+def _may_settle(settings: Settings) -> bool:
+    return not (settings.max_leaf_nodes or settings.ccp_alpha or settings.min_impurity_decrease)
 
 
 def plan_screen(prepared: "Prepared", n_threads: int, lent: ScreenPlan | None) -> ScreenPlan | None:
@@ -36,6 +41,7 @@ def plan_screen(prepared: "Prepared", n_threads: int, lent: ScreenPlan | None) -
         return None
     n_tried = prepared.n_tried  # the more there are, the more searches a bound spares
     most_binned = min(shortcuts.most_screened_in_bins, _BINNED_PER_FEATURE * n_tried) * prepared.is_regression
+    most_binned *= _may_settle(settings) or n_tried >= _FEWEST_UNSETTLED
     # Histograms cost all the features. They pay if nodes try most of those, or if reading one misses the cache.
     is_tall = prepared.most_entries * (n_tried / n_features) ** 2 >= 8 * shortcuts.fewest_for_histograms
     is_tall &= prepared.is_regression or n_tried > 2  # the winner is read in any case
@@ -56,7 +62,7 @@ def new_screen(prepared: "Prepared", plan: ScreenPlan, amount: Any) -> Screen:
         most_compared=shortcuts.most_screened_by_comparing,
         most_rough=plan.most_binned,
         fewest_for_histograms=fewest_for_histograms,
-        may_settle=not (settings.max_leaf_nodes or settings.ccp_alpha or settings.min_impurity_decrease),
+        may_settle=_may_settle(settings),
         planes=Planes(stride=stride, **planes),
         stride=stride,
     ).add_room(

@@ -6,9 +6,10 @@ from quickwood.grow.screen.estimates import bin_cuts, compare_cuts, has_few_cuts
 from quickwood.grow.screen.histograms import bound_histogram, choose_steps, read_histogram
 from quickwood.grow.screen.narrowing import narrow, promising_keys
 from quickwood.grow.screen.rough_labels import label_exactly, start_node
-from quickwood.grow.screen.settling import floor_of, gather_again, settle
-from quickwood.grow.screen.state import FEATURE, NO_MERIT, TOP, TURN, WAITING_FIELDS, Screen
-from quickwood.grow.splitting import NO_SCORE, load_column, note_column, try_column
+from quickwood.grow.screen.settling import floor_of, settle
+from quickwood.grow.screen.state import FEATURE, NO_MERIT, TOP, TURN, WAITING_FIELDS
+from quickwood.grow.screen.waiting import let_wait, recall
+from quickwood.grow.splitting import NO_SCORE, keys_have_room, load_column, note_column, try_column
 from quickwood.grow.state import Growth
 from quickwood.native.lanes import LANES, select
 from quickwood.native.memory import call, is_raised
@@ -40,7 +41,7 @@ def _search_waiting(work: Growth, leading_turn: int) -> None:
         waiting = screen.waiting + number * WAITING_FIELDS
         if waiting[TOP] < floor or is_raised(work.stop):
             continue
-        gather_again(work, waiting[FEATURE])
+        recall(work, waiting)
         low, high = promising_keys(column, waiting, screen.merits + number * screen.stride, floor)
         score = best.score
         best.score = score * (1 - 2.0**-53) - 1e-300 if waiting[TURN] < leading_turn else score
@@ -48,13 +49,6 @@ def _search_waiting(work: Growth, leading_turn: int) -> None:
         leads = best.feature == waiting[FEATURE]
         best.score, leading_turn = select(leads, best.score, score), select(leads, waiting[TURN], leading_turn)
         floor = floor_of(work)
-
-
-@kernel
-def _let_wait(screen: Screen, feature: int, turn: int, top: int) -> None:
-    waiting = screen.waiting + screen.n_waiting * WAITING_FIELDS
-    waiting[FEATURE], waiting[TURN], waiting[TOP] = feature, turn, top
-    screen.n_waiting += 1
 
 
 @kernel
@@ -71,25 +65,30 @@ def _draw_and_bound(work: Growth, has_histograms: bool) -> int:
             screen.merits + screen.n_waiting * screen.stride,
         )
         n_left -= 1
-        has_levels = work.levels.n_levels[feature] != 0 and work.ranks.highest_ranks[feature] > 1  # two need no order
-        if has_levels:  # their order depends on the labels
-            label_exactly(work)
+        is_reordered = work.levels.n_levels[feature] != 0 and work.ranks.highest_ranks[feature] > 1
         if has_histograms and screen.histograms.shifts[feature] >= 0 and read_histogram(work, feature, mean, per_unit):
-            _let_wait(screen, feature, n_drawn, bound_histogram(work, feature, waiting, merits))
+            let_wait(work, feature, n_drawn, bound_histogram(work, feature, waiting, merits))
         elif not load_column(work, feature, n_left):
             features.n_constant, n_left = set_aside(features.order, n_drawn, features.n_constant, True), n_left + 1
         elif column.low == column.high and not column.has_missing:
             n_left += 1
-        elif not REGRESSION or has_histograms or column.has_missing or has_levels:
+        elif not REGRESSION or has_histograms or column.has_missing or (is_reordered and not screen.keeps_keys):
             label_exactly(work)
             try_column(work)
             leading_turn = select(search.best.feature == feature, n_drawn, leading_turn)
         elif screen.is_compared or has_few_cuts(column):
-            _let_wait(screen, feature, n_drawn, compare_cuts(screen, search, waiting, merits))
+            let_wait(work, feature, n_drawn, compare_cuts(screen, search, waiting, merits))
         else:
-            _let_wait(screen, feature, n_drawn, bin_cuts(screen, search, waiting, merits))
+            let_wait(work, feature, n_drawn, bin_cuts(screen, search, waiting, merits))
         n_drawn += 1
     return leading_turn
+
+
+@kernel
+def _free_keys(work: Growth, place: int) -> None:
+    """Point the column past the keys that were kept, which the winner's are among."""
+    if work.screen.keeps_keys:
+        work.search.column.place, work.search.column.keys = place, work.keys + place
 
 
 @routine
@@ -102,18 +101,22 @@ def screen_features(work: Growth) -> int:
         start_node(screen, node)
     elif not (REGRESSION and screen.is_rough):
         return 0
+    screen.keeps_keys = not has_histograms and keys_have_room(work)
     screen.n_waiting, screen.reached, n_constant = 0, NO_MERIT, features.n_constant
     for at in range(0, features.size, LANES):
         store(screen.order, at, load(features.order, at))
     leading_turn, column = _draw_and_bound(work, has_histograms), work.search.column
+    free_place = column.place
     if REGRESSION and not has_histograms and screen.may_settle and best.feature < 0:
         if settle(work):
             best.score, best.missing_left = node.parent_score, 0
+            _free_keys(work, free_place)
             return 1
-        best.feature, column.place, column.keys = -1, 0, work.keys
+        best.feature = -1
     if not has_histograms:
         label_exactly(work)
     _search_waiting(work, leading_turn)
+    _free_keys(work, free_place)
     if best.score < node.perfect_score:
         return 1
     label_exactly(work)

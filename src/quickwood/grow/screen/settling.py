@@ -4,11 +4,10 @@ import math
 
 import numpy as np
 
-from quickwood.grow.columns.categories import NO_POOL
-from quickwood.grow.columns.dense import gather_ranks
 from quickwood.grow.screen.estimates import merits_of, sums_below
 from quickwood.grow.screen.narrowing import promising_keys
-from quickwood.grow.screen.state import FEATURE, N_PLACES, NO_MERIT, ORIGIN, SHIFT, TOP, WAITING_FIELDS, Screen
+from quickwood.grow.screen.state import N_PLACES, NO_MERIT, ORIGIN, SHIFT, TOP, WAITING_FIELDS, Screen
+from quickwood.grow.screen.waiting import recall
 from quickwood.grow.search.histograms import range_reaching
 from quickwood.grow.search.state import Column, Node
 from quickwood.grow.splitting import note_column
@@ -52,13 +51,6 @@ def floor_of(work: Growth) -> int:
         merit = larger(0.0, larger(merit, exact / screen.gain_of_merit) - rounding / screen.gain_of_merit)
     root = larger(0.0, math.sqrt(merit) * (1 - _SINGLE_ROUNDING) - screen.slack)
     return first_lane(single_bits(singles(root * root)))
-
-
-@kernel
-def gather_again(work: Growth, feature: int) -> None:
-    """A feature that has waited is a number, or has two levels."""
-    gather_ranks(work, feature)
-    work.search.column.pool = NO_POOL
 
 
 @kernel
@@ -140,8 +132,7 @@ def settle(work: Growth) -> bool:
         waiting, merits = screen.waiting + number * WAITING_FIELDS, screen.merits + number * screen.stride
         if waiting[TOP] < floor or screen.rival == _UNSETTLED:
             continue
-        if column.feature != waiting[FEATURE]:
-            gather_again(work, waiting[FEATURE])
+        recall(work, waiting)
         best.tie_cut = 0
         if waiting[SHIFT] > 0:
             floor = _offer_runs(work, waiting, merits, floor)

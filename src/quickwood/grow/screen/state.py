@@ -13,7 +13,7 @@ N_BINS = 128  # of a feature, in the histograms of large nodes
 NO_MERIT = -1
 BY_ENTRY = -1  # in place of a shift: each place is an entry, whose key is the cut
 # Of a feature that waits for the exact search. A place holds the keys from `ORIGIN + (place << SHIFT)` on.
-FEATURE, TURN, N_PLACES, ORIGIN, SHIFT, TOP, WAITING_FIELDS = range(7)
+FEATURE, TURN, N_PLACES, ORIGIN, SHIFT, TOP, PLACE, POOL, LOW, HIGH, WAITING_FIELDS = range(11)
 # Of a bin of a large node, in regression.
 WEIGHT, SUM, SQUARES, COUNT, CELL = range(5)
 
@@ -73,6 +73,7 @@ class Screen(Struct):
     bin_counts: Span[np.int32]
     planes: Planes
     histograms: Histograms
+    keeps_keys: int
     n_waiting: int
     waiting: Span[np.int32]
     stride: int
