@@ -38,6 +38,7 @@ from quickwood.native.memory import PADDING, Struct
 from quickwood.native.routines import Variant, compile_together, variant_of
 
 _MOST_WHOLE_WEIGHT = 2**30
+_MOST_UNTRIED = 40  # features for each that is tried. With more, a twig seldom uses twice what it has read.
 _ALWAYS_HARMLESS = "rule", "max_features", "max_depth", "min_samples_split", "random_cuts", "is_ensemble"
 
 
@@ -211,7 +212,7 @@ class Prepared:
     def grows_twigs(self) -> bool:
         is_allowed = self.rule.is_squares and self.shortcuts.most_in_twig > 0
         is_allowed &= self.settings.is_ensemble or not self.has_levels  # a lone tree orders levels in each node
-        is_allowed &= self.n_tried <= MOST_TURNS
+        is_allowed &= self.n_tried <= MOST_TURNS and self.n_features <= _MOST_UNTRIED * max(self.n_tried, _MOST_UNTRIED)
         return is_allowed and self._is_plain_but_for("min_samples_leaf", "feature_weights")
 
     @cached_property

@@ -65,7 +65,7 @@ def _draw_and_bound(work: Growth, has_histograms: bool) -> int:
             screen.merits + screen.n_waiting * screen.stride,
         )
         n_left -= 1
-        is_reordered = work.levels.n_levels[feature] != 0 and work.ranks.highest_ranks[feature] > 1
+        is_reordered = work.levels.n_levels[feature] != 0 and work.ranks.highest_ranks[feature] > 1  # in each node
         if has_histograms and screen.histograms.shifts[feature] >= 0 and read_histogram(work, feature, mean, per_unit):
             let_wait(work, feature, n_drawn, bound_histogram(work, feature, waiting, merits))
         elif not load_column(work, feature, n_left):

@@ -50,9 +50,9 @@ class Screen(Struct):
     fewest_for_histograms: int
     may_settle: int  # no split's gain is needed
     # The node in hand.
-    is_rough: int
-    is_compared: int
-    is_labelled: int  # exactly
+    is_rough: int  # its entries have steps
+    is_compared: int  # and so few of them that every cut is estimated
+    is_labelled: int  # `label_node` has seen it
     per_unit: float  # steps in a unit of the targets
     perfect_root: float  # the square root of a perfect cut's merit
     n_groups: int  # that have planes. Of two classes, one says all.
@@ -73,7 +73,7 @@ class Screen(Struct):
     bin_counts: Span[np.int32]
     planes: Planes
     histograms: Histograms
-    keeps_keys: int
+    keeps_keys: int  # each waiting feature's, at its `PLACE`
     n_waiting: int
     waiting: Span[np.int32]
     stride: int
