@@ -15,7 +15,7 @@ import numpy as np
 from timing import best_time, geometric_mean
 from workloads import load, untuned
 
-ROUNDS, N_TREES, PREDICTED_ROWS = 5, 30, 10_000
+ROUNDS = 5
 
 
 def use(checkout):
@@ -36,17 +36,19 @@ def measure(is_regression, parameters, X, y, X_test):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder")
-    parser.add_argument("other")
+    parser.add_argument("other", help="a folder whose src/ has the package: a checkout, or an installed wheel")
+    parser.add_argument("--trees", type=int, default=30)
+    parser.add_argument("--rows", type=int, default=10_000, help="to predict")
     options, ratios = parser.parse_args(), defaultdict(list)
     checkouts = options.other, Path(__file__).parents[1]
     pools = [ProcessPoolExecutor(1, get_context("spawn"), use, [own]) for own in checkouts]
     for workload in untuned(options.folder).values():
         X, y, X_test, _ = load(workload, options.folder)
         data, task = (
-            (X, y, np.resize(X_test, (PREDICTED_ROWS, X.shape[1]))),
+            (X, y, np.resize(X_test, (options.rows, X.shape[1]))),
             ("classes", "regression")[workload.regression],
         )
-        usual = {"n_estimators": N_TREES, "max_features": workload.max_features(X.shape[1]), "random_state": 0}
+        usual = {"n_estimators": options.trees, "max_features": workload.max_features(X.shape[1]), "random_state": 0}
         settings = {"full depth": {}, "depth 8": {"max_depth": 8}}
         for name, own in (settings | ({"leaves of 5": {"min_samples_leaf": 5}} if workload.regression else {})).items():
             job = measure, workload.regression, usual | own | {"n_jobs": 1}, *data

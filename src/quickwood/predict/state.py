@@ -80,6 +80,9 @@ class Tile(Struct):
     first_row: int
     end_row: int
     tree: int  # the one whose pairs are being started
+    is_far: int  # the trees' nodes are unlikely to be in the core's own cache
+    is_cold: int  # nor in any further one
+    touched: int  # where reads that only fill the cache end up, or they would be optimised away
     skips: int  # `Walk.skipped` applies
 
 

@@ -30,7 +30,6 @@ from quickwood.predict.state import MASKS, RECORDS, Walk
 
 _MOST_KEPT = 0.6  # pairs that have stopped are dropped once no more than this share goes on
 _FEWEST_IN_LANES = 9
-_NEAR_NODES, _NEAR_ROWS = 1 << 15, 256  # a tree of so few stays in the cache, once so many rows have brought it there
 _ALL_BITS = 2**32 - 1
 
 
@@ -58,13 +57,8 @@ def _fetch_nodes(walk: Walk, n_walking: int) -> int:
 
 
 @kernel
-def _is_far(walk: Walk) -> bool:
-    """A load that misses the cache holds up all that follows it. A prefetch does not, so far more misses overlap."""
-    return walk.trees.node_starts[walk.tile.end_tree] - walk.pairs.base > _NEAR_NODES or walk.tile.end_row < _NEAR_ROWS
-
-
-@kernel
 def _prefetch_nodes(walk: Walk, first: int) -> None:
+    """A load that misses the cache holds up all that follows it. A prefetch does not, so more misses overlap."""
     for at in range(first, first + LANES):
         prefetch(walk.trees.nodes + NODE_WORDS * walk.pairs.base, NODE_WORDS * walk.pairs.nodes[at])
 
@@ -72,7 +66,7 @@ def _prefetch_nodes(walk: Walk, first: int) -> None:
 @kernel
 def _take_turns(walk: Walk, n_walking: int) -> None:
     """`step`, for the nodes that were fetched."""
-    pairs, layout, is_far = walk.pairs, walk.trees.links, _is_far(walk)
+    pairs, layout, is_far = walk.pairs, walk.trees.links, walk.tile.is_far
     for at in range(0, n_walking, LANES):
         keys, links, thresholds = (
             gather(walk.keys, pairs.key_places + at),
@@ -90,34 +84,32 @@ def _take_turns(walk: Walk, n_walking: int) -> None:
 
 
 @kernel
+def _step_singly(walk: Walk, n_walking: int) -> int:
+    """For too few pairs to fill lanes, or to spread out the misses of a cold tree. Return how many have moved."""
+    pairs, nodes, n_moved = walk.pairs, walk.trees.nodes + NODE_WORDS * walk.pairs.base, 0
+    places, starts, layout = view(pairs.nodes, np.uint32), view(pairs.key_starts, np.uint32), walk.trees.links
+    for at in range(n_walking):
+        node = step(nodes, walk.keys + starts[at], places[at], walk.column_mask, layout, walk.column_stride)
+        prefetch(nodes, NODE_WORDS * node)
+        n_moved, places[at] = n_moved + is_below(places[at], node), node
+    return n_moved
+
+
+@kernel
 def _advance(walk: Walk, n_walking: int) -> int:
     """Step until enough pairs have stopped, and return how many have not. The last fetch shows which."""
-    pairs = walk.pairs
+    pairs, is_few = walk.pairs, n_walking < _FEWEST_IN_LANES
+    most_kept, is_single = 0 if is_few else _MOST_KEPT * n_walking, is_few or walk.tile.is_cold != 0
+    while is_single and _step_singly(walk, n_walking) > most_kept:
+        pass
     store(pairs.nodes, n_walking, pairs.nodes[0])  # the last lanes repeat the first pair
     store(pairs.key_starts, n_walking, pairs.key_starts[0])
     while True:
         n_splits = _fetch_nodes(walk, n_walking)
-        if n_splits:
+        if n_splits and not is_single:
             _take_turns(walk, n_walking)
-        if n_splits <= _MOST_KEPT * n_walking:
+        if n_splits <= most_kept:
             return n_splits
-
-
-@kernel
-def _finish(walk: Walk, n_walking: int) -> int:
-    """`_advance` to the end, for too few pairs to fill lanes."""
-    pairs, nodes, moved = walk.pairs, walk.trees.nodes + NODE_WORDS * walk.pairs.base, 1
-    places, starts = view(pairs.nodes, np.uint32), view(pairs.key_starts, np.uint32)
-    while moved:
-        moved = 0
-        for at in range(n_walking):
-            node = step(
-                nodes, walk.keys + starts[at], places[at], walk.column_mask, walk.trees.links, walk.column_stride
-            )
-            moved |= node - places[at]
-            places[at] = node
-    store(pairs.links, 0, 0)
-    return 0
 
 
 @kernel
@@ -217,7 +209,7 @@ def descend(walk: Walk, n_pairs: int) -> None:
     for at in range(0, n_pairs, LANES):
         store(pairs.key_starts, at, load(pairs.rows, at) * walk.row_stride)
     while n_walking:
-        n_splits = _finish(walk, n_walking) if is_listed and n_walking < _FEWEST_IN_LANES else _advance(walk, n_walking)
+        n_splits = _advance(walk, n_walking)
         if is_listed:
             n_kept = _drop_stopped(walk, n_walking, n_stopped)
             n_walking, n_stopped = n_kept, n_stopped + n_walking - n_kept

@@ -3,10 +3,12 @@
 With many rows a tile is one tree and `TILE` rows; with few, it is all the rows and many trees.
 """
 
+import numpy as np
+
 from quickwood.forest.nodes import NODE_WORDS
 from quickwood.native.compress import store_selected
 from quickwood.native.lanes import LANES, count, ints, lane_numbers, larger, smaller
-from quickwood.native.memory import call, is_raised, prefetch
+from quickwood.native.memory import Span, call, is_raised, view
 from quickwood.native.moves import load, store
 from quickwood.native.primitives import whole
 from quickwood.native.routines import kernel, routine
@@ -14,7 +16,8 @@ from quickwood.predict.stages import wanted_rows
 from quickwood.predict.state import RECORDS, TILE, Walk
 from quickwood.predict.votes import mark_settled
 
-_LINE_WORDS, _FETCHED_WORDS_PER_ROW, _MOST_FETCHED_WORDS = 16, 64, 1 << 20
+_LINE_WORDS, _FETCHED_WORDS_PER_ROW, _MOST_FETCHED_WORDS = 16, 100, 1 << 20
+_NEAR_WORDS = 1 << 18  # so few stay in the cache
 _MOST_IN_TILE = 2**31 - 1
 _CHECKS = 8  # how often rows are looked at for a settled class
 
@@ -52,16 +55,28 @@ def _walk_tile(walk: Walk) -> None:
 
 
 @kernel
-def _fetch_tree(walk: Walk, tree: int, n_rows: int) -> None:
-    """If the rows will touch most of a tree, reading it in order is far quicker than missing each line in turn."""
-    trees = walk.trees
-    first, end = NODE_WORDS * trees.node_starts[tree], NODE_WORDS * trees.node_starts[tree + 1]
-    if end - first <= smaller(n_rows * _FETCHED_WORDS_PER_ROW, _MOST_FETCHED_WORDS):
-        for at in range(first, end, _LINE_WORDS):
-            prefetch(trees.nodes, at)
+def _touch(words: Span[np.uint32], first: int, end: int) -> int:
+    """Read a word of each cache line. A processor may drop a burst of prefetches, but not of loads."""
+    found = 0
+    for at in range(first, end, _LINE_WORDS):
+        found |= words[at]
+    return found
+
+
+@kernel
+def _fetch_trees(walk: Walk, tree: int, end_tree: int, n_rows: int) -> None:
+    """If the rows will touch most of these trees, reading them in order is far quicker than missing each line."""
+    trees, n_words = walk.trees, 2 * walk.trees.width
+    first, end = NODE_WORDS * trees.node_starts[tree], NODE_WORDS * trees.node_starts[end_tree]
+    most = smaller(n_rows * (end_tree - tree) * _FETCHED_WORDS_PER_ROW, _MOST_FETCHED_WORDS)
+    is_fetched = end - first <= most and n_rows >= LANES
+    walk.tile.is_far = not is_fetched or end - first > _NEAR_WORDS
+    walk.tile.is_cold = not is_fetched and 2 * n_rows > TILE
+    if is_fetched:
+        walk.tile.touched = _touch(trees.nodes, first, end)
         if trees.width <= 2 and not walk.wants_leaves:
-            for at in range(trees.value_starts[tree] * trees.width, trees.value_starts[tree + 1] * trees.width, 8):
-                prefetch(trees.values, at)
+            first, end = n_words * trees.value_starts[tree], n_words * trees.value_starts[end_tree]
+            walk.tile.touched |= _touch(view(trees.values, np.uint32), first, end)
 
 
 @kernel
@@ -79,8 +94,7 @@ def _walk_block(walk: Walk) -> None:
         if larger(starts[end_tree] - starts[tree], record_starts[end_tree] - record_starts[tree]) > _MOST_IN_TILE:
             end_tree = tree + 1
         walk.pairs.base, walk.pairs.first_record = starts[tree], record_starts[tree]
-        if tile_trees == 1:
-            _fetch_tree(walk, tree, n_rows)
+        _fetch_trees(walk, tree, end_tree, n_rows)
         tile.first_tree, tile.end_tree = tree, end_tree
         for first in range(0, n_rows, TILE):
             tile.first_row, tile.end_row = first, smaller(first + TILE, n_rows)
