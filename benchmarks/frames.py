@@ -61,7 +61,8 @@ def print_times(folder):
     import ydf
 
     ydf.verbose(0)
-    print("| data | frame / codes | 10% NaN / codes | YDF / frame | YDF / 10% NaN |\n|---|---|---|---|---|")
+    print("| data | frame / codes | 10% NaN / codes | YDF / frame | YDF / 10% NaN | predict: frame / codes |")
+    print("|---" * 6 + "|")
     for name in SETS:
         X, y = load(folder, name)
         regression, n_trees = name in REGRESSION, 20 if name in REGRESSION else 100
@@ -80,7 +81,8 @@ def print_times(folder):
             num_threads=joblib.cpu_count(),
         )
         theirs = [best_time(learner.train, table) for table in (X.assign(y=y), {"x": holed, "y": y})]
-        ratios = [*np.divide(ours, clean), *np.divide(theirs, ours)]
+        on_frame, on_codes = (best_time(model.fit(inputs, y).predict, inputs) for inputs in (X, codes))
+        ratios = [*np.divide(ours, clean), *np.divide(theirs, ours), on_frame / on_codes]
         print(f"| {name} | " + " | ".join(f"{ratio:.2f}" for ratio in ratios) + " |")
 
 

@@ -91,7 +91,8 @@ def _search(prepared: Prepared, amount: Any) -> search_state.Search:
         return search_state.Search(sorter=_sorter(prepared)) if prepared.has_levels else search_state.Search()
     size, n_groups, shortcuts = prepared.most_entries, prepared.n_groups, prepared.shortcuts
     n_planes, n_labels = n_groups * (1 + prepared.is_regression) + 2, size * prepared.is_regression
-    most_bins = min(shortcuts.most_bins, max(2 * PADDING, _MOST_TABLE_CELLS // n_planes // LANES * LANES))
+    most_bins = shortcuts.most_bins * min(1 + (size >> 19), 8)  # in a huge node, finer bins spare much sorting
+    most_bins = min(most_bins, max(2 * PADDING, _MOST_TABLE_CELLS // n_planes // LANES * LANES))
     planes = {"group_starts": n_groups, "amounts": size, "weights": n_labels}
     node = search_state.Node(
         n_outputs=prepared.n_outputs,
