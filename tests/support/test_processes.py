@@ -17,6 +17,7 @@ from numpy.testing import assert_array_equal
 
 from quickwood import RandomForestRegressor
 from quickwood.causal import CausalForest
+from quickwood.forest.sampling import Sampling
 from quickwood.support import parallel
 
 RNG = np.random.default_rng(0)
@@ -178,3 +179,9 @@ def test_ctrl_c_stops_a_causal_fit():
     with pytest.raises(KeyboardInterrupt):
         model.set_params(n_estimators=10**6).fit(cells[:, 2:], cells[:, 0], treatment=cells[:, 1])
     assert model.oob_prediction_ is before
+
+
+def test_a_large_sample_is_counted_as_a_small_one_is():
+    n_rows = 140_001  # with up to twice as many draws they are counted in bytes, and with more in words
+    in_bytes, in_words = (Sampling(n_rows, n_draws).counts(7) for n_draws in (2 * n_rows, 2 * n_rows + 1))
+    assert np.abs(in_words - in_bytes).sum() == 1 and in_bytes.sum() == 2 * n_rows

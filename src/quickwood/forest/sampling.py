@@ -10,7 +10,7 @@ import numpy as np
 
 from quickwood.forest.streams import FIRST_SET_ASIDE, NEXT_STRATUM, ROLES, SAMPLE, TREE
 from quickwood.native.lanes import LANES, count, select
-from quickwood.native.memory import Span, Struct, prefetch
+from quickwood.native.memory import Span, Struct, view
 from quickwood.native.moves import load, store
 from quickwood.native.primitives import below, bits_of, fraction, from_bits, random_bits, whole
 from quickwood.native.routines import Flag, Variant, kernel, routine, variant_of
@@ -18,7 +18,7 @@ from quickwood.native.routines import Flag, Variant, kernel, routine, variant_of
 WEIGHTED, WITHOUT_REPLACEMENT = Flag("weighted_draws"), Flag("without_replacement")
 MOST_DRAWS = 2**30
 _MOST_TRIES = 64
-_CACHED_UNITS, _AHEAD = 1 << 20, 48
+_CACHED_UNITS = 1 << 17
 
 
 class Sampler(Struct):
@@ -71,17 +71,28 @@ def _accumulate_rates(sampler: Sampler, key: int) -> None:
 
 
 @kernel
+def _draw_in_bytes(counts: Span[np.int32], n: int, n_draws: int, key: int) -> None:
+    """In the last quarter of the counts, which misses the cache far less. A count of 256 has a chance below 1e-400."""
+    small = view(counts, np.uint8) + 3 * n
+    for draw in range(n_draws):
+        small[below(random_bits(key, draw), n)] += 1
+    for unit in range(n):
+        counts[unit] = small[unit]
+
+
+@kernel
 def _draw_with_replacement(sampler: Sampler, key: int) -> None:
     n, counts = sampler.n_units, sampler.unit_counts + sampler.first
     if WEIGHTED:
         _accumulate_rates(sampler, key)
     for at in range(0, n, LANES):
         store(counts, at, 0)
+    if not WEIGHTED and n > _CACHED_UNITS and sampler.n_draws <= 2 * n:
+        _draw_in_bytes(counts, n, sampler.n_draws, key)
+        return
     for draw in range(sampler.n_draws):
         bits = random_bits(key, draw)
         unit = below(bits, n)
-        if n > _CACHED_UNITS and not WEIGHTED:
-            prefetch(counts, below(random_bits(key, draw + _AHEAD), n))
         if WEIGHTED:
             point = fraction(bits) * n
             unit = sampler.guide[whole(point)]

@@ -18,14 +18,12 @@ from quickwood.grow.search.sorting import order_by_key
 from quickwood.grow.search.state import MISSING_KEY, Search
 from quickwood.native.compress import store_selected
 from quickwood.native.lanes import LANES, count, lane_numbers, larger, select, smaller
-from quickwood.native.memory import prefetch
 from quickwood.native.moves import load, store
 from quickwood.native.primitives import bit_length, whole
 from quickwood.native.routines import hook, kernel, routine
 
 _BIN_RATE = 6
 _MOST_WIDE_BINS = 512  # unless each would have over 64 entries
-_CACHED_ENTRIES, _AHEAD = 1024, 16
 FINE_CUTS = 128
 
 
@@ -80,10 +78,6 @@ def _fill_fine(search: Search, shift: int, first: int, n_open: int) -> tuple[int
     previous = keys[order[first - 1]] if first else origin - 1
     for at in range(first, n_open):
         key, entry = keys[order[at]], search.bins.open_entries[order[at]]
-        if n_open > _CACHED_ENTRIES:
-            ahead = search.bins.open_entries[order[smaller(at + _AHEAD, n_open - 1)]]
-            prefetch(column.amounts, ahead)
-            prefetch(column.weights, ahead)
         place += key != previous
         if place == FINE_CUTS:
             return at, place
