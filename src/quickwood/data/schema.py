@@ -30,7 +30,7 @@ from quickwood.data.sources import ArraySource, FrameSource, Source, source_of
 from quickwood.data.times import spelled_times
 from quickwood.support.warning import warn
 
-_WIDE = 1 << 12  # wider chunks take up to four times the cells, since each has a cost for every column
+_WIDE = 1 << 12  # columns. Wider chunks take more cells, since each chunk has a cost for every column.
 _CHUNK_CELLS = 1 << 22
 _FEW_CELLS = 1 << 11
 _MOST_NAMED = 5
@@ -200,11 +200,8 @@ class Schema:
         n_rows, places, unseen = source.shape[0], self.places(source, model_name), Unseen()
         cells = source.cells if isinstance(source, ArraySource) and not self.kinds else None
         no_copy = cells is not None and (sparse.issparse(cells) or cells.dtype in (np.float32, np.float64))
-        step = (
-            n_rows
-            if no_copy or most_cells is None
-            else max(1, most_cells * min(4, -(-self.n_columns // _WIDE)) // self.n_columns)
-        )
+        n_chunks_in_one = min(4, -(-self.n_columns // _WIDE))
+        step = n_rows if no_copy or most_cells is None else max(1, most_cells * n_chunks_in_one // self.n_columns)
         for start in range(0, n_rows, step):
             chunk = source if step >= n_rows else source.rows(slice(start, start + step))
             places = places if chunk is source else self.places(chunk, model_name)  # dicts may differ in extra keys
