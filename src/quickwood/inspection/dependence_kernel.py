@@ -136,7 +136,7 @@ def sweep_rows(job: Sweep) -> int:
     walk = job.walk
     encode_block(walk, job.first_row, job.end_row)
     encode_block(job.grid, 0, job.n_points)
-    all_points = (2 << (job.n_points - 1)) - 1
+    all_points, walk.tile.is_far = (2 << (job.n_points - 1)) - 1, True  # no tree is read ahead here
     for tree in range(walk.trees.n_trees):
         walk.pairs.base, walk.pairs.first_record = walk.trees.node_starts[tree], walk.trees.record_starts[tree]
         for first in range(job.first_row, job.end_row, TILE):
